@@ -1,0 +1,1 @@
+"""One slide, then many: settings, results on disk, and batches."""

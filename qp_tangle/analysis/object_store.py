@@ -1,0 +1,92 @@
+"""A slide's objects on disk, written batch by batch as GeoJSON and as a GeoParquet table."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import shapely
+
+from qp_tangle.annotations import geojson
+from qp_tangle.annotations.annotation import Annotation
+from qp_tangle.detection.objects import CONFIDENCE, Objects, as_detection
+
+GEOJSON, PARQUET = "objects.geojson", "objects.parquet"
+_TEXT_COLUMNS = ("id", "class", "region")
+_GEO = {
+    "version": "1.1.0",
+    "primary_column": "geometry",
+    "columns": {"geometry": {"encoding": "WKB", "geometry_types": ["Polygon"], "crs": None}},
+}
+
+
+@contextmanager
+def object_writer(folder: Path) -> Iterator[Callable[[Objects], None]]:
+    schema = _table(Objects.empty()).schema.with_metadata({"geo": json.dumps(_GEO)})
+    with (
+        geojson.writer(folder / GEOJSON) as append_features,
+        pq.ParquetWriter(folder / PARQUET, schema, use_dictionary=["class", "region"]) as table,
+    ):
+
+        def append(objects: Objects) -> None:
+            if len(objects.outlines):
+                append_features(objects.annotations())
+                table.write_table(_table(objects))
+
+        yield append
+
+
+def _table(objects: Objects) -> pa.Table:
+    texts = objects.ids, [objects.label] * len(objects.ids), objects.regions
+    return pa.table(
+        {
+            name: pa.array(values, pa.string())
+            for name, values in zip(_TEXT_COLUMNS, texts, strict=True)
+        }
+        | {"x": objects.centers[:, 0], "y": objects.centers[:, 1]}
+        | objects.measurements
+        | {"geometry": pa.array(objects.wkb, pa.binary())}
+    )
+
+
+def read_objects(folder: Path) -> Iterator[list[Annotation]]:
+    """A result's objects, in batches."""
+    with pq.ParquetFile(folder / PARQUET) as file:
+        for batch in file.iter_batches(10_000):
+            yield _annotations(batch)
+
+
+def sample_by_confidence(folder: Path, per_class: int) -> list[Annotation]:
+    """Objects at even steps from each class's most confident to its least."""
+    with pq.ParquetFile(folder / PARQUET, read_dictionary=["class"]) as file:
+        table = file.read(["class", CONFIDENCE]).unify_dictionaries().combine_chunks()
+        if not table.num_rows:
+            return []
+        labels, confidence = (
+            table["class"].chunk(0).indices.to_numpy(),
+            table[CONFIDENCE].to_numpy(),
+        )
+        wanted = np.zeros(table.num_rows, bool)
+        for label in np.unique(labels):
+            rows = np.flatnonzero(labels == label)
+            ranks = np.linspace(0, len(rows) - 1, per_class).round().astype(int)
+            wanted[rows[np.argsort(confidence[rows], kind="stable")[ranks]]] = True
+        sample, start = [], 0
+        for group in range(file.num_row_groups):
+            stop = start + file.metadata.row_group(group).num_rows
+            if wanted[start:stop].any():
+                sample += _annotations(file.read_row_group(group).filter(wanted[start:stop]))
+            start = stop
+    return sorted(sample, key=lambda item: -item.measurements[CONFIDENCE])
+
+
+def _annotations(table: pa.Table | pa.RecordBatch) -> list[Annotation]:
+    rows = table.drop_columns(["x", "y"]).to_pylist()
+    outlines = shapely.from_wkb([row.pop("geometry") for row in rows])
+    return [
+        as_detection(outline, row.pop("class"), row.pop("id"), row.pop("region"), row)
+        for outline, row in zip(outlines, rows, strict=True)
+    ]

@@ -1,0 +1,141 @@
+"""One slide, from its pixels to a result folder. Every interface comes through here."""
+
+import hashlib
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+import shapely
+
+from qp_tangle import __version__
+from qp_tangle.analysis.object_store import object_writer, read_objects, sample_by_confidence
+from qp_tangle.annotations.annotation import Annotation
+from qp_tangle.burden.census import Census
+from qp_tangle.burden.summary import Provenance, SlideFacts, Summary
+from qp_tangle.detection.detect import check_resolution, detect
+from qp_tangle.detection.regions import WHOLE, Regions
+from qp_tangle.errors import SlideError
+from qp_tangle.files import staged, write_json
+from qp_tangle.models.catalogue import Model
+from qp_tangle.progress import Progress, silent
+from qp_tangle.reports.slide_report import write_slide_report
+from qp_tangle.settings import Settings
+from qp_tangle.slides.slide import Slide
+from qp_tangle.slides.tissue import find_tissue
+
+logger = logging.getLogger(__name__)
+
+SUMMARY, REPORT = "summary.json", "report.html"
+_GALLERY_SIZE = 48
+
+
+@dataclass(frozen=True)
+class Result:
+    folder: Path
+    summary: Summary
+
+    @property
+    def report(self) -> Path:
+        return self.folder / REPORT
+
+    def objects(self) -> list[Annotation]:
+        return [item for batch in read_objects(self.folder) for item in batch]
+
+
+def analyze_slide(
+    slide: Slide,
+    model: Model,
+    folder: Path,
+    settings: Settings,
+    drawn: Sequence[Annotation] = (),
+    progress: Progress = silent,
+    report: bool = True,
+) -> Result:
+    """Analyse the tissue within the `drawn` regions. `folder` is written whole or not at all."""
+    check_resolution(slide, model)
+    progress("Finding tissue", 0)
+    regions = Regions.within(find_tissue(slide, settings.tissue), drawn)
+    warnings = _check_regions(slide, regions)
+    census = Census(model.card, regions, slide.mpp)
+    with staged(folder) as draft:
+        draft.mkdir()
+        with object_writer(draft) as append:
+            for objects in detect(
+                slide,
+                model,
+                regions,
+                threshold=settings.threshold,
+                stains=settings.stains,
+                progress=progress,
+            ):
+                append(objects)
+                census.add(objects)
+        burden = census.burden()
+        summary = Summary(
+            slide=SlideFacts(
+                name=slide.name,
+                format=slide.format,
+                width_px=slide.width,
+                height_px=slide.height,
+                mpp=slide.mpp,
+            ),
+            tissue_area_mm2=burden[0].tissue_area_mm2,
+            counts={row.label: row.count or 0 for row in burden if row.region == WHOLE},
+            regions=burden,
+            warnings=warnings + _model_caveats(model),
+            provenance=_provenance(model, settings, drawn),
+        )
+        write_json(draft / SUMMARY, summary.model_dump(mode="json"))
+        if report:
+            progress("Writing the report", 0)
+            gallery = sample_by_confidence(draft, _GALLERY_SIZE)
+            write_slide_report(draft / REPORT, slide, summary, regions, census, gallery)
+    for warning in warnings:
+        logger.warning("%s: %s", slide.name, warning)
+    return Result(folder, summary)
+
+
+def _check_regions(slide: Slide, regions: Regions) -> list[str]:
+    """Regions that miss the tissue were probably drawn on another slide, or in another frame."""
+    bounds = shapely.box(0, 0, slide.width, slide.height)
+    on_slide = {name: (area & bounds).area for name, area in regions.drawn.items()}
+    if on_slide and not any(on_slide.values()):
+        raise SlideError(
+            f"The regions for {slide.name} lie off the slide, which is {slide.width} by "
+            f"{slide.height} px. Check that they were drawn on it, in full-resolution pixels."
+        )
+    warnings = []
+    for name, area in regions.drawn.items():
+        tissue = sum(regions.zones[zone].area.area for zone in regions.zones_of(name))
+        if not tissue:
+            warnings.append(f"The region {name} holds no tissue, and was not measured.")
+        elif on_slide[name] < 0.9 * area.area:
+            warnings.append(
+                f"{1 - on_slide[name] / area.area:.0%} of the region {name} is off the slide."
+            )
+        elif (share := tissue / (area - regions.excluded).area) < 0.25:
+            warnings.append(f"Only {share:.0%} of the region {name} is tissue.")
+    if not regions.drawn and regions.analysed.is_empty:
+        warnings.append("No tissue was found, so nothing was measured. See --tissue.")
+    return warnings
+
+
+def _model_caveats(model: Model) -> list[str]:
+    if "simulated" not in model.card.name:
+        return []
+    return ["This model learned from simulated lesions. Its accuracy on real slides is not known."]
+
+
+def _provenance(model: Model, settings: Settings, drawn: Sequence[Annotation]) -> Provenance:
+    shapes = repr([(item.label, item.name, item.geometry.wkb) for item in drawn])
+    return Provenance(
+        version=__version__,
+        model=model.card,
+        model_sha256=model.sha256,
+        device=model.device,
+        settings=settings,
+        regions_sha256=hashlib.sha256(shapes.encode()).hexdigest() if drawn else None,
+        finished=datetime.now(UTC).isoformat(timespec="seconds"),
+    )

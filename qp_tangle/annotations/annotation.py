@@ -1,0 +1,77 @@
+"""The one type that every annotation format is read into and written from."""
+
+import colorsys
+import logging
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from shapely.geometry.base import BaseGeometry
+
+logger = logging.getLogger(__name__)
+
+Color = tuple[int, int, int]
+
+EXCLUDE = "Exclude"
+"""The class given to shapes that a format itself marks as negative."""
+
+
+class Plane(NamedTuple):
+    """Channel (-1 for all), focal plane and time point, as QuPath numbers them."""
+
+    c: int = -1
+    z: int = 0
+    t: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Annotation:
+    """A point, line or area in full-resolution pixels, with what is known about it."""
+
+    geometry: BaseGeometry
+    label: str = ""
+    """Its class. A derived class is written `Tau: NFT`."""
+    name: str = ""
+    id: str = ""
+    kind: str = "annotation"
+    """QuPath's object type: annotation, detection, cell, tile or tmaCore."""
+    color: Color | None = None
+    measurements: Mapping[str, float] = field(default_factory=dict)
+    metadata: Mapping[str, str] = field(default_factory=dict)
+    locked: bool = False
+    plane: Plane = field(default_factory=Plane)
+    is_ellipse: bool = False
+    nucleus: BaseGeometry | None = None
+    image: str = ""
+    """The image that it lies on, where one file covers several."""
+
+
+@dataclass(frozen=True)
+class Frame:
+    """What a format may need to know about the image to place its shapes."""
+
+    size_px: tuple[int, int] | None = None
+    mpp: float | None = None
+
+
+@cache
+def class_color(label: str) -> Color:
+    """A steady colour for a class that has none, among hues that stand out from brown stain."""
+    hue = 0.28 + 0.62 * zlib.crc32(label.encode()) / 2**32
+    red, green, blue = (round(255 * value) for value in colorsys.hsv_to_rgb(hue, 0.9, 0.9))
+    return red, green, blue
+
+
+def unpack_color(argb: int) -> Color:
+    return (argb >> 16) & 255, (argb >> 8) & 255, argb & 255
+
+
+def report_left_out(path: Path, kinds: Iterable[str], reason: str) -> None:
+    """Warn of what a file held and the result does not."""
+    if counts := Counter(kinds):
+        listed = ", ".join(f"{count} × {kind}" for kind, count in counts.items())
+        logger.warning("%s: left out %s (%s).", path.name, listed, reason)

@@ -1,0 +1,123 @@
+"""The Digital Slide Archive's annotation documents, as HistomicsUI draws and downloads them."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+import shapely
+from PIL import ImageColor
+from shapely.geometry.base import BaseGeometry
+
+from qp_tangle.annotations.annotation import Annotation, Color, class_color, report_left_out
+from qp_tangle.geometry import shapes
+
+_DEFAULT_GROUP = "default"
+
+
+def read(content: Any, path: Path) -> list[Annotation]:
+    annotations, skipped = [], []
+    for record in content if isinstance(content, list) else [content]:
+        document = record.get("annotation", record)
+        for element in document.get("elements", []):
+            if (geometry := _geometry(element)) is None:
+                skipped.append(element["type"])
+            else:
+                annotations.append(_annotation(element, geometry, document.get("name", "")))
+    report_left_out(path, skipped, "not a point, line or area")
+    return annotations
+
+
+def _geometry(element: dict[str, Any]) -> BaseGeometry | None:
+    degrees = math.degrees(element.get("rotation", 0))
+    x, y, *_ = element.get("center", (0, 0))
+    match element["type"]:
+        case "point":
+            return shapely.Point(x, y)
+        case "rectangle" | "rectanglegrid":
+            return shapes.rectangle(x, y, element["width"], element["height"], degrees)
+        case "ellipse":
+            return shapes.ellipse(x, y, element["width"], element["height"], degrees)
+        case "circle":
+            return shapes.ellipse(x, y, 2 * element["radius"], 2 * element["radius"])
+        case "polyline" if element.get("closed"):
+            return shapes.polygon(element["points"], element.get("holes", ()))
+        case "polyline" | "arrow":
+            return shapes.line(element["points"])
+    return None
+
+
+def _annotation(element: dict[str, Any], geometry: BaseGeometry, document_name: str) -> Annotation:
+    group = element.get("group", _DEFAULT_GROUP)
+    text = element.get("label", {}).get("value", "")
+    # People class shapes by a style's group, or else by keeping each class in its own document.
+    # HistomicsUI names a new document after the time.
+    document_class = "" if re.match(r"Annotation( ?\d{4}-|$)", document_name) else document_name
+    label = group if group != _DEFAULT_GROUP else "" if "group" in element else text
+    user = element.get("user", {})
+    return Annotation(
+        geometry,
+        label=label or ("" if "objectType" in user else document_class),
+        name="" if text == label else text,
+        id=user.get("uuid") or element.get("id", ""),
+        kind=user.get("objectType", "annotation"),
+        color=_color(element.get("lineColor", "")),
+        measurements={k: float(v) for k, v in user.items() if type(v) in (int, float)},
+        metadata={
+            k: v for k, v in user.items() if isinstance(v, str) and k not in ("uuid", "objectType")
+        },
+        is_ellipse=element["type"] in ("circle", "ellipse") and not element.get("rotation"),
+    )
+
+
+def _color(text: str) -> Color | None:
+    if not text:
+        return None
+    # Pillow does not take CSS's fractional alpha.
+    red, green, blue = ImageColor.getrgb(re.sub(r"rgba(.*),[^,]*", r"rgb\1)", text))[:3]
+    return red, green, blue
+
+
+def write(path: Path, annotations: Sequence[Annotation]) -> None:
+    path.write_bytes(orjson.dumps({"name": path.stem, "elements": list(elements(annotations))}))
+
+
+def elements(annotations: Sequence[Annotation]) -> Iterator[dict[str, Any]]:
+    """One element per part of each shape, sorted by class, which the server ingests far faster."""
+    ordered = sorted(annotations, key=lambda item: item.label)
+    geometries = shapes.rounded(shapes.as_array(item.geometry for item in ordered))
+    for part, index in zip(*shapely.get_parts(geometries, return_index=True), strict=True):
+        item = ordered[index]
+        red, green, blue = item.color or class_color(item.label)
+        measurements = {k: float(v) for k, v in item.measurements.items() if math.isfinite(v)}
+        user = {**measurements, **item.metadata, "objectType": item.kind}
+        yield {
+            **_encode_shape(part, item.is_ellipse),
+            "group": item.label or _DEFAULT_GROUP,
+            "label": {"value": item.name or item.label},
+            "lineColor": f"rgb({red},{green},{blue})",
+            "fillColor": f"rgba({red},{green},{blue},0)",
+            "lineWidth": 2,
+            "user": user | {"uuid": item.id} if item.id else user,
+        }
+
+
+def _encode_shape(part: BaseGeometry, is_ellipse: bool) -> dict[str, Any]:
+    if isinstance(part, shapely.Point):
+        return {"type": "point", "center": _points(part)[0]}
+    if not isinstance(part, shapely.Polygon):
+        return {"type": "polyline", "closed": False, "points": _points(part)}
+    if is_ellipse:
+        x0, y0, x1, y1 = part.bounds
+        center = [(x0 + x1) / 2, (y0 + y1) / 2, 0]
+        return {"type": "ellipse", "center": center, "width": x1 - x0, "height": y1 - y0}
+    shell, *holes = (_points(ring)[:-1] for ring in shapely.get_rings(part))
+    shape = {"type": "polyline", "closed": True, "points": shell}
+    return shape | {"holes": holes} if holes else shape
+
+
+def _points(geometry: BaseGeometry) -> list[list[float]]:
+    return [[x, y, 0] for x, y in np.asarray(shapely.get_coordinates(geometry)).tolist()]

@@ -1,0 +1,1 @@
+"""The bridge to the Digital Slide Archive."""

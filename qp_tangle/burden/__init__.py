@@ -1,0 +1,1 @@
+"""From objects to counts, densities, hotspots and grades."""

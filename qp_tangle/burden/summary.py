@@ -1,0 +1,56 @@
+"""The record of one slide's analysis, stored as summary.json."""
+
+from dataclasses import asdict
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from qp_tangle.burden.census import Burden
+from qp_tangle.models.card import Card
+from qp_tangle.settings import Settings
+
+FORMAT_VERSION = 1
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class SlideFacts(_Record):
+    name: str
+    format: str
+    width_px: int
+    height_px: int
+    mpp: float
+
+
+class Provenance(_Record):
+    version: str
+    model: Card
+    model_sha256: str
+    device: str
+    """The one that ran, whatever the settings asked for."""
+    settings: Settings
+    regions_sha256: str | None
+    finished: str
+
+
+class Summary(_Record):
+    format_version: int = FORMAT_VERSION
+    slide: SlideFacts
+    tissue_area_mm2: float
+    """What was analysed: the tissue within any regions, less any exclusions."""
+    counts: dict[str, int]
+    regions: list[Burden]
+    warnings: list[str]
+    provenance: Provenance
+
+    def rows(self) -> list[dict[str, Any]]:
+        """This slide's rows of burden.csv."""
+        model = self.provenance.model.name
+        return [
+            {"slide": self.slide.name, "region": row.region, "class": row.label, "model": model}
+            | {key: value for key, value in asdict(row).items() if key != "label"}
+            | {"status": "no tissue" if row.count is None else "measured"}
+            for row in self.regions
+        ]

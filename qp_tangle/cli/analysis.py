@@ -1,0 +1,96 @@
+"""demo, analyze and info."""
+
+from pathlib import Path
+
+from qp_tangle.cli import console
+from qp_tangle.cli.parameters import AnalysisOptions
+
+_LISTED_SLIDES = 20
+
+
+def demo(*, out: Path = Path("qp-tangle-demo")) -> int:
+    """Analyse a simulated slide, to see what a result looks like.
+
+    Parameters
+    ----------
+    out
+        Folder for the slide and its results.
+    """
+    from qp_tangle.simulation.slides import simulate_demo
+
+    path = out / "simulated-slide.tif"
+    with console.showing_progress() as progress:
+        truth = simulate_demo(path, progress)
+    console.out.print(f"Simulated {path}, with {len(truth.tangles)} tangles.")
+    return analyze([path], model="nft-simulated", out=out / "results")
+
+
+def analyze(
+    slides: list[Path],
+    /,
+    *,
+    model: str,
+    out: Path,
+    regions: Path | None = None,
+    settings: AnalysisOptions = None,
+) -> int:
+    """Find and measure lesions in slides.
+
+    Parameters
+    ----------
+    slides
+        Slides, or folders of slides.
+    model
+        A bundled model's name (see `qp-tangle models list`), or an ONNX file.
+    out
+        Folder for the results.
+    regions
+        Named regions and exclusions: an annotation file, or a folder of them named after the slides.
+    """
+    from qp_tangle.analysis import batch
+    from qp_tangle.reports.page import format_number
+
+    with console.showing_progress() as progress:
+        done = batch.analyze(
+            slides, model, out, regions=regions, settings=settings, progress=progress
+        )
+    if 0 < len(done.results) <= _LISTED_SLIDES:
+        keys = ("slide", "region", "class", "tissue_area_mm2", "count", "density_per_mm2")
+        rows = [row for result in done.results for row in result.summary.rows()]
+        header = ("Slide", "Region", "Class", "Tissue, mm²", "Count", "Per mm²")
+        console.show_table([[format_number(row[key]) for key in keys] for row in rows], header)
+    if len(done.results) == 1:
+        console.out.print(f"Open the report: {done.results[0].report}")
+    elif done.results:
+        console.out.print(f"Analysed {len(done.results)} slides. The table is {done.table}")
+    for cause in done.failures.values():
+        console.err.print(f"Failed: {cause}", style="red")
+    return 1 if done.failures else 0
+
+
+def info(slide: Path, /) -> None:
+    """Show a slide's format, size, pixel size and resolutions.
+
+    Parameters
+    ----------
+    slide
+        A slide's file, or the folder of a Zarr or DICOM slide.
+    """
+    from qp_tangle.errors import SlideError
+    from qp_tangle.slides.slide import open_slide
+
+    with open_slide(slide) as opened:
+        opened.check_brightfield()
+        rows = [("Format", opened.format), ("Size", f"{opened.width} x {opened.height} px")]
+        try:
+            width_mm, height_mm = (
+                side * opened.mpp / 1000 for side in (opened.width, opened.height)
+            )
+            rows += [
+                ("Pixel size", f"{opened.mpp:g} µm"),
+                ("Extent", f"{width_mm:.3g} x {height_mm:.3g} mm"),
+            ]
+        except SlideError as error:
+            rows.append(("Pixel size", str(error)))
+        rows.append(("Reductions", ", ".join(f"{level.downsample:.3g}" for level in opened.levels)))
+    console.show_table(rows)

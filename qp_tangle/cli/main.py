@@ -1,0 +1,66 @@
+"""The list of commands, and the one place where errors become messages and exit codes."""
+
+import signal
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+from pydantic import ValidationError
+
+from qp_tangle import __version__
+from qp_tangle.cli import analysis, labels, models
+from qp_tangle.cli.console import err, show_warnings
+from qp_tangle.errors import QpTangleError, describe_invalid
+
+app = App(
+    name="qp-tangle",
+    help="Find and measure tau and amyloid lesions in whole-slide images of brain.",
+    version=__version__,
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+)
+_train = App(name="train", help="Train a model on your own labels.")
+_train.command(models.segmenter)
+_review = App(name="review", help="Check a model's finds in a viewer, and improve the labels.")
+_review.command(labels.review_export, name="export")
+_review.command(labels.review_import, name="import")
+_models = App(name="models", help="List, inspect, import and distil models.")
+_models.command(models.list_models, name="list")
+_models.command(models.show)
+_models.command(models.import_model, name="import")
+_models.command(models.distill)
+_COMMANDS = (
+    *(analysis.demo, analysis.analyze, analysis.info),
+    *(labels.convert, labels.masks, _train, labels.evaluate, _review, _models),
+)
+for _position, _command in enumerate(_COMMANDS):
+    if isinstance(_command, App):
+        _command.sort_key = _position
+        app.command(_command)
+    else:
+        app.command(_command, sort_key=_position)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Returns 0 when all went well, 1 when some slides failed, and 2 for bad usage or input."""
+    show_warnings()
+    try:
+        return app(list(arguments), exit_on_error=False, print_error=False) or 0
+    except CycloptsError as error:
+        cause = error.__cause__
+        message = describe_invalid(cause) if isinstance(cause, ValidationError) else str(error)
+    except QpTangleError as error:
+        message = str(error)
+    except OSError as error:
+        message = f"{error.filename}: {error.strerror}." if error.filename else f"{error}."
+    except KeyboardInterrupt:
+        err.print("Stopped. Finished results are kept.")
+        return 130
+    err.print(f"Error: {message}", style="red")
+    return 2
+
+
+def main() -> None:
+    # A scheduler's stop then removes half-written files, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.exit(run(sys.argv[1:]))

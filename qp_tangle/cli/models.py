@@ -1,0 +1,184 @@
+"""train, and the models commands."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter, validators
+
+from qp_tangle.cli import console
+from qp_tangle.cli.parameters import LabelOptions, TrainOptions
+from qp_tangle.errors import InputError, require_extra
+from qp_tangle.training.recipes import TrainSettings
+
+if TYPE_CHECKING:
+    from qp_tangle.models.card import Card
+    from qp_tangle.training.segmenter import Trained
+
+Positive = Annotated[float, Parameter(validator=validators.Number(gt=0.01))]
+
+
+def segmenter(
+    slides: list[Path],
+    /,
+    *,
+    labels: Path,
+    out: Path,
+    reading: LabelOptions = None,
+    training: TrainOptions = None,
+) -> None:
+    """Train a U-Net to outline what was clicked. Run it again to resume.
+
+    Parameters
+    ----------
+    slides
+        Slides or fields, or folders of them.
+    labels
+        An annotation file, a table of many images, or a folder of files named after the slides.
+    out
+        The model to write, an .onnx file.
+    """
+    _check_new_model(out)
+    from qp_tangle.labels.dataset import load_dataset
+    from qp_tangle.training.segmenter import train_segmenter
+
+    with console.showing_progress() as progress:
+        dataset = load_dataset(slides, labels, reading, progress)
+        console.out.print(
+            f"Learning {', '.join(dataset.classes)} from {len(dataset.slides)} images."
+        )
+        trained = train_segmenter(dataset, out, training or TrainSettings(), progress)
+    _conclude(trained, out)
+
+
+def list_models() -> None:
+    """List the bundled models."""
+    from qp_tangle.models.catalogue import STAIN, load_model
+    from qp_tangle.models.names import bundled_files
+
+    cards = [STAIN, *(load_model(name, "cpu").card for name in bundled_files())]
+    rows = [(card.name, ", ".join(card.classes), f"{card.mpp:g}", card.stain) for card in cards]
+    console.show_table(rows, ("Name", "Finds", "µm/px", "Stain"))
+
+
+def show(model: str, /, *, json: bool = False) -> None:
+    """Show a model's card: what it finds, and what it was trained and tested on.
+
+    Parameters
+    ----------
+    model
+        A bundled model's name, or an ONNX file.
+    json
+        Print the whole card as JSON.
+    """
+    from qp_tangle.models.catalogue import load_model
+
+    card = load_model(model, "cpu").card
+    if json:
+        console.out.print(card.model_dump_json(indent=2))
+    else:
+        _show_card(card)
+
+
+def import_model(
+    checkpoint: Path,
+    /,
+    *,
+    out: Path,
+    mpp: Positive = 0.11,
+    label: str = "NFT",
+    stain: str = "AT8 with DAB",
+) -> None:
+    """Turn a tangle-tracer checkpoint into a model. No code in the file is run.
+
+    Parameters
+    ----------
+    checkpoint
+        A Lightning .ckpt file that holds a ResNet U-Net.
+    out
+        The model to write, an .onnx file.
+    mpp
+        The micrometres per pixel that it was trained at.
+    label
+        The class that it finds.
+    stain
+        For the card: antibody and chromogen.
+    """
+    _check_new_model(out)
+    from qp_tangle.training.lightning import import_checkpoint
+
+    _show_card(import_checkpoint(checkpoint, out, mpp, label, stain))
+    console.out.print(f"Wrote {out}")
+
+
+def distill(
+    model: str,
+    slides: list[Path],
+    /,
+    *,
+    out: Path,
+    area_mm2: Positive = 40,
+    mpp: float | None = None,
+    training: TrainOptions = None,
+) -> None:
+    """Train a fast model to imitate a slow one, on slides without labels.
+
+    Parameters
+    ----------
+    model
+        The model to imitate.
+    slides
+        Slides, or folders of them, like those that you will analyse.
+    out
+        The model to write, an .onnx file.
+    area_mm2
+        How much tissue the slow model labels, over all the slides.
+    mpp
+        Micrometres per pixel, in place of the slides' own.
+    """
+    _check_new_model(out)
+    from qp_tangle.models.catalogue import load_model
+    from qp_tangle.training import distill as distillation
+
+    training = training or TrainSettings()
+    teacher = load_model(model, training.device)
+    with console.showing_progress() as progress:
+        trained = distillation.distill(teacher, slides, out, training, area_mm2, mpp, progress)
+    _conclude(trained, out)
+
+
+def _check_new_model(out: Path) -> None:
+    require_extra("train", "segmentation_models_pytorch")
+    if out.suffix != ".onnx":
+        raise InputError(f"--out must name an .onnx file, such as {out.stem or 'model'}.onnx.")
+    if out.exists():
+        raise InputError(f"{out} exists, and a model is never overwritten. Choose another --out.")
+
+
+def _conclude(trained: "Trained | None", out: Path) -> None:
+    from qp_tangle.training.report import write_training_report
+
+    if trained:
+        write_training_report(out.with_suffix(".html"), trained)
+        _show_card(trained.card)
+        console.out.print(f"Wrote {out}. Its curves are in {out.with_suffix('.html')}")
+
+
+def _show_card(card: "Card") -> None:
+    from qp_tangle.reports.page import format_number, score_name
+
+    finds = ", ".join(
+        f"{name} above {cut:g}" for name, cut in zip(card.classes, card.thresholds, strict=True)
+    )
+    rows = [
+        ("Name", card.name),
+        ("Finds", f"{finds}, of {card.min_area_um2:g} µm² or more"),
+        ("Resolution", f"{card.mpp:g} µm/px, on slides of {card.coarsest_mpp:g} or finer"),
+        ("Stain", card.stain),
+        ("Trained on", card.trained_on),
+    ]
+    for trial in card.tested_on:
+        scores = (
+            f"{score_name(name)} {format_number(value)}" for name, value in trial.scores.items()
+        )
+        rows += [("Tested on", trial.data), ("", ", ".join(scores))]
+    console.show_table([*rows, *(("Note", note) for note in card.notes)])

@@ -1,0 +1,1 @@
+"""From a slide and a model to outlined objects, tile by tile."""

@@ -1,0 +1,104 @@
+"""Found objects as columns, and their shape in micrometres under QuPath's names."""
+
+import hashlib
+import uuid
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import shapely
+
+from qp_tangle.annotations.annotation import Annotation
+
+CONFIDENCE = "Confidence"
+AREA = "Area µm^2"
+
+
+@dataclass(frozen=True)
+class Objects:
+    """A batch of objects of one class. Each array has one entry per object."""
+
+    label: str
+    outlines: np.ndarray
+    """Valid polygons in full-resolution pixels, at 0.01 px."""
+    confidence: np.ndarray
+    zones: np.ndarray
+    regions: np.ndarray
+    """The name of the smallest region that each lies in."""
+    mpp: float
+    stained_px2: np.ndarray | None = None
+    """For `stain`, the positive area in each zone, with that of specks too small to be objects."""
+
+    @classmethod
+    def empty(cls) -> Self:
+        nothing = np.empty(0, object)
+        return cls("", nothing, np.empty(0), np.empty(0, int), nothing, 1.0)
+
+    @cached_property
+    def centers(self) -> np.ndarray:
+        return shapely.get_coordinates(shapely.centroid(self.outlines))
+
+    @cached_property
+    def measurements(self) -> dict[str, np.ndarray]:
+        values = {CONFIDENCE: self.confidence, **shape_features(self.outlines, self.mpp)}
+        return {name: column.round(6) for name, column in values.items()}
+
+    @cached_property
+    def wkb(self) -> np.ndarray:
+        return shapely.to_wkb(self.outlines)
+
+    @cached_property
+    def ids(self) -> list[str]:
+        """The same outline and class always get the same id."""
+        digests = (hashlib.sha1(self.label.encode() + data).digest() for data in self.wkb)
+        return [str(uuid.UUID(bytes=digest[:16], version=5)) for digest in digests]
+
+    def annotations(self) -> list[Annotation]:
+        names, rows = list(self.measurements), np.column_stack(list(self.measurements.values()))
+        return [
+            as_detection(
+                outline, self.label, identifier, region, dict(zip(names, row, strict=True))
+            )
+            for outline, identifier, region, row in zip(
+                self.outlines, self.ids, self.regions, rows.tolist(), strict=True
+            )
+        ]
+
+
+def as_detection(
+    outline: shapely.Polygon,
+    label: str,
+    identifier: str,
+    region: str,
+    measurements: dict[str, float],
+) -> Annotation:
+    return Annotation(
+        outline,
+        label,
+        id=identifier,
+        kind="detection",
+        measurements=measurements,
+        metadata={"Region": region},
+    )
+
+
+def shape_features(outlines: np.ndarray, mpp: float) -> dict[str, np.ndarray]:
+    """QuPath's six shape measurements of polygons."""
+    area, hulls, shells = shapely.area(outlines), shapely.convex_hull(outlines), filled(outlines)
+    return {
+        AREA: area * mpp**2,
+        "Length µm": shapely.length(outlines) * mpp,
+        "Circularity": 4 * np.pi * shapely.area(shells) / shapely.length(shells) ** 2,
+        "Solidity": area / shapely.area(hulls),
+        "Max diameter µm": 2 * shapely.minimum_bounding_radius(hulls) * mpp,
+        "Min diameter µm": shapely.length(shapely.minimum_width(hulls)) * mpp,
+    }
+
+
+def filled(outlines: np.ndarray) -> np.ndarray:
+    """Polygons without their holes."""
+    result = outlines.copy()
+    holed = shapely.get_num_interior_rings(outlines) > 0
+    result[holed] = shapely.polygons(shapely.get_exterior_ring(outlines[holed]))
+    return result

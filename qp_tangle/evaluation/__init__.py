@@ -1,0 +1,1 @@
+"""Scoring a model against labels, and reviewing where the two disagree."""

@@ -1,0 +1,150 @@
+"""The `evaluate` job: scores per region, per slide and overall, as tables and a page."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from qp_tangle import __version__
+from qp_tangle.burden.grades import is_tangle, nftdetector_score
+from qp_tangle.errors import InputError
+from qp_tangle.evaluation.compare import Comparison, compare
+from qp_tangle.evaluation.matching import ANY_OVERLAP
+from qp_tangle.evaluation.report import write_evaluation_report
+from qp_tangle.evaluation.scores import intervals, total
+from qp_tangle.files import write_json
+from qp_tangle.labels.dataset import Dataset, LabelledSlide, fingerprint
+from qp_tangle.models.card import Card
+from qp_tangle.models.catalogue import Model
+from qp_tangle.progress import Progress, silent, tracked
+from qp_tangle.slides.stains import Stains
+from qp_tangle.tables import write_table
+
+logger = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+
+
+def evaluate(
+    dataset: Dataset,
+    model: Model,
+    out: Path,
+    threshold: float | None = None,
+    least_iou: float = ANY_OVERLAP,
+    stains: Stains | None = None,
+    progress: Progress = silent,
+) -> dict[str, Any]:
+    """Write scores.json, regions.csv, slides.csv and report.html, and return the first."""
+    slides = with_model_classes(dataset, model.card)
+    comparisons = [
+        row
+        for slide in tracked(slides, len(slides), "Evaluating", progress)
+        for row in compare(slide, model, threshold, least_iou, stains)
+    ]
+    seen = [s.path.name for s in slides if fingerprint(s) in model.card.seen_images]
+    warnings = [
+        f"{len(seen)} of the {len(slides)} images, such as {name}, were used to train or tune this "
+        "model. Scores on them are too high."
+        for name in seen[:1]
+    ]
+    by_region = [{"region": row.region} | _row([row], model.card) for row in comparisons]
+    by_slide = [
+        _row(rows, model.card)
+        for rows in _grouped(comparisons, lambda row: (row.slide.path, row.label))
+    ]
+    record = {
+        "format_version": FORMAT_VERSION,
+        "version": __version__,
+        "model": model.card.name,
+        "model_sha256": model.sha256,
+        "device": model.device,
+        "threshold": threshold,
+        "least_iou": least_iou,
+        "warnings": warnings,
+        "classes": {
+            rows[0].label: _overall(rows) for rows in _grouped(comparisons, lambda row: row.label)
+        },
+    }
+    write_json(out / "scores.json", record)
+    write_table(
+        out / "regions.csv", ["slide", *(key for key in by_region[0] if key != "slide")], by_region
+    )
+    write_table(out / "slides.csv", list(by_slide[0]), by_slide)
+    write_evaluation_report(out / "report.html", model.card, record, by_slide, comparisons)
+    for warning in warnings:
+        logger.warning("%s", warning)
+    return record
+
+
+def with_model_classes(dataset: Dataset, card: Card) -> list[LabelledSlide]:
+    """The slides, labelled in the model's words. One class on each side is taken to be the same."""
+    names = {name.rpartition(": ")[2].casefold(): name for name in card.classes}
+    renamed = {label: names.get(label.rpartition(": ")[2].casefold()) for label in dataset.classes}
+    if len(dataset.classes) == len(card.classes) == 1:
+        renamed = {dataset.classes[0]: card.classes[0]}
+    if not any(renamed.values()):
+        raise InputError(
+            f"{card.name} finds {', '.join(card.classes)}, and the labels have "
+            f"{', '.join(dataset.classes)}. Choose one with --classes."
+        )
+    if unknown := [label for label, name in renamed.items() if name is None]:
+        logger.warning(
+            "%s does not find %s: those count as background.", card.name, ", ".join(unknown)
+        )
+    return [
+        replace(
+            slide, targets=[replace(t, label=renamed[t.label] or t.label) for t in slide.targets]
+        )
+        for slide in dataset.slides
+    ]
+
+
+def _grouped(
+    rows: Sequence[Comparison], key: Callable[[Comparison], object]
+) -> list[list[Comparison]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[key(row)].append(row)
+    return list(groups.values())
+
+
+def _row(rows: list[Comparison], card: Card) -> dict[str, Any]:
+    tally, area = total([row.tally for row in rows]), sum(row.area_mm2 for row in rows)
+    true, false, missed = tally.objects.tolist()
+    labelled, found = (true + missed) / area, (true + false) / area
+    median = card.median_tissue_area_mm2 if is_tangle(rows[0].label) else None
+    return {
+        "slide": rows[0].slide.path.name,
+        "case": rows[0].slide.case.name,
+        "class": rows[0].label,
+        "area_mm2": area,
+        "stained_percent": sum(row.stained_percent * row.area_mm2 for row in rows) / area,
+        "true": true,
+        "false": false,
+        "missed": missed,
+        "annotator_per_mm2": labelled,
+        "model_per_mm2": found,
+        "annotator_score": nftdetector_score(labelled, median),
+        "model_score": nftdetector_score(found, median),
+        **tally.scores(),
+    }
+
+
+def _overall(rows: list[Comparison]) -> dict[str, Any]:
+    cases = [
+        total([row.tally for row in case])
+        for case in _grouped(rows, lambda row: row.slide.case.name)
+    ]
+    bounds, of_regions = intervals(cases), [row.tally.scores() for row in rows]
+    scores = {}
+    for name, value in total(cases).scores().items():
+        defined = [region[name] for region in of_regions if np.isfinite(region[name])]
+        mean = float(np.mean(defined)) if defined else None
+        scores[name] = {"pooled": value, "interval": bounds.get(name), "mean_of_regions": mean}
+    true, false, missed = total(cases).objects.tolist()
+    counts = {"true": true, "false": false, "missed": missed}
+    return {"cases": len(cases), "regions": len(rows), **counts, "scores": scores}

@@ -1,0 +1,97 @@
+"""The evaluation page: scores, agreement maps, and close-ups of the errors."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+from shapely.geometry.base import BaseGeometry
+
+from qp_tangle.evaluation.compare import Comparison
+from qp_tangle.geometry import shapes
+from qp_tangle.models.card import Card
+from qp_tangle.reports.charts import chart
+from qp_tangle.reports.page import write_page
+from qp_tangle.reports.pictures import View, close_up
+
+TRUE, FALSE, MISSED = (0, 255, 255), (255, 255, 0), (255, 0, 255)
+_MAPS, _MAP_PX, _CLOSE_UPS = 12, 900, 24
+
+
+def write_evaluation_report(
+    path: Path,
+    card: Card,
+    record: dict[str, Any],
+    slides: list[dict[str, Any]],
+    comparisons: Sequence[Comparison],
+) -> None:
+    ranked = sorted(comparisons, key=lambda row: -row.tally.objects.sum())
+    false = [
+        (row, outline, confidence)
+        for row in comparisons
+        for outline, confidence, partner in zip(row.found, row.confidence, row.partner, strict=True)
+        if partner < 0
+    ]
+    false.sort(key=lambda item: -item[2])
+    missed = [
+        (row, target.outline)
+        for row in comparisons
+        for index, target in enumerate(row.targets)
+        if index not in row.partner
+    ]
+    by_burden = {
+        label: [
+            (row.stained_percent, row.tally.scores()["object_f1"])
+            for row in comparisons
+            if row.label == label
+        ]
+        for label in card.classes
+    }
+    densities = {
+        label: [
+            (row["annotator_per_mm2"], row["model_per_mm2"])
+            for row in slides
+            if row["class"] == label
+        ]
+        for label in card.classes
+    }
+    write_page(
+        path,
+        "evaluation.html",
+        card=card,
+        record=record,
+        slides=slides,
+        by_burden=chart(by_burden, "Stained area of the region, %", "Object F1"),
+        densities=chart(densities, "Labelled per mm²", "Found per mm²"),
+        maps=[(row, agreement_map(row)) for row in ranked[:_MAPS]],
+        regions=len(comparisons),
+        errors={
+            "False finds, most confident first": [
+                _close_up(r, o, FALSE) for r, o, _ in false[:_CLOSE_UPS]
+            ],
+            "Missed": [
+                _close_up(r, o, MISSED) for r, o in missed[:: -(-len(missed) // _CLOSE_UPS) or 1]
+            ],
+        },
+    )
+
+
+def agreement_map(row: Comparison) -> np.ndarray:
+    with row.slide.open() as slide:
+        view = View.of(slide, row.area.bounds, _MAP_PX)
+    inside = view.mask(row.area)
+    view.tint(~inside, (255, 255, 255), 0.75)
+    view.tint(inside, (0, 0, 0), 0.3)
+    found, truth = view.mask(row.found), view.mask(shapes.as_array(t.outline for t in row.targets))
+    for mask, color in ((found & truth, TRUE), (found & ~truth, FALSE), (truth & ~found, MISSED)):
+        view.tint(mask & inside, color, 0.9)
+    return view.pixels
+
+
+def _close_up(
+    row: Comparison, outline: BaseGeometry, color: tuple[int, int, int]
+) -> dict[str, Any]:
+    with row.slide.open() as slide:
+        pixels = close_up(slide, outline, color).pixels
+    return {"pixels": pixels, "slide": row.slide.path.name, "center": shapely.centroid(outline)}

@@ -1,0 +1,60 @@
+"""Writing files and folders so that a reader sees the old version or the new, never a part."""
+
+import hashlib
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+
+@contextmanager
+def staged(target: Path) -> Iterator[Path]:
+    """Yield a path at which to build a file or folder; on success it becomes `target`."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=target.parent) as scratch:
+        draft = Path(scratch, target.name)
+        yield draft
+        if draft.is_dir() and target.is_dir():
+            _replace_folder(draft, target)
+        else:
+            draft.replace(target)
+
+
+def _replace_folder(draft: Path, target: Path) -> None:
+    # Whatever else a person keeps in the folder moves along with it.
+    for entry in target.iterdir():
+        if not (draft / entry.name).exists():
+            (shutil.copytree if entry.is_dir() else shutil.copy2)(entry, draft / entry.name)
+    old = target.replace(draft.with_name(draft.name + ".old"))
+    try:
+        draft.replace(target)
+    except BaseException:
+        old.replace(target)
+        raise
+
+
+def write_bytes(target: Path, data: bytes) -> None:
+    with staged(target) as draft:
+        draft.write_bytes(data)
+
+
+def write_json(target: Path, value: Any) -> None:
+    """Write indented JSON, in which a number that is not finite becomes null."""
+    options = orjson.OPT_INDENT_2 | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE
+    write_bytes(target, orjson.dumps(value, option=options))
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def bare_name(name: str) -> str:
+    """A file's name without folders, letter case or format: `Case1.ome.TIF` gives `case1`."""
+    last = re.split(r"[/\\]", name)[-1].casefold()
+    return re.sub(r"(\.ome)?\.[a-z][a-z0-9]{1,6}(\.gz)?$", "", last)

@@ -1,0 +1,1 @@
+"""Masks to polygons and back, with no knowledge of slides."""

@@ -1,0 +1,96 @@
+"""Building, repairing and rasterising shapely geometries."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import shapely
+from shapely import affinity
+from shapely.geometry.base import BaseGeometry
+
+DECIMALS = 2
+"""QuPath snaps coordinates to 0.01 px, so outlines must be valid at that precision."""
+
+
+def as_array(geometries: Iterable[BaseGeometry]) -> np.ndarray:
+    return np.fromiter(geometries, object)
+
+
+def polygon(shell: Any, holes: Any = ()) -> BaseGeometry:
+    """What a person drew: a point or line if it has too few vertices to enclose anything."""
+    points = np.asarray(shell, float)[:, :2]
+    if len(points) < 3:
+        return line(points)
+    return shapely.Polygon(points, [np.asarray(hole, float)[:, :2] for hole in holes])
+
+
+def line(vertices: Any) -> BaseGeometry:
+    points = np.asarray(vertices, float)[:, :2]
+    return shapely.Point(points[0]) if len(points) == 1 else shapely.LineString(points)
+
+
+def rectangle(x: float, y: float, width: float, height: float, degrees: float = 0) -> BaseGeometry:
+    """A rectangle centred on `x`, `y`, turned clockwise on screen."""
+    upright = shapely.box(x - width / 2, y - height / 2, x + width / 2, y + height / 2)
+    return affinity.rotate(upright, degrees, origin=(x, y))
+
+
+def ellipse(x: float, y: float, width: float, height: float, degrees: float = 0) -> BaseGeometry:
+    """An ellipse centred on `x`, `y`, turned clockwise on screen."""
+    upright = affinity.scale(shapely.Point(x, y).buffer(0.5, quad_segs=25), width, height)
+    return affinity.rotate(upright, degrees, origin=(x, y))
+
+
+def is_areal(geometries: Any) -> Any:
+    return shapely.get_dimensions(geometries) == 2
+
+
+def repaired(geometries: np.ndarray) -> np.ndarray:
+    """Self-crossing outlines become the area that they enclose."""
+    result = geometries.copy()
+    broken = ~shapely.is_valid(result)
+    result[broken] = shapely.make_valid(result[broken], method="structure")
+    return result
+
+
+def rounded(geometries: np.ndarray) -> np.ndarray:
+    """Geometries at 0.01 px that are still valid. A sliver thinner than that comes back empty."""
+    result = shapely.transform(geometries, lambda xy: xy.round(DECIMALS))
+    broken = ~shapely.is_valid(result)
+    result[broken] = shapely.set_precision(repaired(geometries[broken]), 10.0**-DECIMALS)
+    return result
+
+
+def scaled(geometries: Any, factor: float, shift: Any = (0, 0)) -> Any:
+    """Multiply coordinates by `factor`, then add `shift`."""
+    return shapely.transform(geometries, lambda xy: xy * factor + shift)
+
+
+def polygon_parts(geometries: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The polygons within any geometries, and the index of the geometry that held each."""
+    parts, source = shapely.get_parts(geometries, return_index=True)
+    keep = (shapely.get_type_id(parts) == shapely.GeometryType.POLYGON) & ~shapely.is_empty(parts)
+    return parts[keep], source[keep]
+
+
+def area_of(geometry: BaseGeometry) -> shapely.MultiPolygon:
+    """A geometry without the stray lines and points that an intersection can leave."""
+    return shapely.MultiPolygon(list(polygon_parts(geometry)[0]))
+
+
+def rasterize(geometries: Any, width: int, height: int) -> np.ndarray:
+    """The boolean (height, width) mask of pixels whose centre lies in any of the polygons."""
+    rings = shapely.get_rings(shapely.orient_polygons(polygon_parts(geometries)[0]))
+    xy, ring = shapely.get_coordinates(rings, return_index=True)
+    is_edge = ring[1:] == ring[:-1]
+    (x0, y0), (x1, y1) = xy[:-1][is_edge].T, xy[1:][is_edge].T
+    first, last = (np.ceil(y - 0.5).clip(0, height).astype(int) for y in (y0, y1))
+    crossed = np.abs(last - first)
+    edge = np.repeat(np.arange(len(crossed)), crossed)
+    row = np.arange(len(edge)) + (np.minimum(first, last) - np.cumsum(crossed) + crossed)[edge]
+    x = x0[edge] + (row + 0.5 - y0[edge]) / (y1 - y0)[edge] * (x1 - x0)[edge]
+    # Each crossing changes the winding number of every pixel to its right.
+    winding = np.zeros((height, width + 1), np.int8)
+    column = np.ceil(x - 0.5).clip(0, width).astype(int)
+    np.add.at(winding, (row, column), np.sign(last - first)[edge].astype(np.int8))
+    return np.cumsum(winding, axis=1, dtype=np.int8)[:, :-1] != 0

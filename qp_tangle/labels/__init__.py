@@ -1,0 +1,1 @@
+"""From people's clicks and outlines to the truth that training and evaluation use."""

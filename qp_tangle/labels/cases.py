@@ -1,0 +1,54 @@
+"""The case sheet: which slides come from one donor, and so must stay on one side of a split."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from qp_tangle.errors import InputError
+from qp_tangle.files import bare_name
+from qp_tangle.tables import read_table
+
+_IMAGE_KEYS = ("image", "imagename", "filename", "file", "slide")
+_CASE_KEYS = ("case", "caseid", "donor", "donorid", "participant", "slide")
+_SPLITS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+    "": "",
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    split: str = ""
+    """train, validation or test, where the sheet fixes it."""
+
+
+def read_cases(path: Path, slide_names: list[str]) -> dict[str, Case]:
+    """Each slide's case. In a sheet of fields, with `image` and `slide`, the slide is the case."""
+    if not path.is_file():
+        raise InputError(f"{path} is not a file.")
+    table = read_table(
+        path,
+        lambda keys: (
+            len(keys & {*_IMAGE_KEYS, *_CASE_KEYS, "split"}) > 1 and bool(keys & {*_IMAGE_KEYS})
+        ),
+        "the columns slide and case",
+    )
+    image_key = next(key for key in _IMAGE_KEYS if key in table.headers)
+    case_key = next((key for key in _CASE_KEYS if key in table.headers), image_key)
+    listed: dict[str, Case] = {}
+    for row in table.rows:
+        if (split := _SPLITS.get(row.text("split").casefold())) is None:
+            raise row.error(f"split is {row.text('split')!r}, and not train, validation or test")
+        if not row.text(case_key):
+            raise row.error("it gives no case")
+        case = Case(row.text(case_key).casefold(), split)
+        if listed.setdefault(row.text(image_key).casefold(), case) != case:
+            raise row.error(f"{row.text(image_key)} is listed before with another case or split")
+    cases = {}
+    for name in slide_names:
+        if (found := listed.get(name.casefold()) or listed.get(bare_name(name))) is None:
+            raise InputError(f"{path.name} does not list {name}. Add a row for it.")
+        cases[name] = found
+    return cases

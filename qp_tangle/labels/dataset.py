@@ -1,0 +1,245 @@
+"""Slides with their labels, sorted into the objects to find and the regions that were searched."""
+
+import hashlib
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import shapely
+from shapely.geometry.base import BaseGeometry
+
+from qp_tangle.annotations.annotation import Annotation
+from qp_tangle.annotations.pairing import AnnotationSource
+from qp_tangle.detection.regions import is_exclusion, merged, region_name
+from qp_tangle.errors import InputError
+from qp_tangle.geometry import shapes
+from qp_tangle.labels.cases import Case, read_cases
+from qp_tangle.labels.masks import masks_from_clicks
+from qp_tangle.progress import Progress, silent, tracked
+from qp_tangle.settings import LabelSettings
+from qp_tangle.slides.discovery import find_slides
+from qp_tangle.slides.slide import Slide, open_slide
+
+logger = logging.getLogger(__name__)
+
+DEFAULT_CLASS = "NFT"
+REJECTED = "Rejected"
+"""The class of finds that a reviewer turned down. They are background."""
+MAX_FIELD_MM2 = 4.0
+"""An image up to this size with no region drawn on it counts as searched throughout."""
+_LEAST_REGION_UM2 = 50_000
+_UNTRACED_RADIUS_UM = 6
+
+
+@dataclass(frozen=True)
+class Target:
+    """One labelled object."""
+
+    label: str
+    outline: BaseGeometry
+    box: BaseGeometry
+    """As it was drawn, or else around the outline."""
+    mark: BaseGeometry
+    """What the annotator drew."""
+    traced: bool = True
+    """False for a click that gave no mask. Its outline is then a small disc."""
+
+
+@dataclass(frozen=True)
+class LabelledSlide:
+    path: Path
+    mpp: float
+    case: Case
+    regions: list[tuple[str, BaseGeometry]]
+    """Named, disjoint areas in which every object is labelled."""
+    targets: list[Target]
+    annotations: list[Annotation]
+    """All that the label files hold for this slide."""
+
+    @property
+    def searched(self) -> BaseGeometry:
+        return shapely.union_all([area for _, area in self.regions])
+
+    def open(self) -> Slide:
+        return open_slide(self.path, self.mpp)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    classes: tuple[str, ...]
+    slides: list[LabelledSlide]
+
+
+def fingerprint(slide: LabelledSlide) -> str:
+    """Recognises an image again, without putting its name into a model that may be shared."""
+    size = slide.path.stat().st_size if slide.path.is_file() else 0
+    return hashlib.sha1(f"{slide.path.name} {size}".encode()).hexdigest()[:10]
+
+
+def load_dataset(
+    slides: Iterable[str | Path],
+    labels: str | Path,
+    settings: LabelSettings | None = None,
+    progress: Progress = silent,
+) -> Dataset:
+    """Pair slides with labels, and outline each click and the centre of each box."""
+    settings = settings or LabelSettings()
+    found = _read_labels(find_slides(slides), AnnotationSource(Path(labels)), settings.mpp)
+    roles = _Roles(list(found.values()), settings.classes)
+    names = [path.name for path in found]
+    cases = read_cases(settings.cases, names) if settings.cases else {n: Case(n) for n in names}
+    notes: Counter[str] = Counter()
+    loaded = []
+    for path, (mpp, annotations) in tracked(
+        found.items(), len(found), "Outlining labels", progress
+    ):
+        with open_slide(path, mpp) as slide:
+            regions = _regions(slide, annotations, roles)
+            targets = _targets(slide, annotations, regions, roles, settings, notes)
+        loaded.append(LabelledSlide(path, mpp, cases[path.name], regions, targets, annotations))
+    for note, count in notes.items():
+        logger.warning("%d %s.", count, note)
+    return Dataset(roles.classes, loaded)
+
+
+def _read_labels(
+    paths: list[Path], source: AnnotationSource, mpp: float | None
+) -> dict[Path, tuple[float, list[Annotation]]]:
+    found = {}
+    for path in paths:
+        with open_slide(path, mpp) as slide:
+            annotations = source.read(path.name, slide.frame)
+            if annotations is not None:
+                found[path] = slide.mpp, annotations
+    if not found:
+        raise InputError(f"{source.path} has no labels for {paths[0].name} or any other slide.")
+    if len(found) > 1 and not source.path.is_dir() and not source.names_images:
+        raise InputError(
+            f"{source.path.name} does not say which of the {len(found)} slides it belongs to. "
+            "Give a folder with one file per slide, or a table with an image column."
+        )
+    if missing := [path.name for path in paths if path not in found]:
+        listed = ", ".join(missing[:5]) + (", …" if len(missing) > 5 else "")
+        logger.warning("Left out %d slides that have no labels: %s.", len(missing), listed)
+    return found
+
+
+class _Roles:
+    """Tells objects from regions. Areas of a class are regions if they are typically large."""
+
+    def __init__(self, slides: list[tuple[float, list[Annotation]]], wanted: Sequence[str]) -> None:
+        areas: dict[str, list[float]] = defaultdict(list)
+        marks: dict[str, str] = {}
+        for mpp, annotations in slides:
+            for item in annotations:
+                if item.geometry.area:
+                    areas[item.label.casefold()].append(item.geometry.area * mpp**2)
+        self._large = {key for key, sizes in areas.items() if np.median(sizes) >= _LEAST_REGION_UM2}
+        self._wanted = {name.casefold() for name in wanted}
+        self._clicked = set()
+        for mpp, annotations in slides:
+            for item in annotations:
+                if shapely.get_dimensions(item.geometry) == 0:
+                    self._clicked.add(item.label.casefold())
+                if self.is_mark(item, mpp) and item.label.casefold() != REJECTED.casefold():
+                    marks.setdefault(item.label.casefold(), item.label)
+        self.classes = (
+            tuple(wanted) or tuple(sorted(filter(None, marks.values()))) or (DEFAULT_CLASS,)
+        )
+        self._by_key = {name.casefold(): name for name in self.classes}
+        if len(self.classes) == 1 and not any(map(self.class_of, marks)):
+            self._by_key[""] = self.classes[0]
+        if marks and not any(map(self.class_of, marks)):
+            raise InputError(
+                f"The labels have no {' or '.join(self.classes)}. "
+                f"Their classes are: {', '.join(name or 'none' for name in marks.values())}."
+            )
+
+    def is_region(self, item: Annotation, mpp: float) -> bool:
+        key = item.label.casefold()
+        if not item.geometry.area or is_exclusion(item):
+            return False
+        if not key or key in self._clicked:
+            return item.geometry.area * mpp**2 >= _LEAST_REGION_UM2 / 5
+        return key.rstrip("*") in ("region", "roi") or key in self._large - self._wanted
+
+    def is_mark(self, item: Annotation, mpp: float) -> bool:
+        is_line = shapely.get_dimensions(item.geometry) == 1
+        return not (is_line or is_exclusion(item) or self.is_region(item, mpp))
+
+    def class_of(self, label: str) -> str | None:
+        """`Tau: NFT` is an NFT, unless it is a class by itself."""
+        key = label.casefold()
+        return self._by_key.get(key) or self._by_key.get(key.rpartition(": ")[2])
+
+
+def _regions(
+    slide: Slide, annotations: list[Annotation], roles: _Roles
+) -> list[tuple[str, BaseGeometry]]:
+    bounds = shapely.box(0, 0, slide.width, slide.height)
+    drawn = [item for item in annotations if roles.is_region(item, slide.mpp)]
+    if not drawn and bounds.area * slide.mpp**2 / 1e6 > MAX_FIELD_MM2:
+        raise InputError(
+            f"The labels of {slide.name} have no region. Draw one around each area in which every "
+            "object is marked, so that unmarked objects elsewhere are not taken for background."
+        )
+    taken = merged([item for item in annotations if is_exclusion(item)])
+    regions = []
+    for number, item in enumerate(drawn or [Annotation(bounds, "Field")], 1):
+        area = shapes.area_of(shapes.area_of(merged([item]) & bounds) - taken)
+        if not area.is_empty:
+            regions.append((f"{region_name(item)} {number}", area))
+            taken = taken | area
+    if not regions:
+        raise InputError(
+            f"The regions of {slide.name} lie off the slide. Check that they are its own."
+        )
+    return regions
+
+
+def _targets(
+    slide: Slide,
+    annotations: list[Annotation],
+    regions: list[tuple[str, BaseGeometry]],
+    roles: _Roles,
+    settings: LabelSettings,
+    notes: Counter[str],
+) -> list[Target]:
+    searched = shapely.union_all([area for _, area in regions])
+    shapely.prepare(searched)
+    targets, clicks = [], []
+    for item in annotations:
+        if not roles.is_mark(item, slide.mpp):
+            if shapely.get_dimensions(item.geometry) == 1:
+                notes["lines are not used"] += 1
+            continue
+        parts = [item.geometry] if item.geometry.area else shapely.get_parts(item.geometry)
+        for part in parts:
+            if (label := roles.class_of(item.label)) is None:
+                notes[f"labels of class {item.label or 'none'} count as background"] += 1
+            elif not searched.intersects(part.centroid):
+                notes["labels lie outside every region, and are not used"] += 1
+            elif is_click_or_box(part):
+                clicks.append(Target(label, part.centroid, part, part))
+            else:
+                outline = merged([item])
+                targets.append(Target(label, outline, outline.envelope, part))
+    points = shapely.get_coordinates([click.outline for click in clicks])
+    masks = masks_from_clicks(slide, points, settings.crop_um, settings.stains)
+    for click, mask in zip(clicks, masks, strict=True):
+        traced = not mask.outline.is_empty
+        outline = mask.outline if traced else click.outline.buffer(_UNTRACED_RADIUS_UM / slide.mpp)
+        if click.box.area and (outline & click.box).area:
+            outline = shapes.area_of(outline & click.box)
+        box = click.box if click.box.area else outline.envelope
+        targets.append(replace(click, outline=outline, box=box, traced=traced))
+        if not traced:
+            notes["clicks gave no mask; see them with `qp-tangle masks`"] += 1
+    return targets
+
+
+def is_click_or_box(geometry: BaseGeometry) -> bool:
+    return geometry.area >= geometry.envelope.area * (1 - 1e-9)

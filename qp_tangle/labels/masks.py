@@ -1,0 +1,103 @@
+"""From a click to an outline, by the method of Ghandian et al., in micrometres."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import shapely
+from shapely.geometry.base import BaseGeometry
+
+from qp_tangle.geometry import shapes
+from qp_tangle.geometry.tracing import trace_mask
+from qp_tangle.parallel import ordered_map
+from qp_tangle.progress import Progress, silent, tracked
+from qp_tangle.settings import CROP_UM
+from qp_tangle.slides.raster import Raster
+from qp_tangle.slides.slide import Slide
+from qp_tangle.slides.stains import Stains
+
+_CROP_PX = 200
+_RADIUS_SHARE = 0.3
+"""13.2 µm in a 44 µm crop."""
+_DARKEST = 40
+"""Below this level a pixel's density is mostly noise, and large enough to swamp Otsu's method."""
+_LEAST_CONTRAST = 0.08
+"""Scaling would otherwise turn the noise of an unstained crop into blobs."""
+_BLUR_UM, _OPEN_UM, _CLOSE_UM = 0.35, 2.5, 2.5
+
+
+@dataclass(frozen=True)
+class Mask:
+    outline: BaseGeometry
+    """In full-resolution pixels. Empty where the click has no stained body near it."""
+    widened: bool = False
+    """Whether the body did not fit the crop, and was outlined in one twice as wide."""
+
+
+@dataclass(frozen=True)
+class _Crop:
+    mask: np.ndarray
+    corner: np.ndarray
+    overflows: bool
+
+
+def masks_from_clicks(
+    slide: Slide,
+    clicks: Sequence[Sequence[float]] | np.ndarray,
+    crop_um: float = CROP_UM,
+    stains: Stains | None = None,
+    progress: Progress = silent,
+) -> list[Mask]:
+    """A mask for each (x, y) click. Only the crops are read."""
+    raster = slide.at(max(slide.mpp, crop_um / _CROP_PX))
+    points, stains = np.reshape(clicks, (-1, 2)) / raster.downsample, stains or Stains()
+
+    def outline(index: int) -> Mask:
+        crop = _segment(raster, points[index], crop_um, stains, 1)
+        widened = False
+        if crop.overflows:
+            wide = _segment(raster, points[index], crop_um, stains, 2)
+            if widened := bool(wide.mask.sum() > crop.mask.sum()):
+                crop = wide
+        parts = trace_mask(crop.mask)
+        shape = parts[0] if len(parts) == 1 else shapely.MultiPolygon(list(parts))
+        placed = shapes.scaled(
+            shape.simplify(0.75), raster.downsample, crop.corner * raster.downsample
+        )
+        return Mask(placed, widened)
+
+    order = np.lexsort((points[:, 0], points[:, 1] // 1024))  # neighbours share decoded tiles
+    masks = list(tracked(ordered_map(outline, order), len(order), "Outlining clicks", progress))
+    return [masks[position] for position in np.argsort(order)]
+
+
+def _segment(raster: Raster, click: np.ndarray, crop_um: float, stains: Stains, zoom: int) -> _Crop:
+    side = round(zoom * crop_um / raster.mpp)
+    size = (raster.width, raster.height)
+    low = np.round(click - side / 2).astype(int)
+    low, high = low.clip(0, size), (low + side).clip(0, size)
+    if not ((click >= 0) & (click <= size)).all():
+        return _Crop(np.zeros((1, 1), bool), low, overflows=False)
+    density = stains.dab_density(raster.read(*low.tolist(), *(high - low).tolist()), _DARKEST)
+    density = cv2.GaussianBlur(np.maximum(density, 0), (0, 0), zoom * _BLUR_UM / raster.mpp)
+    if np.ptp(density) < _LEAST_CONTRAST:
+        return _Crop(np.zeros(density.shape, bool), low, overflows=False)
+
+    grey = cv2.normalize(density, None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
+    stained = cv2.threshold(grey, 0, 1, cv2.THRESH_OTSU)[1]
+    stained = cv2.morphologyEx(stained, cv2.MORPH_OPEN, _disc(_OPEN_UM / raster.mpp))
+    stained = cv2.morphologyEx(stained, cv2.MORPH_CLOSE, _disc(zoom * _CLOSE_UM / raster.mpp))
+
+    _, labels, stats, centers = cv2.connectedComponentsWithStats(stained, connectivity=4)
+    areas = np.r_[0, stats[1:, cv2.CC_STAT_AREA]]
+    near = areas * (np.hypot(*(centers + 0.5 + low - click).T) <= _RADIUS_SHARE * side)
+    kept = (near > 0) & (near >= near.max() / 2)
+    # A body larger than the crop shows as far more stain at the border than near the click.
+    cut = areas[np.unique(np.r_[labels[0], labels[-1], labels[:, 0], labels[:, -1]])].sum()
+    overflows = cut > max(1.5 * near[kept].sum(), 0.08 * side**2 * kept.any())
+    return _Crop(kept[labels], low, bool(overflows))
+
+
+def _disc(diameter_px: float) -> np.ndarray:
+    return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (int(diameter_px) | 1,) * 2)

@@ -1,0 +1,84 @@
+"""The `masks` job: every click of a file as an outline, and a contact sheet to judge them by."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import shapely
+
+from qp_tangle.annotations.annotation import Annotation, class_color
+from qp_tangle.detection.objects import AREA
+from qp_tangle.errors import InputError
+from qp_tangle.labels.dataset import is_click_or_box
+from qp_tangle.labels.masks import masks_from_clicks
+from qp_tangle.progress import Progress, silent
+from qp_tangle.reports.page import write_page
+from qp_tangle.reports.pictures import close_up
+from qp_tangle.settings import MaskSettings
+from qp_tangle.slides.slide import Slide
+
+STATUS = "Mask"
+OUTLINED, WIDENED, FAILED = "outlined", "outlined in a wider crop", "failed"
+_SHEET_ROW = 16
+
+
+def outline_clicks(
+    slide: Slide,
+    annotations: Sequence[Annotation],
+    settings: MaskSettings,
+    progress: Progress = silent,
+) -> list[Annotation]:
+    """Clicks become outlines, or stay as points where that fails. Other shapes pass through.
+
+    In a file without clicks, the centres of upright boxes are the clicks.
+    """
+    is_click = [shapely.get_dimensions(item.geometry) == 0 for item in annotations]
+    if not any(is_click):
+        is_click = [
+            item.geometry.area > 0 and is_click_or_box(item.geometry) for item in annotations
+        ]
+    clicks, others = [], []
+    for item, clicked in zip(annotations, is_click, strict=True):
+        parts = shapely.get_parts(item.geometry) if clicked else []
+        clicks += [
+            replace(item, geometry=p.centroid, id="" if len(parts) > 1 else item.id) for p in parts
+        ]
+        others += [] if clicked else [item]
+    if not clicks:
+        raise InputError(f"There are no clicks for {slide.name}.")
+    points = shapely.get_coordinates([click.geometry for click in clicks])
+    if not ((points >= 0) & (points <= (slide.width, slide.height))).all(axis=1).any():
+        raise InputError(f"All the clicks lie off {slide.name}. Check that they are its own.")
+    masks = masks_from_clicks(slide, points, settings.crop_um, settings.stains, progress)
+    return others + [
+        replace(click, metadata={**click.metadata, STATUS: FAILED})
+        if mask.outline.is_empty
+        else replace(
+            click,
+            geometry=mask.outline,
+            measurements={**click.measurements, AREA: round(mask.outline.area * slide.mpp**2, 2)},
+            metadata={**click.metadata, STATUS: WIDENED if mask.widened else OUTLINED},
+        )
+        for click, mask in zip(clicks, masks, strict=True)
+    ]
+
+
+def write_contact_sheet(
+    path: Path, slide: Slide, masks: Sequence[Annotation], crop_um: float
+) -> None:
+    failed = [item for item in masks if item.metadata.get(STATUS) == FAILED]
+    widened = [item for item in masks if item.metadata.get(STATUS) == WIDENED]
+    outlined = [item for item in masks if item.metadata.get(STATUS) in (OUTLINED, WIDENED)]
+    outlined.sort(key=lambda item: item.measurements[AREA])
+
+    def picture(item: Annotation) -> dict[str, object]:
+        shape = item.geometry if item.geometry.area else item.geometry.buffer(1 / slide.mpp)
+        pixels = close_up(slide, shape, class_color(item.label), crop_um).pixels
+        return {"pixels": pixels, "center": shape.centroid, "area_um2": item.measurements.get(AREA)}
+
+    groups = {"Largest": outlined[::-1], "Smallest": outlined, "Outlined in a wider crop": widened}
+    sections = {title: list(map(picture, items[:_SHEET_ROW])) for title, items in groups.items()}
+    sections["Failed"] = list(map(picture, failed[: 6 * _SHEET_ROW]))
+    write_page(
+        path, "masks.html", name=slide.name, outlined=outlined, failed=failed, sections=sections
+    )

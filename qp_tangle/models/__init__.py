@@ -1,0 +1,1 @@
+"""Model cards, the bundled catalogue, and ONNX Runtime sessions."""

@@ -1,0 +1,71 @@
+"""Finding a model by name or path, and loading it on a device."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from qp_tangle.errors import ModelError, describe_invalid
+from qp_tangle.files import sha256
+from qp_tangle.models.card import FORMAT_VERSION, METADATA_KEY, Card
+from qp_tangle.models.names import bundled_files
+from qp_tangle.models.session import Session
+from qp_tangle.settings import Device
+
+STAIN = Card(
+    name="stain",
+    kind="stain",
+    classes=("DAB",),
+    thresholds=(0.25,),
+    min_area_um2=5,
+    mpp=1,
+    coarsest_mpp=20,
+    stain="DAB with haematoxylin, or any two stains whose vectors are given",
+    trained_on="Nothing: it thresholds the DAB channel, with the settings of Pansuwan et al.",
+    notes=(
+        "Its outlines equal QuPath 0.4.3's on the reference cases of the test suite.",
+        "It finds all stain, and does not tell lesions from threads, pigment or dirt.",
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Model:
+    card: Card
+    sha256: str
+    session: Session | None = None
+    """None for `stain`, which has no network."""
+
+    @property
+    def device(self) -> str:
+        return self.session.device if self.session else "cpu"
+
+
+def load_model(name: str | Path, device: Device = "auto") -> Model:
+    """A bundled model by name, or any model by the path of its ONNX file."""
+    if str(name) == STAIN.name:
+        return Model(STAIN, hashlib.sha256(STAIN.model_dump_json().encode()).hexdigest())
+    path = bundled_files().get(str(name), Path(name))
+    if not path.is_file():
+        known = ", ".join([STAIN.name, *bundled_files()])
+        raise ModelError(f"{name} is neither a file nor a bundled model ({known}).")
+    session = Session(path, device)
+    return Model(_read_card(session, path), sha256(path), session)
+
+
+def _read_card(session: Session, path: Path) -> Card:
+    if (text := session.metadata.get(METADATA_KEY)) is None:
+        raise ModelError(
+            f"{path.name} has no qp-tangle model card. "
+            "Make models with `qp-tangle train` or `qp-tangle models import`."
+        )
+    try:
+        if json.loads(text)["format_version"] > FORMAT_VERSION:
+            raise ModelError(f"{path.name} was made by a newer qp-tangle. Upgrade to use it.")
+        return Card.model_validate_json(text)
+    except ValidationError as error:
+        raise ModelError(f"{path.name} has a broken card ({describe_invalid(error)}).") from None
+    except (ValueError, LookupError, TypeError):
+        raise ModelError(f"{path.name} has a card that cannot be read.") from None

@@ -1,0 +1,54 @@
+"""Rendering a template into one self-contained page. All text is escaped."""
+
+import base64
+import math
+from pathlib import Path
+from typing import Any
+
+import cv2
+import jinja2
+import numpy as np
+
+from qp_tangle import __version__
+from qp_tangle.files import write_bytes
+
+
+def write_page(path: Path, template: str, **values: Any) -> None:
+    write_bytes(path, _ENVIRONMENT.get_template(template).render(**values).encode())
+
+
+def format_number(value: float | str | None) -> str:
+    """Three significant digits or more, never an exponent, and a dash for "not measured"."""
+    if isinstance(value, str):
+        return value
+    if value is None or not math.isfinite(value):
+        return "–"
+    if isinstance(value, int | np.integer) or abs(value) >= 100 or value == 0:
+        return f"{value:,.0f}"
+    return f"{value:.{min(5, 2 - math.floor(math.log10(abs(value))))}f}"
+
+
+def _image_url(rgb: np.ndarray) -> str:
+    options = [
+        *(cv2.IMWRITE_JPEG_QUALITY, 85),
+        *(cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444),
+    ]
+    data = cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), options)[1]
+    return "data:image/jpeg;base64," + base64.b64encode(data).decode()
+
+
+def score_name(key: str) -> str:
+    spellings = {"f1": "F1", "iou": "IoU", "miou": "mIoU", "auroc": "AUROC"}
+    first, *rest = (spellings.get(word, word) for word in key.split("_"))
+    return " ".join([first[:1].upper() + first[1:], *rest])
+
+
+_ENVIRONMENT = jinja2.Environment(
+    loader=jinja2.PackageLoader("qp_tangle.reports"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_ENVIRONMENT.filters |= {"number": format_number, "image": _image_url, "score_name": score_name}
+_ENVIRONMENT.globals["version"] = __version__

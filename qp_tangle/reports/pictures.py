@@ -1,0 +1,89 @@
+"""Pictures of a slide and of the objects on it, as RGB arrays."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import cv2
+import numpy as np
+import shapely
+from shapely.geometry.base import BaseGeometry
+
+from qp_tangle.annotations.annotation import Color
+from qp_tangle.geometry import shapes
+from qp_tangle.slides.raster import Raster
+from qp_tangle.slides.slide import Slide
+
+CLOSE_UP_PX = 144
+_SUBPIXEL_BITS = 3
+
+
+@dataclass
+class View:
+    """Pixels, and where they lie: full-resolution `corner`, and `scale` view pixels to one."""
+
+    pixels: np.ndarray
+    scale: float
+    corner: tuple[float, float] = (0, 0)
+
+    @classmethod
+    def of(cls, slide: Slide, bounds: tuple[float, ...], side_px: int) -> Self:
+        """The part of a slide within `bounds`, with `side_px` on its longer side."""
+        left, top, right, bottom = bounds
+        scale = side_px / max(right - left, bottom - top)
+        size = max(1, round((right - left) * scale)), max(1, round((bottom - top) * scale))
+        if "overview" in vars(slide) and slide.overview.downsample * scale <= 1.5:
+            source, step = slide.overview.pixels, slide.overview.downsample
+            x, y = 0, 0
+        else:
+            step = 2 ** max(0, int(np.log2(1 / scale)))
+            x, y = int(left // step), int(top // step)
+            width, height = int(right // step) - x + 2, int(bottom // step) - y + 2
+            source = Raster(slide.levels, step, slide.mpp).read(x, y, width, height)
+        zoom = scale * step
+        if zoom < 0.7:
+            source = cv2.GaussianBlur(source, (0, 0), 0.4 / zoom)
+        shift = (np.array([x, y]) * step - (left, top)) * scale + (zoom - 1) / 2
+        to_view = np.column_stack([np.eye(2) * zoom, shift])
+        pixels = cv2.warpAffine(
+            source, to_view, size, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE
+        )
+        return cls(pixels, scale, (left, top))
+
+    def copy(self) -> Self:
+        return type(self)(self.pixels.copy(), self.scale, self.corner)
+
+    def place(self, geometries: Any) -> Any:
+        return shapes.scaled(geometries, self.scale, -np.array(self.corner) * self.scale)
+
+    def mask(self, geometries: Any) -> np.ndarray:
+        return shapes.rasterize(self.place(geometries), *self.pixels.shape[1::-1])
+
+    def outline(self, geometries: Any, color: Color, thickness: int = 1) -> None:
+        rings = shapely.get_rings(shapes.polygon_parts(self.place(geometries))[0])
+        paths = [
+            ((shapely.get_coordinates(r) - 0.5) * 2**_SUBPIXEL_BITS).astype(np.int32) for r in rings
+        ]
+        cv2.polylines(self.pixels, paths, True, color, thickness, cv2.LINE_AA, _SUBPIXEL_BITS)
+
+    def tint(self, mask: np.ndarray, color: Any, opacity: float) -> None:
+        self.pixels[mask] = self.pixels[mask] * (1 - opacity) + np.multiply(color, opacity)
+
+
+def close_up(slide: Slide, shape: BaseGeometry, color: Color, least_um: float = 44) -> View:
+    """An outlined object in its surroundings. Of a huge one, half a millimetre of its edge."""
+    left, top, right, bottom = shape.bounds
+    half = max(least_um / slide.mpp, 1.3 * max(right - left, bottom - top), 32) / 2
+    x, y = (left + right) / 2, (top + bottom) / 2
+    if half > 250 / slide.mpp:
+        half, (x, y) = 250 / slide.mpp, shapely.get_coordinates(shape.convex_hull)[0]
+        shape = shapely.clip_by_rect(shape, x - 2 * half, y - 2 * half, x + 2 * half, y + 2 * half)
+    view = View.of(slide, (x - half, y - half, x + half, y + half), CLOSE_UP_PX)
+    view.outline(shape, color)
+    return view
+
+
+def padded_bounds(area: BaseGeometry, slide: Slide) -> tuple[float, ...]:
+    left, top, right, bottom = area.bounds
+    margin = 0.05 * max(right - left, bottom - top)
+    padded = shapely.box(left - margin, top - margin, right + margin, bottom + margin)
+    return (padded & shapely.box(0, 0, slide.width, slide.height)).bounds

@@ -1,0 +1,86 @@
+"""The page for one analysed slide."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import shapely
+from shapely.geometry.base import BaseGeometry
+
+from qp_tangle.annotations.annotation import Annotation, class_color
+from qp_tangle.burden.census import Census
+from qp_tangle.burden.hotspot import hotspot_field
+from qp_tangle.burden.summary import Summary
+from qp_tangle.detection.objects import AREA, CONFIDENCE
+from qp_tangle.detection.regions import WHOLE, Regions
+from qp_tangle.geometry import shapes
+from qp_tangle.parallel import ordered_map
+from qp_tangle.reports.density import GRADIENT, density_map
+from qp_tangle.reports.page import write_page
+from qp_tangle.reports.pictures import View, close_up, padded_bounds
+from qp_tangle.slides.slide import Slide
+
+_MAP_PX = 900
+_TISSUE, _REGION, _EXCLUDED, _HOTSPOT = (0, 158, 96), (30, 100, 220), (213, 60, 60), (255, 64, 64)
+
+
+def write_slide_report(
+    path: Path,
+    slide: Slide,
+    summary: Summary,
+    regions: Regions,
+    census: Census,
+    gallery: Sequence[Annotation],
+) -> None:
+    bounds: tuple[float, ...] = (0, 0, slide.width, slide.height)
+    if regions.drawn and not regions.analysed.is_empty:
+        bounds = padded_bounds(shapely.union_all(list(regions.drawn.values())), slide)
+    base = View.of(slide, bounds, _MAP_PX)
+    wholes = [row for row in summary.regions if row.region == WHOLE]
+    maps = []
+    for row in wholes:
+        density = density_map(base, census.centers(row.label), regions.analysed, slide.mpp)
+        density.view.outline(hotspot_field(row.hotspot_x, row.hotspot_y, slide.mpp), _HOTSPOT, 2)
+        maps.append((row, density))
+
+    def picture(item: Annotation) -> dict[str, object]:
+        return {
+            "label": item.label,
+            "pixels": close_up(slide, item.geometry, class_color(item.label)).pixels,
+            "confidence": item.measurements[CONFIDENCE],
+            "area_um2": item.measurements[AREA],
+            "center": item.geometry.centroid,
+        }
+
+    write_page(
+        path,
+        "slide.html",
+        summary=summary,
+        mask=_mask_picture(base, regions),
+        names=[(name, *_percent(base, area)) for name, area in regions.drawn.items() if area.area],
+        has_exclusions=not regions.excluded.is_empty,
+        bar=_scale_bar((bounds[2] - bounds[0]) * slide.mpp),
+        maps=maps,
+        gradient=GRADIENT,
+        gallery=list(ordered_map(picture, gallery)),
+    )
+
+
+def _mask_picture(base: View, regions: Regions) -> np.ndarray:
+    view = base.copy()
+    view.tint(view.mask(regions.excluded), _EXCLUDED, 0.3)
+    view.outline(regions.analysed, _TISSUE, 2)
+    view.outline(shapes.as_array(regions.drawn.values()), _REGION, 2)
+    return view.pixels
+
+
+def _percent(view: View, area: BaseGeometry) -> tuple[float, float]:
+    point = view.place(area.representative_point())
+    return 100 * point.x / view.pixels.shape[1], 100 * point.y / view.pixels.shape[0]
+
+
+def _scale_bar(width_um: float) -> tuple[str, float]:
+    """A round length's name, and its share of the picture's width in percent."""
+    power = 10 ** np.floor(np.log10(width_um / 4))
+    length = max(step * power for step in (1, 2, 5) if step * power <= width_um / 4)
+    return f"{length / 1000:g} mm" if length >= 1000 else f"{length:g} µm", 100 * length / width_um

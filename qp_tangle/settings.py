@@ -1,0 +1,113 @@
+"""Options, each declared once for the command line, the HistomicsUI tasks and Python.
+
+This module imports nothing heavy, so that help and task listings are quick.
+"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+if TYPE_CHECKING:
+    from qp_tangle.slides.stains import Stains
+
+Device = Literal["auto", "cpu", "cuda"]
+TissueMethod = Literal["auto", "histomicstk", "none"]
+Vector = tuple[float, float, float]
+
+HEMATOXYLIN: Vector = (0.65, 0.70, 0.29)
+DAB: Vector = (0.27, 0.57, 0.78)
+CROP_UM = 44.0
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class SlideSettings(Options):
+    """How to read a slide's pixels."""
+
+    mpp: Annotated[float, Field(ge=0.05, le=20)] | None = Field(
+        None, title="Pixel size", description="Micrometres per pixel, in place of the slide's own."
+    )
+    hematoxylin: Vector = Field(
+        HEMATOXYLIN,
+        title="Counterstain vector",
+        description="Optical density of the counterstain in red, green and blue, as in QuPath.",
+    )
+    dab: Vector = Field(
+        DAB,
+        title="Chromogen vector",
+        description="Optical density of the chromogen in red, green and blue, as in QuPath.",
+    )
+    background: Vector = Field(
+        (255, 255, 255),
+        title="Background colour",
+        description="Red, green and blue of bare glass, for deconvolution.",
+    )
+
+    @model_validator(mode="after")
+    def _stains_can_be_separated(self) -> Self:
+        a, b = self.hematoxylin, self.dab
+        dot = sum(x * y for x, y in zip(a, b, strict=True))
+        if dot**2 >= 0.9999 * sum(x * x for x in a) * sum(x * x for x in b):
+            raise ValueError("the two stain vectors must differ in colour, and not be zero")
+        if not all(1 <= value <= 255 for value in self.background):
+            raise ValueError("background values must be from 1 to 255")
+        return self
+
+    @property
+    def stains(self) -> "Stains":
+        from qp_tangle.slides.stains import Stains
+
+        return Stains(self.hematoxylin, self.dab, self.background)
+
+
+class RunSettings(Options):
+    """How to run a model."""
+
+    threshold: Annotated[float, Field(gt=0)] | None = Field(
+        None,
+        title="Threshold",
+        description="Least probability, or for `stain` least DAB density. Default: the model's own.",
+    )
+    device: Device = Field(
+        "auto", title="Device", description="`auto` takes a GPU if there is one; `cuda` insists."
+    )
+
+
+class Settings(SlideSettings, RunSettings):
+    """How to analyse a slide."""
+
+    tissue: TissueMethod = Field(
+        "auto",
+        title="Tissue detection",
+        description="`histomicstk` is the tangle paper's method; `none` counts everything as tissue.",
+    )
+
+
+class MaskSettings(SlideSettings):
+    """How to turn clicks into outlines."""
+
+    crop_um: float = Field(
+        CROP_UM,
+        ge=10,
+        le=1000,
+        title="Crop size",
+        description="Width in µm of the square around each click. Use about 120 for plaques.",
+    )
+
+
+class LabelSettings(MaskSettings):
+    """How to read labels for training, evaluation and review."""
+
+    classes: tuple[str, ...] = Field(
+        (),
+        title="Classes",
+        description="The classes to use. Default: those of all clicks and small outlines.",
+    )
+    cases: Path | None = Field(
+        None,
+        title="Case sheet",
+        description="A table with the columns slide and case, and optionally split.",
+    )

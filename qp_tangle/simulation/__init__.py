@@ -1,0 +1,1 @@
+"""Made-up slides with known truth, for the demo, tests and benchmarks."""

@@ -1,0 +1,102 @@
+"""Tau lesions: mature tangles, and the threads, plaques and pre-tangles that resemble them."""
+
+import numpy as np
+import shapely
+from shapely.geometry.base import BaseGeometry
+
+from qp_tangle.geometry.shapes import polygon_parts
+from qp_tangle.simulation.canvas import Canvas, blob, turned, wander
+from qp_tangle.simulation.cortex import paint_neuron, paint_nucleus
+
+TANGLE_REACH_UM = 32
+_THREADS = [  # width in µm, length in µm, number per mm² at the heaviest load
+    (0.5, 5, 70_000),
+    (0.8, 6, 26_000),
+    (1.2, 2, 14_000),
+    (1.3, 10, 2_500),
+    (2.0, 14, 260),
+    (2.8, 3, 260),
+]
+
+
+def paint_threads(canvas: Canvas, load: float, darkness: float) -> None:
+    """Neuropil threads and grains. `load` runs from 0, none, to 1, a dense felt."""
+    rng, whole = canvas.rng, canvas.whole()
+    patchiness = np.clip(1 + 0.2 * canvas.noise(60), 0.3, 2)
+    canvas.dab += load * rng.uniform(0, 0.1) * patchiness
+    for width, length, per_mm2 in _THREADS:
+        paths = wander(
+            rng, canvas.scatter(per_mm2 * load ** (1 if width < 1.3 else 0.5)), length, 0.5
+        )
+        beading = np.clip(0.8 + 0.35 * canvas.noise(2.5), 0.1, 1.6)
+        strength = darkness * min(1, 0.35 + 0.3 * width)
+        np.maximum(canvas.dab, strength * whole.stroke(paths, width) * beading, out=canvas.dab)
+
+
+def paint_plaque(canvas: Canvas, center: np.ndarray, darkness: float) -> None:
+    """A neuritic plaque: a wreath of swollen neurites."""
+    rng, radius = canvas.rng, canvas.rng.uniform(10, 28)
+    patch = canvas.patch(center, radius * 1.8)
+    patch.dab += rng.uniform(0.03, 0.25) * patch.fill(blob(rng, radius, 1.2, 0.1), 3)
+    for width, length, share in [(0.8, 6, 1.0), (1.6, 4, 0.4), (2.8, 2.5, 0.12), (4.2, 2, 0.03)]:
+        count = rng.poisson(share * radius**2 * rng.uniform(0.1, 0.3))
+        angles, reach = rng.uniform(0, 7, count), radius * rng.uniform(0.05, 1, count) ** 0.5
+        starts = reach[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])
+        neurites = patch.stroke(wander(rng, starts, length, 0.6), width, 0.3)
+        np.maximum(patch.dab, darkness * neurites * (0.85 + 0.25 * patch.noise(2)), out=patch.dab)
+
+
+def paint_pretangle(canvas: Canvas, center: np.ndarray, darkness: float) -> None:
+    """A neuron with faint, granular tau and no fibrils."""
+    patch = canvas.patch(center, 22)
+    cytoplasm = paint_neuron(patch, 1, canvas.rng.random() < 0.4)
+    granules = np.maximum(0.8 + 0.55 * patch.noise(0.8), 0)
+    patch.dab += darkness * canvas.rng.uniform(0.12, 0.33) * cytoplasm * granules
+
+
+def paint_tangle(canvas: Canvas, center: np.ndarray, darkness: float) -> BaseGeometry:
+    """Paint a flame-shaped or globose tangle, and return its outline in µm."""
+    rng, patch = canvas.rng, canvas.patch(center, TANGLE_REACH_UM)
+    area = np.clip(rng.lognormal(np.log(105), 0.38), 50, 300)
+    if rng.random() < 0.65:
+        outline, fibrils = _flame(rng, area)
+    else:
+        outline = blob(rng, (area / np.pi) ** 0.5, rng.uniform(1, 1.9), 0.07)
+        fibrils = np.stack([outline * scale + rng.normal(0, 0.7, 2) for scale in (0.3, 0.55, 0.8)])
+    if rng.random() < 0.35:
+        patch.clear(0.85 * patch.fill(blob(rng, (area / np.pi) ** 0.5 * 1.5, 1.4, 0.08), 0.6))
+    frayed = patch.fill(outline, 1) + rng.uniform(0, 0.13) * patch.noise(1.5)
+    body = np.clip((frayed - 0.5) * rng.uniform(2.5, 7) + 0.5, 0, 1) * patch.fill(outline * 1.5)
+    patch.clear(0.9 * body)
+    texture = 0.8 + rng.uniform(0.1, 0.5) * patch.stroke(fibrils, 0.8)
+    texture += rng.uniform(0.04, 0.2) * patch.noise(1.2) + rng.uniform(0.05, 0.2) * patch.noise(4)
+    patch.dab += darkness * rng.uniform(0.8, 1.4) * body * texture
+    patch.hematoxylin += darkness * rng.uniform(0.05, 0.4) * body
+
+    shape = shapely.Polygon(outline).buffer(0)
+    if rng.random() < 0.7:  # the nucleus, within the tangle or pushed aside by it
+        beside = outline[rng.choice(np.argsort(np.hypot(*outline.T))[:12])]
+        radius = rng.uniform(0.22, 0.33) * area**0.5
+        nucleus = blob(rng, radius, 1.3, 0.03) + beside * rng.uniform(0.3, 1.3)
+        covered = patch.dab.copy()
+        paint_nucleus(patch, nucleus, rng.uniform(0.3, 0.7), nucleolus=True)
+        np.maximum(patch.dab, rng.uniform(0.1, 0.5) * covered, out=patch.dab)
+        shape = max(polygon_parts(shape - shapely.Polygon(nucleus))[0], key=lambda part: part.area)
+    return shapely.transform(shapely.Polygon(shape.exterior), lambda xy: xy + center)
+
+
+def _flame(rng: np.random.Generator, area: float) -> tuple[np.ndarray, np.ndarray]:
+    """A teardrop that tapers into a bent apical dendrite, and fibrils along it."""
+    along = np.linspace(0, 1, 24) ** 1.5
+    half_width = along**0.5 * (1 - along) ** rng.uniform(0.9, 2.2) + 0.025 * along
+    half_width *= 1 + 0.08 * rng.standard_normal(24).cumsum() / 3
+    length = min(area**0.5 * rng.uniform(1.6, 3), 36)
+    half_width *= area / (2 * length * np.trapezoid(half_width, along))
+    bend = rng.normal(0, 0.2) * (along - 0.3) ** 2 * length
+    angle = rng.uniform(0, 2 * np.pi)
+
+    def lengthwise(across: float) -> np.ndarray:
+        return turned(np.column_stack([(along - 0.3) * length, bend + across * half_width]), angle)
+
+    outline = np.vstack([lengthwise(1), lengthwise(-1)[::-1]])
+    return outline, np.stack([lengthwise(across) for across in rng.uniform(-0.9, 0.9, 4)])

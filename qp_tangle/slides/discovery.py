@@ -1,0 +1,80 @@
+"""Which files and folders are slides."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from qp_tangle.errors import InputError
+
+SUFFIXES = frozenset(
+    ".svs .ndpi .mrxs .czi .dcm .scn .bif .vms .svslide .tif .tiff .btf .qptiff "
+    ".png .jpg .jpeg .bmp".split()
+)
+
+
+def absolute(path: str | Path) -> Path:
+    """A path whose last part is its name, even for `.` or `..`. A link keeps its own name."""
+    return Path(os.path.normpath(Path(path).absolute()))
+
+
+def is_zarr(path: Path) -> bool:
+    return any((path / name).is_file() for name in (".zarray", ".zgroup", "zarr.json"))
+
+
+def dicom_levels(folder: Path) -> list[Path]:
+    """The DICOM files of a folder, largest first. OpenSlide finds a slide's others from any one."""
+    files = [path for path in sorted(folder.iterdir()) if path.suffix.lower() == ".dcm"]
+    return sorted(files, key=lambda path: -path.stat().st_size)
+
+
+def find_slides(paths: Iterable[str | Path]) -> list[Path]:
+    """The slides named, and those within the folders named, at any depth.
+
+    Results and labels go by a slide's name, so two slides of one name are refused.
+    """
+    found: dict[Path, None] = {}
+    for path in map(absolute, paths):
+        if not path.exists():
+            raise InputError(f"{path} does not exist.")
+        slides = list(_walk(path)) if path.is_dir() else [path]
+        if not slides:
+            raise InputError(f"{path} holds no slides.")
+        found.update(dict.fromkeys(slides))
+    for name, count in Counter(path.name.casefold() for path in found).items():
+        if count > 1:
+            twins = " and ".join(str(path) for path in found if path.name.casefold() == name)
+            raise InputError(f"{twins} have the same name. Rename one, or run them apart.")
+    return list(found)
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    if is_zarr(folder):
+        yield folder
+        return
+    series = _dicom_series(folder)
+    yield from [folder] if len(series) == 1 else series
+    entries = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    for path in entries:
+        if path.is_dir():
+            if not (path / "Slidedat.ini").exists():
+                yield from _walk(path)
+        elif path.suffix.lower() in SUFFIXES - {".dcm"}:
+            yield path
+
+
+def _dicom_series(folder: Path) -> list[Path]:
+    """One file for each DICOM slide in a folder."""
+    if not (files := dicom_levels(folder)):
+        return []
+    import pydicom
+
+    series: dict[object, Path] = {}
+    for path in files:
+        try:
+            header = pydicom.dcmread(path, stop_before_pixels=True)
+        except pydicom.errors.InvalidDicomError:
+            series[path] = path  # reported as a failed slide when it is opened
+        else:
+            series.setdefault(header.get("SeriesInstanceUID"), path)
+    return sorted(series.values())

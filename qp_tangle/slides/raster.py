@@ -1,0 +1,117 @@
+"""A slide at one resolution, in which a pixel has the same value whichever window reads it."""
+
+import math
+import threading
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from cachetools import LRUCache, cached
+
+from qp_tangle.parallel import ordered_map
+from qp_tangle.slides.source import WHITE, Level
+
+_CACHE_BYTES = 160_000_000
+_WINDOW_PX = 2048
+_STEP_PRECISION = 64
+
+
+class Raster:
+    """Pixels from the nearest finer level: a mean over whole pixels, then bilinear for the rest.
+
+    Pixel (x, y) covers full-resolution coordinates from (x, y) to (x + 1, y + 1) times
+    `downsample`, which is within 1% of the one asked for.
+    """
+
+    def __init__(self, levels: Sequence[Level], downsample: float, slide_mpp: float) -> None:
+        usable = [level for level in levels if level.downsample <= downsample * 1.01]
+        level = self._level = usable[-1] if usable else levels[0]
+        # In 64ths, sample positions are exact in floating point and so the same in every window.
+        ratio = round(downsample / level.downsample * _STEP_PRECISION) / _STEP_PRECISION
+        mean = int(ratio) if ratio.is_integer() else 2 ** max(0, math.floor(math.log2(ratio)))
+        self._step = round(ratio / mean * _STEP_PRECISION) / _STEP_PRECISION
+        # Blocks are shrunk before they are cached, as far as their size divides evenly.
+        self._block_mean = math.gcd(mean, level.block_width, level.block_height)
+        self._window_mean = mean // self._block_mean
+
+        self.downsample = level.downsample * mean * self._step
+        self.mpp = slide_mpp * self.downsample
+        self.width = math.ceil(levels[0].width / self.downsample)
+        self.height = math.ceil(levels[0].height / self.downsample)
+        cache: LRUCache = LRUCache(_CACHE_BYTES, getsizeof=lambda block: block.nbytes)
+        self._block = cached(cache, condition=threading.Condition())(self._read_block)
+
+    def read(self, x: int, y: int, width: int, height: int) -> np.ndarray:
+        """A window as uint8 RGB (height, width, 3), white beyond the slide."""
+        step = self._step
+        if step == 1:
+            return self._read_mean(x, y, width, height)
+        first_x, first_y = (x + 0.5) * step - 0.5, (y + 0.5) * step - 0.5
+        left, top = math.floor(first_x), math.floor(first_y)
+        source = self._read_mean(left, top, int(width * step) + 3, int(height * step) + 3)
+        to_source = np.array([[step, 0, first_x - left], [0, step, first_y - top]])
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        return cv2.warpAffine(source, to_source, (width, height), flags=flags)
+
+    def read_large(self, x: int, y: int, out: np.ndarray) -> np.ndarray:
+        """Fill `out` with a window of any size, on all cores and in bounded extra memory."""
+        side = max(16, _WINDOW_PX // self._window_mean // self._block_mean)
+
+        def fill(corner: tuple[int, int]) -> None:
+            left, top = corner
+            part = out[top : top + side, left : left + side]
+            part[:] = self.read(x + left, y + top, part.shape[1], part.shape[0])
+
+        height, width = out.shape[:2]
+        corners = [(i, j) for j in range(0, height, side) for i in range(0, width, side)]
+        for _ in ordered_map(fill, corners):
+            pass
+        return out
+
+    def read_all(self) -> np.ndarray:
+        return self.read_large(0, 0, np.empty((self.height, self.width, 3), np.uint8))
+
+    def _read_mean(self, x: int, y: int, width: int, height: int) -> np.ndarray:
+        mean = self._window_mean
+        return _shrink(self._assemble(x * mean, y * mean, width * mean, height * mean), mean)
+
+    def _assemble(self, x: int, y: int, width: int, height: int) -> np.ndarray:
+        level, mean = self._level, self._block_mean
+        across, down = level.block_width // mean, level.block_height // mean
+        right = min(x + width, -(-level.width // mean))
+        bottom = min(y + height, -(-level.height // mean))
+        out = np.full((height, width, 3), WHITE, np.uint8)
+        if right <= max(x, 0) or bottom <= max(y, 0):
+            return out
+        for row in range(max(y, 0) // down, -(-bottom // down)):
+            for column in range(max(x, 0) // across, -(-right // across)):
+                dx, dy = column * across - x, row * down - y
+                part = self._block(column, row)[max(-dy, 0) : height - dy, max(-dx, 0) : width - dx]
+                out[max(dy, 0) :, max(dx, 0) :][: part.shape[0], : part.shape[1]] = part
+        return out
+
+    def _read_block(self, column: int, row: int) -> np.ndarray:
+        level = self._level
+        pixels = level.read_block(column, row)
+        # Tiles at the edge are padded with anything.
+        rows = level.height - row * level.block_height
+        columns = level.width - column * level.block_width
+        return _shrink(pixels[:rows, :columns], self._block_mean)
+
+
+def _shrink(pixels: np.ndarray, factor: int) -> np.ndarray:
+    """The mean of each `factor` by `factor` square, rounded half up as in QuPath."""
+    if factor == 1:
+        return pixels
+    height, width = (-(-side // factor) for side in pixels.shape[:2])
+    if pixels.strides[0] == 0:  # a blank block
+        return np.broadcast_to(pixels[0, 0], (height, width, 3))
+    below, beside = height * factor - pixels.shape[0], width * factor - pixels.shape[1]
+    if below or beside:
+        pixels = cv2.copyMakeBorder(pixels, 0, below, 0, beside, cv2.BORDER_REPLICATE)
+    if factor == 2:
+        return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA)
+    # For other factors OpenCV rounds halves to even.
+    rows = pixels.reshape(height, factor, width * factor, 3).sum(axis=1, dtype=np.float32)
+    means = cv2.resize(rows, (width, height), interpolation=cv2.INTER_AREA)
+    return cv2.convertScaleAbs(means, alpha=1 / factor, beta=0.25 / factor**2)

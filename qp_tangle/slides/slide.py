@@ -1,0 +1,170 @@
+"""Opening a slide of any format, with a checked pixel size and errors that name the cause."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import cv2
+import numpy as np
+
+from qp_tangle.annotations.annotation import Frame
+from qp_tangle.errors import SlideError
+from qp_tangle.slides.discovery import absolute, dicom_levels, is_zarr
+from qp_tangle.slides.raster import Raster
+from qp_tangle.slides.source import NOT_BRIGHTFIELD, WHITE, Level, Source, UnusableError
+
+PLAUSIBLE_MPP = (0.05, 20.0)
+MAX_SIDE_PX = 2_000_000
+_MPP_REMEDY = "Pass it with --mpp, for example --mpp 0.25 for a 40x scan."
+_SNAP = 0.05
+_OVERVIEW_MPP = 4.0
+_OVERVIEW_PIXELS = 8e6
+
+
+@dataclass(frozen=True)
+class Overview:
+    pixels: np.ndarray
+    downsample: float
+    mpp: float
+
+
+class Slide:
+    """An open slide. Coordinates are full-resolution pixels, as the viewers show them."""
+
+    def __init__(self, path: Path, source: Source, mpp: float | None) -> None:
+        self.path, self.name, self.format = path, path.name, source.format
+        self.levels = [self._guarded(level) for level in source.levels]
+        self.width, self.height = self.levels[0].width, self.levels[0].height
+        self._source, self._given_mpp = source, mpp
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._source.close()
+
+    @cached_property
+    def mpp(self) -> float:
+        """Micrometres per full-resolution pixel. Raises `SlideError` if that is not known."""
+        if self._given_mpp is not None:
+            x = y = self._given_mpp
+        elif self._source.pixel_size_um is not None:
+            x, y = self._source.pixel_size_um
+        else:
+            raise SlideError(f"{self.name} gives no pixel size. {_MPP_REMEDY}")
+        if not PLAUSIBLE_MPP[0] <= x <= PLAUSIBLE_MPP[1]:
+            raise SlideError(f"{self.name} has an implausible pixel size, {x:g} µm. {_MPP_REMEDY}")
+        if not math.isclose(x, y, rel_tol=0.02):
+            raise SlideError(f"{self.name} has oblong pixels, {x:g} by {y:g} µm. {_MPP_REMEDY}")
+        return float(f"{math.sqrt(x * y):.7g}")
+
+    @property
+    def frame(self) -> Frame:
+        try:
+            return Frame((self.width, self.height), self.mpp)
+        except SlideError:
+            return Frame((self.width, self.height))
+
+    def at(self, mpp: float) -> Raster:
+        """The slide at about `mpp`. A whole-number reduction within 5% spares the resampling."""
+        downsample = mpp / self.mpp
+        if abs(round(downsample) / downsample - 1) <= _SNAP:
+            downsample = round(downsample)
+        return Raster(self.levels, downsample, self.mpp)
+
+    @cached_property
+    def overview(self) -> Overview:
+        """The whole slide in about 8 Mpx at most. Raises `SlideError` if it is not brightfield."""
+        least = max(
+            _OVERVIEW_MPP / self.mpp, math.sqrt(self.width * self.height / _OVERVIEW_PIXELS)
+        )
+        raster = Raster(self.levels, 2 ** max(0, math.ceil(math.log2(least * 0.95))), self.mpp)
+        pixels = raster.read_all()
+        self._refuse_darkfield(pixels)
+        return Overview(pixels, raster.downsample, raster.mpp)
+
+    def check_brightfield(self) -> None:
+        """The overview's check, without a pixel size, where the slide has a small level to read."""
+        level = self.levels[-1]
+        if level.width * level.height <= 4 * _OVERVIEW_PIXELS:
+            step = level.downsample if min(level.width, level.height) > 32 else 1
+            self._refuse_darkfield(Raster(self.levels, step, 1).read_all())
+
+    def _refuse_darkfield(self, pixels: np.ndarray) -> None:
+        if _is_darkfield(pixels):
+            raise SlideError(f"{self.name} is dark, as fluorescence scans are. {NOT_BRIGHTFIELD}")
+
+    def _guarded(self, level: Level) -> Level:
+        def read_block(column: int, row: int) -> np.ndarray:
+            with _explained(self.path, "is damaged: part of it cannot be read"):
+                return level.read_block(column, row)
+
+        return replace(level, read_block=read_block)
+
+
+def open_slide(path: str | Path, mpp: float | None = None) -> Slide:
+    """Open a brightfield slide. `mpp` gives its pixel size in µm, in place of the file's own."""
+    path = absolute(path)
+    if not path.exists():
+        raise SlideError(f"{path} does not exist.")
+    with _explained(path, "is damaged, or is not the kind of slide that its name says"):
+        source = _open_source(path)
+    slide = Slide(path, source, mpp)
+    if max(slide.width, slide.height) > MAX_SIDE_PX:
+        slide.close()
+        raise SlideError(f"{path.name} is over the limit of {MAX_SIDE_PX:,} pixels a side.")
+    return slide
+
+
+def _is_darkfield(pixels: np.ndarray) -> bool:
+    """Fluorescence stored as RGB is mostly near black, and nowhere bright in all three colours."""
+    red, green, blue = cv2.split(pixels[:-1, :-1] if min(pixels.shape[:2]) > 1 else pixels)
+    dark = np.mean(np.maximum(np.maximum(red, green), blue) < 50)
+    least = np.minimum(np.minimum(red, green), blue)
+    return bool(dark > 0.3 and np.mean((least > 150) & (least < WHITE)) < 0.001)
+
+
+def _open_source(path: Path) -> Source:
+    # Readers are imported on demand, since together they take a second to load.
+    if is_zarr(path):
+        from qp_tangle.slides.zarr_store import ZarrSource
+
+        return ZarrSource(path)
+    if path.is_dir():
+        if not (levels := dicom_levels(path)):
+            raise UnusableError("is a folder, and neither a Zarr store nor a DICOM slide.")
+        path = levels[0]
+    if not path.stat().st_size:
+        raise UnusableError("is empty. Copy it again.")
+    if path.suffix.lower() == ".czi":
+        from qp_tangle.slides.czi import CziSource
+
+        return CziSource(path)
+    if path.suffix.lower() in (".svs", ".tif", ".tiff", ".btf", ".qptiff"):
+        from qp_tangle.slides.tiff import TiffSource, is_plain_tiff
+
+        if is_plain_tiff(path):
+            return TiffSource(path)
+    from qp_tangle.slides.scanners import ScannerSource
+
+    return ScannerSource(path)
+
+
+@contextmanager
+def _explained(path: Path, problem: str) -> Iterator[None]:
+    """Each reader and codec has exceptions of its own; callers get one kind."""
+    try:
+        yield
+    except UnusableError as error:
+        raise SlideError(f"{path.name} {error}") from None
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise SlideError(f"{path.name} {problem} ({error}). Copy or export it again.") from error

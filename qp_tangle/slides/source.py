@@ -1,0 +1,46 @@
+"""What a file format must provide: its stored levels, one block of pixels at a time."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+WHITE = 255
+"""Stands for whatever the scanner did not scan."""
+
+
+@dataclass(frozen=True)
+class Level:
+    """One resolution of a slide, cut into the blocks that are cheapest to decode."""
+
+    downsample: float
+    width: int
+    height: int
+    block_width: int
+    block_height: int
+    read_block: Callable[[int, int], np.ndarray]
+    """From a column and row to uint8 RGB (h, w, 3). Any thread may call it."""
+
+
+class Source(Protocol):
+    levels: Sequence[Level]
+    """Finest first."""
+    pixel_size_um: tuple[float, float] | None
+    format: str
+
+    def close(self) -> None: ...
+
+
+class UnusableError(Exception):
+    """Raised by a source with a cause that reads on from the slide's name."""
+
+
+NOT_BRIGHTFIELD = "Only 8-bit RGB brightfield slides can be analysed."
+
+
+def level_downsample(full: tuple[int, int], reduced: tuple[int, int]) -> float:
+    """The reduction between two (width, height) sizes, which scanners round to whole pixels."""
+    ratio = max(full) / max(reduced)
+    exact = all(abs(a / round(ratio) - b) < 2 for a, b in zip(full, reduced, strict=True))
+    return float(round(ratio)) if exact else ratio

@@ -1,0 +1,34 @@
+"""Colour deconvolution, by QuPath's rules."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from qp_tangle.settings import DAB, HEMATOXYLIN, Vector
+
+
+@dataclass(frozen=True)
+class Stains:
+    """Optical densities of the two stains in red, green and blue, and the colour of bare glass."""
+
+    hematoxylin: Vector = HEMATOXYLIN
+    dab: Vector = DAB
+    background: Vector = (255, 255, 255)
+
+    @cached_property
+    def matrix(self) -> np.ndarray:
+        """Unit rows: haematoxylin, DAB and the residual."""
+        rows = np.array([self.hematoxylin, self.dab, np.cross(self.hematoxylin, self.dab)])
+        return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+    def dab_density(self, rgb: np.ndarray, darkest: int = 1) -> np.ndarray:
+        """The DAB channel of uint8 (h, w, 3) pixels as float32 (h, w). It can be negative.
+
+        Values below `darkest` count as `darkest`.
+        """
+        values = np.maximum(np.arange(256), darkest)[:, None]
+        density = np.maximum(0, -np.log10(values / self.background))
+        table = (density * np.linalg.inv(self.matrix)[:, 1]).astype(np.float32)
+        return cv2.transform(cv2.LUT(rgb, table[:, None]), np.ones((1, 3), np.float32))

@@ -1,0 +1,108 @@
+"""SVS, OME-TIFF and plain TIFF, decoded tile by tile, several times as fast as OpenSlide."""
+
+import re
+import threading
+from pathlib import Path
+
+import numpy as np
+import tifffile
+from defusedxml import ElementTree
+
+from qp_tangle.slides.source import NOT_BRIGHTFIELD, WHITE, Level, UnusableError, level_downsample
+
+_MICRONS_PER_TAG_UNIT = {2: 25_400.0, 3: 10_000.0, 4: 1_000.0, 5: 1.0}
+_MICRONS_PER_OME_UNIT = {"nm": 1e-3, "µm": 1.0, "um": 1.0, "mm": 1e3, "cm": 1e4, "m": 1e6}
+_STRIP_BLOCK_ROWS = 256
+
+
+def is_plain_tiff(path: Path) -> bool:
+    """Whether the tiles of a TIFF lie on a plain grid, without a vendor's rules for placing them."""
+    with tifffile.TiffFile(path) as tiff:
+        page = tiff.pages.first
+        special = page.is_ndpi or page.is_scn or page.is_bif or page.is_philips
+        return not (special or page.software.startswith("MedScan") or page.photometric == 3)
+
+
+class TiffSource:
+    def __init__(self, path: Path) -> None:
+        self._tiff = tifffile.TiffFile(path)
+        self._lock = threading.Lock()
+        try:
+            series = max(self._tiff.series, key=lambda series: series.keyframe.size)
+            self.levels = [self._level(level, series.keyframe) for level in series.levels]
+            self.pixel_size_um = _pixel_size(self._tiff, series.keyframe)
+        except BaseException:
+            self.close()
+            raise
+        self.format = "OME-TIFF" if self._tiff.is_ome else "SVS" if self._tiff.is_svs else "TIFF"
+
+    def close(self) -> None:
+        self._tiff.close()
+
+    def _level(self, series: tifffile.TiffPageSeries, full: tifffile.TiffPage) -> Level:
+        page = series.keyframe
+        if page.dtype != np.uint8 or page.samplesperpixel not in (3, 4) or page.photometric == 5:
+            raise UnusableError(
+                f"has {page.samplesperpixel} {page.dtype} values per pixel, as fluorescence, "
+                f"greyscale or print images do. {NOT_BRIGHTFIELD}"
+            )
+        if len(series.pages) > 1:
+            raise UnusableError(f"is a stack of {len(series.pages)} planes. Export one of them.")
+        ends = np.add(page.dataoffsets, page.databytecounts)
+        if ends.max() > self._tiff.filehandle.size:
+            raise UnusableError("is truncated: the file ends before its pixels do. Copy it again.")
+
+        width, height = page.imagewidth, page.imagelength
+        piece_width = page.tilewidth or width
+        piece_height = page.tilelength or min(page.rowsperstrip, height)
+        across, down = -(-width // piece_width), -(-height // piece_height)
+        stacked = 1 if page.is_tiled else max(1, _STRIP_BLOCK_ROWS // piece_height)
+        planes = 3 if page.planarconfig == 2 else 1
+        decode = page.decode
+
+        def read_piece(index: int) -> np.ndarray:
+            if not page.databytecounts[index]:
+                return np.full((piece_height, piece_width, 3 // planes), WHITE, np.uint8)
+            with self._lock:
+                self._tiff.filehandle.seek(page.dataoffsets[index])
+                data = self._tiff.filehandle.read(page.databytecounts[index])
+            if page.compression == 7 and b"\xff\xd9" not in data[-64:]:
+                # libjpeg would fill the rest of the tile with grey and say nothing.
+                raise ValueError(f"JPEG tile {index} has no end")
+            return decode(data, index, jpegtables=page.jpegtables)[0][0]
+
+        def read_block(column: int, row: int) -> np.ndarray:
+            rows = range(row * stacked, min((row + 1) * stacked, down))
+            channels = [
+                _join([read_piece((plane * down + r) * across + column) for r in rows], axis=0)
+                for plane in range(planes)
+            ]
+            return _join(channels, axis=2)[..., :3]
+
+        downsample = level_downsample((full.imagewidth, full.imagelength), (width, height))
+        return Level(downsample, width, height, piece_width, piece_height * stacked, read_block)
+
+
+def _join(arrays: list[np.ndarray], axis: int) -> np.ndarray:
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays, axis)
+
+
+def _pixel_size(tiff: tifffile.TiffFile, page: tifffile.TiffPage) -> tuple[float, float] | None:
+    if tiff.is_svs and (match := re.search(r"\|MPP = ([\d.,]+)", page.description)):
+        size = float(match[1].replace(",", "."))
+        return size, size
+    if tiff.is_ome:
+        for pixels in ElementTree.fromstring(tiff.ome_metadata).iterfind(".//{*}Pixels"):
+            if int(pixels.get("SizeX")) == page.imagewidth and pixels.get("PhysicalSizeX"):
+                x, y = (
+                    float(pixels.get(f"PhysicalSize{axis}", "nan"))
+                    * _MICRONS_PER_OME_UNIT.get(pixels.get(f"PhysicalSize{axis}Unit", "µm"), np.nan)
+                    for axis in "XY"
+                )
+                return x, y
+    unit = _MICRONS_PER_TAG_UNIT.get(page.resolutionunit)
+    if (tiff.imagej_metadata or {}).get("unit") in ("micron", "um", "µm", "\\u00B5m"):
+        unit = 1.0
+    if unit and "XResolution" in page.tags and all(page.resolution):
+        return unit / page.resolution[0], unit / page.resolution[1]
+    return None

@@ -1,0 +1,1 @@
+"""Fitting and exporting networks. No other package imports torch."""

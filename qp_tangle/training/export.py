@@ -1,0 +1,117 @@
+"""From a torch network to one ONNX file with its card, and back again for fine-tuning."""
+
+import logging
+import warnings
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from onnx import numpy_helper
+from onnxscript import optimizer
+
+from qp_tangle.errors import ModelError
+from qp_tangle.files import staged
+from qp_tangle.models.card import METADATA_KEY, Card
+from qp_tangle.models.session import Session
+from qp_tangle.training.network import Segmenter
+
+_TOLERANCE = 2e-3
+_PREFIX = "0."
+"""Of the network's weights, in the exported sequence of network and sigmoid."""
+_SETTLED = 1e-3
+_MAX_CONTEXT_PX = 256
+
+
+def export(network: Segmenter, card: Card, path: Path, sample: np.ndarray) -> Card:
+    """Write the model once it gives torch's probabilities on `sample`, a uint8 RGB image."""
+    graph = torch.nn.Sequential(network, torch.nn.Sigmoid()).cpu().eval()
+    graph.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    card = card.model_copy(update={"context_px": _context_px(network, sample)})
+    dynamic = torch.export.Dim.DYNAMIC
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):  # torch warns of its own deprecated internals
+        program = torch.onnx.export(
+            graph,
+            (torch.zeros(2, 64, 96, 3, dtype=torch.uint8),),
+            input_names=["pixels"],
+            output_names=["probabilities"],
+            dynamic_shapes=({0: dynamic, 1: dynamic, 2: dynamic},),
+            opset_version=18,
+            # Unfolded weights keep their names for fine-tuning. ONNX Runtime folds them on loading.
+            optimize=False,
+            verbose=False,
+        )
+    assert program is not None
+    optimizer.fold_constants(program.model, onnx_shape_inference=True)
+    optimizer.remove_unused_nodes(program.model)
+    model = program.model_proto
+    _strip_traces(model)
+    with staged(path) as draft:
+        _save(model, card, draft)
+        pixels = np.ascontiguousarray(
+            sample[: len(sample) // 32 * 32, : sample.shape[1] // 32 * 32]
+        )
+        with torch.inference_mode():
+            expected = graph(torch.from_numpy(pixels)[None])[0].numpy()
+        error = np.abs(Session(draft, "cpu").run(pixels) - expected).max()
+        if not error <= _TOLERANCE:
+            raise ModelError(
+                f"The ONNX export differs from torch by {error:.2g}, and was not kept."
+            )
+    return card
+
+
+def rewrite_card(path: Path, card: Card, out: Path | None = None) -> None:
+    """Give a model another card, in place or in a copy at `out`."""
+    with staged(out or path) as draft:
+        _save(onnx.load(path), card, draft)
+
+
+def read_weights(path: Path) -> dict[str, torch.Tensor]:
+    """An exported network's weights, under their names in `Segmenter`."""
+    return {
+        item.name.removeprefix(_PREFIX): torch.tensor(numpy_helper.to_array(item))
+        for item in onnx.load(path).graph.initializer
+        if item.name.startswith(_PREFIX + "model.")
+    }
+
+
+def _save(model: onnx.ModelProto, card: Card, path: Path) -> None:
+    onnx.helper.set_model_props(model, {METADATA_KEY: card.model_dump_json()})
+    onnx.save(model, path, format="protobuf")
+
+
+def _strip_traces(model: onnx.ModelProto) -> None:
+    """torch records stack traces, with the paths of the machine that exported."""
+    graph = model.graph
+    for item in (
+        graph,
+        *graph.node,
+        *graph.input,
+        *graph.output,
+        *graph.value_info,
+        *graph.initializer,
+    ):
+        item.ClearField("metadata_props")
+
+
+def _context_px(network: Segmenter, sample: np.ndarray) -> int:
+    """The least margin at which cutting the image changes no probability near the cut."""
+    side = 2 * _MAX_CONTEXT_PX + 128
+    tiled = np.pad(
+        sample[:side, :side], [(0, max(0, side - n)) for n in sample.shape[:2]] + [(0, 0)], "wrap"
+    )
+    pixels = torch.from_numpy(tiled)[None]
+
+    def middle(margin: int) -> torch.Tensor:
+        window = slice(_MAX_CONTEXT_PX - margin, side - _MAX_CONTEXT_PX + margin)
+        with torch.inference_mode():
+            return network(pixels[:, window, window])[..., margin:-margin, margin:-margin]
+
+    reference = middle(_MAX_CONTEXT_PX)
+    for margin in range(32, _MAX_CONTEXT_PX, 32):
+        # A probability changes by at most a quarter of its logit's change.
+        if (middle(margin) - reference).abs().max() / 4 < _SETTLED:
+            return margin
+    return _MAX_CONTEXT_PX

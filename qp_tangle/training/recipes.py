@@ -1,0 +1,103 @@
+"""How a network is built and fitted, and the options that adjust that. Imports no torch."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from qp_tangle.models.card import Architecture
+from qp_tangle.settings import Device, Options
+
+
+class Recipe(Options):
+    architecture: Architecture
+    mpp: float
+    tile_px: int
+    batch_size: int
+    steps: int
+    epoch_steps: int
+    """Steps between two validations."""
+    learning_rate: float
+    weight_decay: float
+    alpha: float
+    """The weight of false positives in the Tversky loss. False negatives get 1 - alpha."""
+    cross_entropy: float
+    """The weight of a cross-entropy term, which speeds learning and keeps confidence graded."""
+    patience: int
+    """Stop after this many epochs without a better validation score."""
+
+
+RECIPES = {
+    # This encoder has no layer that pools over the whole tile, so a pixel's score depends only on
+    # its surroundings and not on the tile grid.
+    "fast": Recipe(
+        architecture=Architecture(
+            encoder="tu-tf_mobilenetv3_small_minimal_100",
+            depth=4,
+            decoder_channels=(32, 16),
+        ),
+        mpp=0.5,
+        tile_px=160,
+        batch_size=16,
+        steps=6000,
+        epoch_steps=400,
+        learning_rate=4e-3,
+        weight_decay=0.02,
+        alpha=0.5,
+        cross_entropy=4,
+        patience=15,
+    ),
+    "paper": Recipe(
+        architecture=Architecture(
+            encoder="resnet50", depth=5, decoder_channels=(256, 128, 64, 32, 16)
+        ),
+        mpp=0.11,
+        tile_px=1024,
+        batch_size=4,
+        steps=100_000,
+        epoch_steps=2000,
+        learning_rate=1e-5,
+        weight_decay=0.01,
+        alpha=0.3,
+        cross_entropy=0,
+        patience=10,
+    ),
+}
+
+
+class TrainSettings(Options):
+    """What to train. A value that is not given is the recipe's."""
+
+    recipe: Literal["fast", "paper"] = Field(
+        "fast", description="`fast` suits a CPU. `paper` is the ResNet-50 U-Net, and needs a GPU."
+    )
+    init: str | None = Field(None, description="A model to fine-tune, by name or path.")
+    model_mpp: Annotated[float, Field(ge=0.05, le=64)] | None = Field(
+        None, description="The µm per pixel that the network sees. Use 1 for plaques."
+    )
+    steps: Annotated[int, Field(ge=1)] | None = Field(None, description="Training steps.")
+    batch_size: Annotated[int, Field(ge=2)] | None = Field(None, description="Tiles per step.")
+    learning_rate: Annotated[float, Field(gt=0)] | None = Field(None, description="Its peak value.")
+    alpha: Annotated[float, Field(gt=0, lt=1)] | None = Field(
+        None, description="Tversky weight of false positives, against 1 - alpha for misses."
+    )
+    search: int = Field(
+        0, ge=0, description="Optuna trials for learning rate, weight decay and alpha, run first."
+    )
+    seed: int = Field(0, ge=0, description="Fixes the split, the samples and the first weights.")
+    device: Device = Field("auto", description="`auto` takes a GPU if there is one.")
+    stain: str = Field("not stated", description="For the card: antibody and chromogen.")
+    credit: str = Field("", description="For the card: whose slides and labels these are.")
+    work: Path | None = Field(
+        None, description="Folder for cached pixels and checkpoints. Default: beside the model."
+    )
+
+    def work_folder(self, model: Path) -> Path:
+        return self.work or model.with_suffix(".work")
+
+    def adjust(self, recipe: Recipe) -> Recipe:
+        given = self.model_dump(include={"steps", "batch_size", "learning_rate", "alpha"})
+        changes = {key: value for key, value in (given | {"mpp": self.model_mpp}).items() if value}
+        if self.steps:  # a short run still gets several validations
+            changes["epoch_steps"] = min(recipe.epoch_steps, -(-self.steps // 4))
+        return recipe.model_copy(update=changes)

@@ -1,0 +1,80 @@
+"""Balanced batches of augmented tiles. A batch depends only on the seed and its step."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+import shapely
+from torch.utils.data import Dataset
+
+from qp_tangle.slides.stains import Stains
+from qp_tangle.training import augment
+from qp_tangle.training.patches import IGNORED, Patch
+
+_SHARES = (0.5, 0.3, 0.2)
+"""Of tiles around an object, around other strong stain, and anywhere."""
+_SPOT_PX = 16
+
+
+class Batches(Dataset):
+    def __init__(
+        self, patches: Sequence[Patch], tile_px: int, size: int, seed: Sequence[int]
+    ) -> None:
+        self._patches, self._tile_px, self._size, self._seed = patches, tile_px, size, seed
+        objects = [
+            _spots([shapely.get_coordinates(shapely.centroid(boxes)) for boxes in of_class])
+            for of_class in zip(*(patch.boxes for patch in patches), strict=True)
+        ]
+        self._objects = [spots for spots in objects if len(spots)]
+        stained, anywhere = zip(*map(_background_spots, patches), strict=True)
+        self._anywhere = _spots(anywhere)
+        self._stained = _spots(stained) if any(map(len, stained)) else self._anywhere
+
+    def __getitem__(self, step: int) -> tuple[np.ndarray, np.ndarray]:
+        """uint8 pixels (n, tile, tile, 3) and labels (n, tile, tile)."""
+        rng = np.random.default_rng([*self._seed, step])
+        pixels, labels = zip(*(self._tile(rng) for _ in range(self._size)), strict=True)
+        return np.stack(pixels), np.stack(labels)
+
+    def _tile(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        objects = self._objects[rng.integers(len(self._objects))]
+        spots = (objects, self._stained, self._anywhere)[rng.choice(3, p=_SHARES)]
+        index, *spot = spots[rng.integers(len(spots))]
+        side = self._tile_px
+        center = spot + rng.uniform(-0.35, 0.35, 2) * side
+        left, top = corner = (center - side).astype(int).clip(0)
+        data = np.array(
+            self._patches[int(index)].load()[top : top + 2 * side, left : left + 2 * side]
+        )
+        to_patch = augment.placement(rng, center - corner, side)
+
+        def warp(layers: np.ndarray, method: int, outside: int) -> np.ndarray:
+            flags = method | cv2.WARP_INVERSE_MAP
+            return cv2.warpAffine(
+                layers, to_patch, (side, side), flags=flags, borderValue=[outside] * 4
+            )
+
+        pixels = cv2.cvtColor(warp(data, cv2.INTER_LINEAR, 255), cv2.COLOR_RGBA2RGB)
+        labels = warp(cv2.extractChannel(data, 3), cv2.INTER_NEAREST, IGNORED)
+        return augment.rescanned(rng, augment.restained(rng, pixels)), labels
+
+
+def _spots(by_patch: Sequence[np.ndarray]) -> np.ndarray:
+    """Rows of patch index, x and y."""
+    return np.vstack([np.insert(xy, 0, index, axis=1) for index, xy in enumerate(by_patch)])
+
+
+def _background_spots(patch: Patch) -> tuple[np.ndarray, np.ndarray]:
+    """The darkest unlabelled stain, which a model is likeliest to mistake, and an even sample."""
+    data = np.array(patch.load())
+    shrink = {
+        "dsize": None,
+        "fx": 1 / _SPOT_PX,
+        "fy": 1 / _SPOT_PX,
+        "interpolation": cv2.INTER_AREA,
+    }
+    is_background = cv2.resize(cv2.compare(data[..., 3], 0, cv2.CMP_EQ), **shrink) == 255
+    dab = Stains().dab_density(cv2.resize(data, **shrink)[..., :3]) * is_background
+    is_peak = (dab == cv2.dilate(dab, np.ones((5, 5)))) & (dab > max(0.15, np.percentile(dab, 97)))
+    stained, anywhere = np.argwhere(is_peak), np.argwhere(is_background)[::13]
+    return (stained[:, ::-1] + 0.5) * _SPOT_PX, (anywhere[:, ::-1] + 0.5) * _SPOT_PX

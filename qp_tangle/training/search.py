@@ -1,0 +1,67 @@
+"""An Optuna search over learning rate, weight decay and Tversky alpha, judged on validation."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import optuna
+
+from qp_tangle.progress import Progress, prefixed
+from qp_tangle.training.devices import Worker
+from qp_tangle.training.fit import Epoch, Material, best_epoch, fit
+from qp_tangle.training.network import Segmenter
+from qp_tangle.training.recipes import Recipe
+
+_TRIAL_SHARE = 0.25
+"""Of the recipe's steps."""
+_TRIAL_EPOCHS = 4
+
+
+def search(
+    build: Callable[[], Segmenter],
+    material: Material,
+    recipe: Recipe,
+    trials: int,
+    worker: Worker,
+    folder: Path,
+    progress: Progress,
+) -> Recipe:
+    """The recipe with the best values found. A trial that lags the median is stopped early.
+
+    The sampler is seeded and each trial has a checkpoint, so a rerun replays finished trials.
+    """
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    steps = max(_TRIAL_EPOCHS, round(recipe.steps * _TRIAL_SHARE))
+    short = {"steps": steps, "epoch_steps": -(-steps // _TRIAL_EPOCHS)}
+
+    def objective(trial: optuna.Trial) -> float:
+        rate = recipe.learning_rate
+        values = {
+            "learning_rate": trial.suggest_float("learning_rate", rate / 5, rate * 5, log=True),
+            "weight_decay": trial.suggest_float("weight_decay", 1e-4, 0.2, log=True),
+            "alpha": trial.suggest_float("alpha", 0.1, 0.9),
+        }
+
+        def report(history: list[Epoch]) -> None:
+            trial.report(history[-1].validation.score, len(history))
+            if trial.should_prune():
+                raise optuna.TrialPruned
+
+        history = fit(
+            build(),
+            material,
+            recipe.model_copy(update=short | values),
+            worker,
+            folder / f"trial-{trial.number}.pt",
+            prefixed(progress, f"Trial {trial.number + 1} of {trials}"),
+            report,
+        )
+        return best_epoch(history).validation.score
+
+    study = optuna.create_study(
+        direction="maximize",
+        sampler=optuna.samplers.TPESampler(seed=material.seed, n_startup_trials=5),
+        pruner=optuna.pruners.MedianPruner(n_startup_trials=2, n_warmup_steps=2),
+    )
+    study.enqueue_trial(recipe.model_dump(include={"learning_rate", "weight_decay", "alpha"}))
+    study.optimize(objective, trials)
+    return recipe.model_copy(update=study.best_params)

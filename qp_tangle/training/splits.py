@@ -1,0 +1,78 @@
+"""Dividing labelled slides into training, validation and test sets, by case."""
+
+import logging
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from qp_tangle.errors import InputError
+from qp_tangle.labels.dataset import LabelledSlide
+
+logger = logging.getLogger(__name__)
+
+_HELD_OUT_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class Split:
+    train: list[LabelledSlide]
+    validation: list[LabelledSlide]
+    """Chooses the epoch and the thresholds."""
+    test: list[LabelledSlide]
+    """Gives the card's scores, and decides nothing."""
+
+
+def split_by_case(slides: list[LabelledSlide], seed: int) -> Split:
+    """A fifth of the cases each for validation and test, unless the case sheet says otherwise."""
+    roles: dict[str, str] = {}
+    for slide in slides:
+        if roles.setdefault(slide.case.name, slide.case.split) != slide.case.split:
+            raise InputError(f"Case {slide.case.name} is in two splits. Keep its slides together.")
+    if len(roles) == 1:
+        split = _split_regions(slides)
+    else:
+        _assign(roles, {slide.case.name for slide in slides if slide.targets}, seed)
+        split = Split(
+            *([s for s in slides if roles[s.case.name] == role] for role in Split.__annotations__)
+        )
+    for name, part in (("training", split.train), ("validation", split.validation)):
+        if not any(target.traced for slide in part for target in slide.targets):
+            raise InputError(
+                f"No labelled object is left for {name}. Label more slides or regions."
+            )
+    if not split.test:
+        logger.warning("No case is left for testing, so the model's card will give no scores.")
+    return split
+
+
+def _assign(roles: dict[str, str], with_targets: set[str], seed: int) -> None:
+    fixed = set(roles.values())
+    # Cases that the sheet gives to training may still validate, if nothing else does.
+    open_roles = ("",) if "validation" in fixed else ("", "train")
+    free = sorted(case for case, role in roles.items() if role in open_roles)
+    shuffled = [free[index] for index in np.random.default_rng(seed).permutation(len(free))]
+    # Cases with and without objects are divided apart, so that each set gets some objects.
+    for has_targets in (True, False):
+        cases = [case for case in shuffled if (case in with_targets) == has_targets]
+        count = max(has_targets, round(len(cases) * _HELD_OUT_SHARE))
+        for role in ("validation", "test") if fixed == {""} else {"validation"} - fixed:
+            if len(cases) > count:
+                roles.update(dict.fromkeys(cases[:count], role))
+                cases = cases[count:]
+        roles.update(dict.fromkeys(cases, "train"))
+
+
+def _split_regions(slides: list[LabelledSlide]) -> Split:
+    """With one case only, every third region that has objects validates."""
+    parts = [
+        replace(
+            slide,
+            regions=[(name, area)],
+            targets=[t for t in slide.targets if area.intersects(t.box.centroid)],
+        )
+        for slide in slides
+        for name, area in slide.regions
+    ]
+    held_out = [index for index, part in enumerate(parts) if part.targets][1::3]
+    train = [part for index, part in enumerate(parts) if index not in held_out]
+    return Split(train, [parts[index] for index in held_out], [])

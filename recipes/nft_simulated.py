@@ -1,0 +1,111 @@
+"""Build `nft-simulated` from clicks alone: python recipes/nft_simulated.py AMYLOID_DATA WORK
+
+Simulated lesions are painted on simulated tissue and on real tangle-free fields. The real fields
+also appear unpainted, since their nuclei, plaques and edges are what the model must leave alone.
+"""
+
+import csv
+import sys
+from pathlib import Path
+
+import numpy as np
+import shapely
+from PIL import Image
+
+from qp_tangle.cli.console import showing_progress
+from qp_tangle.labels.dataset import load_dataset
+from qp_tangle.parallel import ordered_map
+from qp_tangle.settings import LabelSettings
+from qp_tangle.simulation.fields import Field, Look, simulate_field
+from qp_tangle.tables import write_table
+from qp_tangle.training.export import rewrite_card
+from qp_tangle.training.recipes import TrainSettings
+
+MODEL = Path(__file__).parent.parent / "onnx_models" / "nft-simulated.onnx"
+SEED, MPP, SIDE_PX, SIMULATED_FIELDS = 2027, 0.5, 1024, 400
+CLICK_ERROR_UM = 1.2
+CREDIT = (
+    "Backgrounds and negatives are amyloid fields of Wong et al. (doi:10.17605/OSF.IO/FCPMW); "
+    "no licence text was seen for those images. All tangles and their clicks are simulated."
+)
+NOTES = ("Simulated scores show that the code works, and nothing about accuracy on real slides.",)
+
+
+def with_edge(field: Field, look: Look, rng: np.random.Generator) -> Field:
+    """Cut the tissue off with glass or an unscanned area, sometimes with a stained rim."""
+    ys, xs = np.mgrid[:SIDE_PX, :SIDE_PX]
+    border = rng.uniform(100, 400) + 30 * np.sin(ys / rng.uniform(60, 300))
+    rim = np.exp(-np.abs(xs - border) / rng.uniform(2, 8)) * rng.choice([0, 1, 2.5])
+    pixels = (field.pixels * 10 ** (-0.5 * rim[..., None] * look.stains[1])).astype(np.uint8)
+    pixels[xs < border] = [look.glass, look.glass, 0, rng.uniform(60, 160)][rng.integers(4)]
+    return Field(pixels, [t for t in field.tangles if t.bounds[0] > border.max() + 10])
+
+
+def make_field(index: int, real: Path | None) -> Field:
+    rng = np.random.default_rng([SEED, index])
+    look = Look.random(rng)
+    if real is None:
+        field = simulate_field(SIDE_PX, MPP, look, rng, tangles_per_mm2=60)
+        return with_edge(field, look, rng) if rng.random() < 0.15 else field
+    pixels = np.asarray(Image.open(real))
+    if rng.random() < 0.5:
+        return Field(pixels, [])
+    side = min(SIDE_PX, *pixels.shape[:2])
+    sharp = Look(**vars(look) | {"thread_load": look.thread_load**2})
+    return simulate_field(side, MPP, sharp, rng, 60, background=pixels[:side, :side])
+
+
+def write_fields(amyloid: Path, work: Path) -> None:
+    rows = [
+        {
+            "case": f"simulated {index}",
+            "split": {0: "validation", 1: "test"}.get(index % 16, "train"),
+        }
+        for index in range(SIMULATED_FIELDS)
+    ]
+    with (amyloid / "tiles.csv").open() as file:
+        tiles = list(csv.DictReader(file))
+    held_out = sorted({tile["slide"] for tile in tiles if tile["fold"] == "3"})
+    for tile in tiles:
+        split = "train"
+        if tile["slide"] in held_out:
+            split = "validation" if held_out.index(tile["slide"]) % 2 else "test"
+        rows.append({"case": tile["slide"], "split": split, "real": tile["image"]})
+
+    def write(index: int) -> None:
+        row, rng = rows[index], np.random.default_rng([SEED, index, 1])
+        field = make_field(index, amyloid / "images" / row["real"] if "real" in row else None)
+        row["image"] = f"field-{index}.jpg"
+        Image.fromarray(field.pixels).save(
+            work / "fields" / row["image"], quality=int(rng.integers(60, 96))
+        )
+        clicks = shapely.get_coordinates(shapely.centroid(field.tangles))
+        clicks += rng.normal(0, CLICK_ERROR_UM / MPP, clicks.shape)
+        points = [{"x": x, "y": y, "class": "NFT"} for x, y in clicks.tolist()]
+        write_table(work / "clicks" / f"field-{index}.csv", ["x", "y", "class"], points)
+
+    (work / "fields").mkdir(parents=True, exist_ok=True)
+    list(ordered_map(write, range(len(rows))))
+    write_table(work / "cases.csv", ["image", "case", "split"], rows)
+
+
+def main(amyloid: Path, work: Path) -> None:
+    from qp_tangle.training.segmenter import train_segmenter
+
+    if not (work / "cases.csv").exists():
+        write_fields(amyloid, work)
+    labels = LabelSettings(mpp=MPP, cases=work / "cases.csv")
+    settings = TrainSettings(
+        seed=SEED,
+        stain="Tau with DAB and haematoxylin (simulated)",
+        credit=CREDIT,
+        work=work / "training",
+    )
+    with showing_progress() as progress:
+        dataset = load_dataset([work / "fields"], work / "clicks", labels, progress)
+        card = train_segmenter(dataset, MODEL, settings, progress).card
+    rewrite_card(MODEL, card.model_copy(update={"notes": NOTES}))
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))

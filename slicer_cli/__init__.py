@@ -1,0 +1,1 @@
+"""The HistomicsUI tasks, installed as qp_tangle.slicer_cli."""
