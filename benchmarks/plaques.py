@@ -61,7 +61,7 @@ def describe(slides: list[Tally]) -> str:
     scores, (low, high) = total(slides).scores(), intervals(slides)["object_f1"]
     return (
         f"object F1 {scores['object_f1']:.3f} ({low:.2f} to {high:.2f}), precision "
-        f"{scores['object_precision']:.3f}, recall {scores['object_recall']:.3f}, {len(slides)} slides"
+        f"{scores['object_precision']:.3f}, recall {scores['object_recall']:.3f}"
     )
 
 

@@ -4,12 +4,9 @@ This module imports nothing heavy, so that help and task listings are quick.
 """
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
-
-if TYPE_CHECKING:
-    from qp_tangle.slides.stains import Stains
 
 Device = Literal["auto", "cpu", "cuda"]
 TissueMethod = Literal["auto", "histomicstk", "none"]
@@ -56,12 +53,6 @@ class SlideSettings(Options):
             raise ValueError("background values must be from 1 to 255")
         return self
 
-    @property
-    def stains(self) -> "Stains":
-        from qp_tangle.slides.stains import Stains
-
-        return Stains(self.hematoxylin, self.dab, self.background)
-
 
 class RunSettings(Options):
     """How to run a model."""
@@ -69,10 +60,10 @@ class RunSettings(Options):
     threshold: Annotated[float, Field(gt=0)] | None = Field(
         None,
         title="Threshold",
-        description="Least probability, or for `stain` least DAB density. Default: the model's own.",
+        description="Least probability, or for stain least DAB density. Default: the model's own.",
     )
     device: Device = Field(
-        "auto", title="Device", description="`auto` takes a GPU if there is one; `cuda` insists."
+        "auto", title="Device", description="auto takes a GPU if there is one; cuda insists on it."
     )
 
 
@@ -82,7 +73,7 @@ class Settings(SlideSettings, RunSettings):
     tissue: TissueMethod = Field(
         "auto",
         title="Tissue detection",
-        description="`histomicstk` is the tangle paper's method; `none` counts everything as tissue.",
+        description="histomicstk is the tangle paper's method; none takes the whole image.",
     )
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import logging
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -10,6 +11,8 @@ from pathlib import Path
 
 from qp_tangle.errors import InputError
 from qp_tangle.files import write_bytes
+
+logger = logging.getLogger(__name__)
 
 _SEPARATORS = "\t;,|"
 _MAX_TITLE_ROWS = 20
@@ -86,7 +89,9 @@ def _read_rows(path: Path, lines: list[str], skipped: int, separator: str) -> Ta
     for line, cells in body:
         row = Row(path, line, dict(zip(keys, cells, strict=False)), decimal_commas)
         if any(cells[len(keys) :]):
-            raise row.error("it has more cells than the header")
+            if separator != "\t":  # a separator within a value has probably shifted the rest
+                raise row.error("it has more cells than the header")
+            logger.warning("%s, line %d: left out cells that have no header.", path.name, line)
         if any(cells) and cells != headers:
             rows.append(row)
     return Table({key: header for key, header in zip(keys, headers, strict=True) if key}, rows)

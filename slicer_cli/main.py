@@ -83,9 +83,8 @@ def _find_lesions(arguments: argparse.Namespace) -> None:
         )
         write_annotation(arguments.annotation, result)
         write_json(arguments.metadata, item_metadata(result.summary))
-    print(
-        f"Found {result.summary.counts} in {result.summary.tissue_area_mm2:.3g} mm2, on the {model.device}."
-    )
+    found = ", ".join(f"{count} {label}" for label, count in result.summary.counts.items())
+    print(f"Found {found}, on the {model.device}.")
 
 
 class _Tags:
@@ -97,8 +96,8 @@ class _Tags:
     def __call__(self, stage: str, fraction: float) -> None:
         if (state := (stage, int(100 * fraction))) != self._shown:
             self._shown = state
-            tags = f"<filter-comment>{stage}</filter-comment><filter-progress>{fraction:.2f}</filter-progress>"
-            print(tags, flush=True)
+            print(f"<filter-comment>{stage}</filter-comment>")
+            print(f"<filter-progress>{fraction:.2f}</filter-progress>", flush=True)
 
 
 def _in_panel_words(message: str) -> str:

@@ -21,7 +21,7 @@ def task_xml() -> str:
         root,
         category="qp-tangle",
         title="Find lesions",
-        description="Outline and count tangles or stained objects, on the whole slide or in regions.",
+        description="Outline and count tangles or stained objects, on a slide or in regions.",
         version=__version__,
         license="Apache-2.0",
     )
@@ -65,7 +65,7 @@ def task_xml() -> str:
 
 
 def _setting(group: Element, name: str, field: FieldInfo) -> None:
-    label, about = field.title or name, (field.description or "").replace("`", "")
+    label, about = field.title or name, field.description or ""
     if get_origin(field.annotation) is Literal:
         element = _parameter(group, "string-enumeration", name, label, about, default=field.default)
         _choices(element, get_args(field.annotation))

@@ -7,6 +7,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
+from qp_tangle.analysis.object_store import GEOJSON
 from qp_tangle.analysis.slide import SUMMARY, Result, analyze_slide
 from qp_tangle.annotations.annotation import Annotation, report_left_out
 from qp_tangle.annotations.pairing import AnnotationSource
@@ -15,6 +16,7 @@ from qp_tangle.burden.summary import Summary
 from qp_tangle.detection.detect import check_threshold
 from qp_tangle.detection.regions import is_drawn_area
 from qp_tangle.errors import AnnotationError, InputError, QpTangleError, SlideError
+from qp_tangle.files import sha256
 from qp_tangle.models.catalogue import Model, load_model
 from qp_tangle.progress import Progress, prefixed, silent
 from qp_tangle.settings import Settings
@@ -84,7 +86,7 @@ def analyze(
 
 
 def _check_destination(folder: Path, model: Model) -> None:
-    """A rerun replaces only the same model's earlier result."""
+    """A rerun replaces only the same model's earlier result, and only if nobody has edited it."""
     if not folder.exists():
         return
     if (earlier := _read_summary(folder)) is None:
@@ -92,6 +94,8 @@ def _check_destination(folder: Path, model: Model) -> None:
             raise InputError(f"{folder} is in the way, and is not a result. Choose another --out.")
     elif (name := earlier.provenance.model.name) != model.card.name:
         raise InputError(f"{folder} holds a result of the model {name}. Choose another --out.")
+    elif (path := folder / GEOJSON).exists() and sha256(path) != earlier.geojson_sha256:
+        raise InputError(f"{path} has been edited. Move it, or choose another --out.")
 
 
 def _regions_of(slide: Slide, source: AnnotationSource) -> list[Annotation]:

@@ -10,19 +10,25 @@ from pathlib import Path
 import shapely
 
 from qp_tangle import __version__
-from qp_tangle.analysis.object_store import object_writer, read_objects, sample_by_confidence
+from qp_tangle.analysis.object_store import (
+    GEOJSON,
+    object_writer,
+    read_objects,
+    sample_by_confidence,
+)
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.burden.census import Census
 from qp_tangle.burden.summary import Provenance, SlideFacts, Summary
 from qp_tangle.detection.detect import check_resolution, detect
 from qp_tangle.detection.regions import WHOLE, Regions
 from qp_tangle.errors import SlideError
-from qp_tangle.files import staged, write_json
+from qp_tangle.files import sha256, staged, write_json
 from qp_tangle.models.catalogue import Model
 from qp_tangle.progress import Progress, silent
 from qp_tangle.reports.slide_report import write_slide_report
 from qp_tangle.settings import Settings
 from qp_tangle.slides.slide import Slide
+from qp_tangle.slides.stains import Stains
 from qp_tangle.slides.tissue import find_tissue
 
 logger = logging.getLogger(__name__)
@@ -67,7 +73,7 @@ def analyze_slide(
                 model,
                 regions,
                 threshold=settings.threshold,
-                stains=settings.stains,
+                stains=Stains.of(settings),
                 progress=progress,
             ):
                 append(objects)
@@ -84,8 +90,9 @@ def analyze_slide(
             tissue_area_mm2=burden[0].tissue_area_mm2,
             counts={row.label: row.count or 0 for row in burden if row.region == WHOLE},
             regions=burden,
-            warnings=warnings + _model_caveats(model),
+            warnings=warnings + _model_caveats(slide, model),
             provenance=_provenance(model, settings, drawn),
+            geojson_sha256=sha256(draft / GEOJSON),
         )
         write_json(draft / SUMMARY, summary.model_dump(mode="json"))
         if report:
@@ -122,10 +129,17 @@ def _check_regions(slide: Slide, regions: Regions) -> list[str]:
     return warnings
 
 
-def _model_caveats(model: Model) -> list[str]:
-    if "simulated" not in model.card.name:
-        return []
-    return ["This model learned from simulated lesions. Its accuracy on real slides is not known."]
+def _model_caveats(slide: Slide, model: Model) -> list[str]:
+    if "simulated" in model.card.name:
+        return [
+            "This model learned from simulated lesions. Its accuracy on real slides is unknown."
+        ]
+    if model.card.kind == "stain" and slide.mpp > 1.5 * model.card.mpp:
+        return [
+            f"At {slide.mpp:g} µm/px small objects lose their colour, and dark nuclei can pass for "
+            "stain. Look at the objects before you use the counts."
+        ]
+    return []
 
 
 def _provenance(model: Model, settings: Settings, drawn: Sequence[Annotation]) -> Provenance:

@@ -28,6 +28,9 @@ class Plane(NamedTuple):
     t: int = 0
 
 
+DEFAULT_PLANE = Plane()
+
+
 @dataclass(frozen=True, slots=True)
 class Annotation:
     """A point, line or area in full-resolution pixels, with what is known about it."""
@@ -43,7 +46,7 @@ class Annotation:
     measurements: Mapping[str, float] = field(default_factory=dict)
     metadata: Mapping[str, str] = field(default_factory=dict)
     locked: bool = False
-    plane: Plane = field(default_factory=Plane)
+    plane: Plane = DEFAULT_PLANE
     is_ellipse: bool = False
     nucleus: BaseGeometry | None = None
     image: str = ""

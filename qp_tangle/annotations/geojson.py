@@ -12,6 +12,7 @@ import shapely
 from shapely.geometry import shape
 
 from qp_tangle.annotations.annotation import (
+    DEFAULT_PLANE,
     Annotation,
     Color,
     Plane,
@@ -28,7 +29,6 @@ _KINDS_BY_ID = {  # QuPath 0.2 put the type where later versions put the id
     "PathTileObject": "tile",
     "TMACoreObject": "tmaCore",
 }
-_DEFAULT_PLANE = Plane()
 _NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 
 
@@ -129,7 +129,7 @@ def _encode(annotations: Sequence[Annotation]) -> Iterable[bytes]:
     geometries = shapely.to_geojson(rounded(as_array(item.geometry for item in annotations)))
     for item, text in zip(annotations, geometries, strict=True):
         geometry: Any = orjson.Fragment(text)
-        if item.is_ellipse or item.plane != _DEFAULT_PLANE:
+        if item.is_ellipse or item.plane != DEFAULT_PLANE:
             geometry = orjson.loads(text) | {"plane": item.plane._asdict()}
             if item.is_ellipse:
                 geometry["isEllipse"] = True

@@ -44,6 +44,8 @@ class Summary(_Record):
     regions: list[Burden]
     warnings: list[str]
     provenance: Provenance
+    geojson_sha256: str
+    """Tells whether someone has edited objects.geojson since."""
 
     def rows(self) -> list[dict[str, Any]]:
         """This slide's rows of burden.csv."""

@@ -45,7 +45,7 @@ def analyze(
     out
         Folder for the results.
     regions
-        Named regions and exclusions: an annotation file, or a folder of them named after the slides.
+        Regions and exclusions: an annotation file, or a folder of them named after the slides.
     """
     from qp_tangle.analysis import batch
     from qp_tangle.reports.page import format_number

@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
-from rich import progress as bars
 from rich.console import Console
 from rich.table import Table
 
@@ -49,6 +48,8 @@ def showing_progress() -> Iterator[Progress]:
 
         yield log
         return
+    from rich import progress as bars
+
     text = bars.TextColumn("{task.description}", markup=False)
     columns = text, bars.BarColumn(), bars.TaskProgressColumn(), bars.TimeRemainingColumn()
     with bars.Progress(*columns, console=err, transient=True) as display:

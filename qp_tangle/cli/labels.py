@@ -109,13 +109,14 @@ def evaluate(
     from qp_tangle.labels.dataset import load_dataset
     from qp_tangle.models.catalogue import load_model
     from qp_tangle.reports.page import format_number
+    from qp_tangle.slides.stains import Stains
 
     reading, running = reading or LabelSettings(), running or RunSettings()
     loaded = load_model(model, running.device)
     with console.showing_progress() as progress:
         dataset = load_dataset(slides, labels, reading, progress)
         record = evaluation.evaluate(
-            dataset, loaded, out, running.threshold, iou, reading.stains, progress
+            dataset, loaded, out, running.threshold, iou, Stains.of(reading), progress
         )
     keys = ("object_precision", "object_recall", "object_f1", "pixel_f1")
     console.show_table(

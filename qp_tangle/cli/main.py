@@ -2,7 +2,7 @@
 
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 from pydantic import ValidationError
@@ -16,7 +16,9 @@ app = App(
     name="qp-tangle",
     help="Find and measure tau and amyloid lesions in whole-slide images of brain.",
     version=__version__,
+    help_format="plaintext",
     default_parameter=Parameter(negative=()),
+    suppress_keyboard_interrupt=False,
     result_action="return_value",
 )
 _train = App(name="train", help="Train a model on your own labels.")
@@ -29,7 +31,7 @@ _models.command(models.list_models, name="list")
 _models.command(models.show)
 _models.command(models.import_model, name="import")
 _models.command(models.distill)
-_COMMANDS = (
+_COMMANDS: tuple[Callable[..., object], ...] = (
     *(analysis.demo, analysis.analyze, analysis.info),
     *(labels.convert, labels.masks, _train, labels.evaluate, _review, _models),
 )

@@ -29,7 +29,7 @@ class Tile:
 
 
 def plan_tiles(raster: Raster, area: BaseGeometry, tile_px: int) -> list[list[Tile]]:
-    """Rows of tiles, each trimmed to the cells near `area`. The cells do not depend on `tile_px`."""
+    """Rows of tiles, trimmed to the cells near `area`. Those do not depend on `tile_px`."""
     columns, rows = -(-raster.width // CELL_PX), -(-raster.height // CELL_PX)
     in_cells = shapes.scaled(area, 1 / (CELL_PX * raster.downsample))
     cells = shapes.rasterize(in_cells, columns, rows)

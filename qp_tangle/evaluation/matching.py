@@ -26,7 +26,7 @@ def merge_boxes(geometries: np.ndarray, within_px: float) -> tuple[np.ndarray, n
 
 
 def match_boxes(found: np.ndarray, truth: np.ndarray, least_iou: float = ANY_OVERLAP) -> np.ndarray:
-    """For each found box, the true box that it is paired with, or -1. The best overlaps go first."""
+    """For each found box, its true box, or -1. The best overlaps are paired first."""
     a, b = shapely.STRtree(truth).query(found)
     shared = shapely.area(shapely.intersection(found[a], truth[b]))
     iou = shared / (shapely.area(found[a]) + shapely.area(truth[b]) - shared)

@@ -11,10 +11,9 @@ from pathlib import Path
 import shapely
 from pydantic import BaseModel, ValidationError
 
-from qp_tangle.annotations.annotation import Annotation
+from qp_tangle.annotations.annotation import Annotation, Frame
 from qp_tangle.annotations.formats import read_annotations, write_annotations
 from qp_tangle.annotations.pairing import AnnotationSource
-from qp_tangle.annotations.annotation import Frame
 from qp_tangle.detection.objects import CONFIDENCE
 from qp_tangle.errors import InputError
 from qp_tangle.evaluation.compare import compare
@@ -177,8 +176,8 @@ def _merge(
     labels = [item for item in exported if _flag(item) != PROPOSED]
     if len(lost := [item for item in gone if _flag(item) != PROPOSED]) > max(2, len(labels) / 2):
         raise InputError(
-            f"The reviewed file of {name} lacks {len(lost)} of its {len(labels)} labels. Export all "
-            f"objects and not a selection. To remove that many, give them the class {REJECTED}."
+            f"The reviewed file of {name} lacks {len(lost)} of its {len(labels)} labels. "
+            f"Export all objects and not a selection. To remove that many, class them {REJECTED}."
         )
     counts["removed"] += len(lost)
     for item in gone:

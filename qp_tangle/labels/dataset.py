@@ -21,15 +21,14 @@ from qp_tangle.labels.masks import masks_from_clicks
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.settings import LabelSettings
 from qp_tangle.slides.discovery import find_slides
-from qp_tangle.slides.slide import Slide, open_slide
+from qp_tangle.slides.slide import MAX_FIELD_MM2, Slide, open_slide
+from qp_tangle.slides.stains import Stains
 
 logger = logging.getLogger(__name__)
 
 DEFAULT_CLASS = "NFT"
 REJECTED = "Rejected"
 """The class of finds that a reviewer turned down. They are background."""
-MAX_FIELD_MM2 = 4.0
-"""An image up to this size with no region drawn on it counts as searched throughout."""
 _LEAST_REGION_UM2 = 50_000
 _UNTRACED_RADIUS_UM = 6
 
@@ -228,7 +227,7 @@ def _targets(
                 outline = merged([item])
                 targets.append(Target(label, outline, outline.envelope, part))
     points = shapely.get_coordinates([click.outline for click in clicks])
-    masks = masks_from_clicks(slide, points, settings.crop_um, settings.stains)
+    masks = masks_from_clicks(slide, points, settings.crop_um, Stains.of(settings))
     for click, mask in zip(clicks, masks, strict=True):
         traced = not mask.outline.is_empty
         outline = mask.outline if traced else click.outline.buffer(_UNTRACED_RADIUS_UM / slide.mpp)

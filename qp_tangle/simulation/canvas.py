@@ -42,7 +42,7 @@ class Canvas:
 
 @dataclass
 class Patch:
-    """Views of a canvas around one structure. Shapes are given in µm from the structure's centre."""
+    """Views of a canvas around one structure. Shapes are in µm from its centre."""
 
     canvas: Canvas
     origin_um: np.ndarray

@@ -43,7 +43,7 @@ def simulate_slide(
     rng = np.random.default_rng(seed)
     style = look or Look.random(rng)
     side = max(1024, 2 ** round(np.log2(480 / mpp)))
-    densities = np.geomspace(8, 70, distinct_fields)
+    densities = np.geomspace(70, 8, distinct_fields)[::-1]
 
     def simulate(index: int) -> Field:
         return simulate_field(
@@ -97,7 +97,7 @@ def _section(size_px: tuple[int, int], share: float, rng: np.random.Generator) -
     if share >= 1:
         return shapely.box(0, 0, *size_px)
     angles = np.linspace(0, 2 * np.pi, 360, endpoint=False)
-    radii = 1 + sum(0.16 / k * np.cos(k * angles + rng.uniform(0, 7)) for k in (2, 3, 5))
+    radii = 1 + np.sum([0.16 / k * np.cos(k * angles + rng.uniform(0, 7)) for k in (2, 3, 5)], 0)
     unit = radii[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])
     section = shapely.Polygon((0.5 + unit * (share / shapely.Polygon(unit).area) ** 0.5) * size_px)
     shapely.prepare(section)

@@ -8,8 +8,25 @@ from pathlib import Path
 from qp_tangle.errors import InputError
 
 SUFFIXES = frozenset(
-    ".svs .ndpi .mrxs .czi .dcm .scn .bif .vms .svslide .tif .tiff .btf .qptiff "
-    ".png .jpg .jpeg .bmp".split()
+    [
+        ".svs",
+        ".ndpi",
+        ".mrxs",
+        ".czi",
+        ".dcm",
+        ".scn",
+        ".bif",
+        ".vms",
+        ".svslide",
+        ".tif",
+        ".tiff",
+        ".btf",
+        ".qptiff",
+        ".png",
+        ".jpg",
+        ".jpeg",
+        ".bmp",
+    ]
 )
 
 

@@ -18,6 +18,8 @@ from qp_tangle.slides.raster import Raster
 from qp_tangle.slides.source import NOT_BRIGHTFIELD, WHITE, Level, Source, UnusableError
 
 PLAUSIBLE_MPP = (0.05, 20.0)
+MAX_FIELD_MM2 = 4.0
+"""An image up to this size is a field: a close-up of tissue, and not a whole slide."""
 MAX_SIDE_PX = 2_000_000
 _MPP_REMEDY = "Pass it with --mpp, for example --mpp 0.25 for a 40x scan."
 _SNAP = 0.05

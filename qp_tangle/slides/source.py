@@ -1,6 +1,6 @@
 """What a file format must provide: its stored levels, one block of pixels at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -24,7 +24,7 @@ class Level:
 
 
 class Source(Protocol):
-    levels: Sequence[Level]
+    levels: list[Level]
     """Finest first."""
     pixel_size_um: tuple[float, float] | None
     format: str

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import cv2
 import numpy as np
 
-from qp_tangle.settings import DAB, HEMATOXYLIN, Vector
+from qp_tangle.settings import DAB, HEMATOXYLIN, SlideSettings, Vector
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,10 @@ class Stains:
     hematoxylin: Vector = HEMATOXYLIN
     dab: Vector = DAB
     background: Vector = (255, 255, 255)
+
+    @classmethod
+    def of(cls, settings: SlideSettings) -> Self:
+        return cls(settings.hematoxylin, settings.dab, settings.background)
 
     @cached_property
     def matrix(self) -> np.ndarray:

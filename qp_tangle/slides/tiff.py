@@ -16,7 +16,7 @@ _STRIP_BLOCK_ROWS = 256
 
 
 def is_plain_tiff(path: Path) -> bool:
-    """Whether the tiles of a TIFF lie on a plain grid, without a vendor's rules for placing them."""
+    """Whether a TIFF's tiles lie on a plain grid, with no vendor's rules for placing them."""
     with tifffile.TiffFile(path) as tiff:
         page = tiff.pages.first
         special = page.is_ndpi or page.is_scn or page.is_bif or page.is_philips

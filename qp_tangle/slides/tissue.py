@@ -10,16 +10,17 @@ from qp_tangle.errors import require_extra
 from qp_tangle.geometry import shapes
 from qp_tangle.geometry.tracing import trace_mask
 from qp_tangle.settings import TissueMethod
-from qp_tangle.slides.slide import Overview, Slide
+from qp_tangle.slides.slide import MAX_FIELD_MM2, Overview, Slide
 
-_DARKER_THAN_GLASS = 0.035
+_CUT_RANGE = (0.015, 0.06)
+"""By how much tissue must be darker than glass, on the palest slides and on the darkest."""
 _SMOOTH, _BARE_UM = 1.5, 60
 """Glass varies by fewer grey levels than this, over patches too wide to fit between nuclei."""
-_GAP_UM = 24
+_SMOOTHING_UM = 10
 _LEAST_PIECE_UM2, _LEAST_COLOURLESS_PIECE_UM2 = 2_500, 30_000
 _LEAST_HOLE_UM2 = 10_000
 _LEAST_INK_LENGTH_UM = 700
-_LINE_WIDTH_UM, _LINE_LENGTH_UM = 250, 2_500
+_LINE_WIDTH_UM, _LINE_LENGTH_UM = 250, 1_500
 
 
 def find_tissue(slide: Slide, method: TissueMethod = "auto") -> shapely.MultiPolygon:
@@ -42,16 +43,24 @@ def tissue_mask(overview: Overview) -> np.ndarray:
     grey = darkest.astype(np.float32) - 128
     variance = cv2.sqrBoxFilter(grey, -1, (3, 3)) - cv2.blur(grey, (3, 3)) ** 2
     chroma = lightest - darkest
-    glass = _glass_level(darkest, _open((variance < _SMOOTH**2) & (chroma < 16), _BARE_UM / mpp))
+    bare = _open((variance < _SMOOTH**2) & (chroma < 16), _BARE_UM / mpp)
+    glass = _glass_level(darkest, bare)
     unscanned = _dilate(_open(lightest < 8, 3), 3)
     artefact = unscanned | _ink(overview.pixels, glass, mpp)
 
-    mask = (darkest < glass * (1 - _DARKER_THAN_GLASS)) & ~artefact
-    mask = ~_open(~mask, _GAP_UM / mpp)
-    mask = cv2.medianBlur(mask.view(np.uint8), 3).view(bool)
+    contrast = 1 - darkest / np.float32(glass)
+    contrast[artefact | (bare & (contrast < _CUT_RANGE[1]))] = 0  # glass is not evenly lit
+    cut = _contrast_cut(contrast, mpp)
+    # Capped before smoothing, so that the edge of dark tissue does not spread onto the glass.
+    mask = cv2.GaussianBlur(contrast.clip(0, 2 * cut), (0, 0), _SMOOTHING_UM / mpp) > cut
     mask = _without_lines(mask, darkest, chroma, glass, mpp)
     mask = _without_dust(mask, chroma, mpp)
-    if mask.any():
+    if not mask.any():
+        # A close-up of stained lesions on a ground as even as glass, such as one without a
+        # counterstain, is still tissue.
+        is_field = mask.size * mpp**2 <= MAX_FIELD_MM2 * 1e6
+        mask[:] = is_field and np.mean((chroma > 30) & ~artefact) > 0.001
+    else:
         mask = ~_keep(~mask, lambda stats: stats[:, cv2.CC_STAT_AREA] >= _LEAST_HOLE_UM2 / mpp**2)
     return mask & ~artefact
 
@@ -71,6 +80,13 @@ def _glass_level(darkest: np.ndarray, bare: np.ndarray) -> float:
     glass = float(np.median(levels[levels >= np.percentile(levels, 98) * 0.96]))
     brighter = np.count_nonzero(scanned & (darkest > glass * 1.04))
     return 255 if brighter > 0.5 * np.count_nonzero(smooth) else glass
+
+
+def _contrast_cut(contrast: np.ndarray, mpp: float) -> float:
+    """Halfway between the glass and the slide's palest solid tissue."""
+    solid = contrast[_open(contrast > _CUT_RANGE[0], _BARE_UM / mpp)]
+    palest = np.percentile(solid[::5], 5) if solid.size else 1
+    return float(np.clip(palest / 2, *_CUT_RANGE))
 
 
 def _ink(pixels: np.ndarray, glass: float, mpp: float) -> np.ndarray:
@@ -113,6 +129,7 @@ def _without_dust(mask: np.ndarray, chroma: np.ndarray, mpp: float) -> np.ndarra
     count, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8), connectivity=4)
     areas = stats[:, cv2.CC_STAT_AREA]
     is_coloured = np.bincount(labels.ravel(), chroma.ravel(), count) >= 10 * areas
+    is_coloured[np.r_[labels[0], labels[-1], labels[:, 0], labels[:, -1]]] = True  # may go on
     least = np.where(is_coloured, _LEAST_PIECE_UM2, _LEAST_COLOURLESS_PIECE_UM2) / mpp**2
     return mask & (areas >= np.minimum(least, mask.size / 20))[labels]
 

@@ -106,7 +106,7 @@ def _sample_fields(slide: Slide, count: int, rng: np.random.Generator) -> list[B
     shapely.prepare(tissue)
     squares = squares[shapely.intersects(tissue, squares)]
     weights = shapely.area(shapely.intersection(squares, tissue))
-    if not (available := np.count_nonzero(weights)):
+    if not (available := int(np.count_nonzero(weights))):
         return []
     return list(
         rng.choice(squares, min(count, available), replace=False, p=weights / weights.sum())

@@ -26,7 +26,7 @@ _MAX_CONTEXT_PX = 256
 def export(network: Segmenter, card: Card, path: Path, sample: np.ndarray) -> Card:
     """Write the model once it gives torch's probabilities on `sample`, a uint8 RGB image."""
     graph = torch.nn.Sequential(network, torch.nn.Sigmoid()).cpu().eval()
-    graph.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    graph.to(memory_format=torch.contiguous_format)
     card = card.model_copy(update={"context_px": _context_px(network, sample)})
     dynamic = torch.export.Dim.DYNAMIC
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)

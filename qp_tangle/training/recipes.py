@@ -69,7 +69,7 @@ class TrainSettings(Options):
     """What to train. A value that is not given is the recipe's."""
 
     recipe: Literal["fast", "paper"] = Field(
-        "fast", description="`fast` suits a CPU. `paper` is the ResNet-50 U-Net, and needs a GPU."
+        "fast", description="fast suits a CPU; paper is the ResNet-50 U-Net, and needs a GPU."
     )
     init: str | None = Field(None, description="A model to fine-tune, by name or path.")
     model_mpp: Annotated[float, Field(ge=0.05, le=64)] | None = Field(
@@ -85,7 +85,7 @@ class TrainSettings(Options):
         0, ge=0, description="Optuna trials for learning rate, weight decay and alpha, run first."
     )
     seed: int = Field(0, ge=0, description="Fixes the split, the samples and the first weights.")
-    device: Device = Field("auto", description="`auto` takes a GPU if there is one.")
+    device: Device = Field("auto", description="auto takes a GPU if there is one.")
     stain: str = Field("not stated", description="For the card: antibody and chromogen.")
     credit: str = Field("", description="For the card: whose slides and labels these are.")
     work: Path | None = Field(

@@ -15,11 +15,12 @@ from filelock import FileLock
 from qp_tangle.errors import InputError
 from qp_tangle.evaluation.compare import compare
 from qp_tangle.evaluation.scores import total
-from qp_tangle.labels.dataset import MAX_FIELD_MM2, Dataset, LabelledSlide, fingerprint
+from qp_tangle.labels.dataset import Dataset, LabelledSlide, fingerprint
 from qp_tangle.models.card import Card, Trial, coarsest_for
 from qp_tangle.models.catalogue import Model, load_model
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.settings import Device
+from qp_tangle.slides.slide import MAX_FIELD_MM2
 from qp_tangle.slides.tissue import find_tissue
 from qp_tangle.training.devices import join_workers
 from qp_tangle.training.export import export, read_weights, rewrite_card

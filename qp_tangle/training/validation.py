@@ -11,8 +11,8 @@ from qp_tangle.evaluation.matching import MERGE_UM, match_boxes, merge_boxes
 from qp_tangle.evaluation.scores import f1
 from qp_tangle.training.patches import IGNORED, Patch
 
-_THRESHOLDS = np.array([0.2, 0.35, 0.5, 0.65, 0.8, 0.9])
-_AREA_SHARES = np.array([0.05, 0.1, 0.2, 0.3])
+_THRESHOLDS = np.array([0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.96])
+_AREA_SHARES = np.array([0.05, 0.1, 0.2, 0.3, 0.4])
 """Least areas to try, as shares of the median labelled object's."""
 
 

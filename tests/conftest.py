@@ -1,0 +1,84 @@
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from hypothesis import settings
+
+from qp_tangle.annotations.annotation import Annotation
+from qp_tangle.annotations.formats import write_annotations
+from qp_tangle.cli.main import run
+from qp_tangle.simulation.fields import Look
+from qp_tangle.simulation.slides import simulate_slide
+
+settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def need():
+    """Skip for want of something outside the repository. In CI, that is a failure."""
+
+    def check(available, what):
+        if not available:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+    return check
+
+
+@pytest.fixture(scope="session")
+def data(need):
+    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
+    need(folder.is_dir(), "../shared/data")
+    return folder
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run the real command. Returns its exit code and all that it printed."""
+
+    def call(*arguments):
+        code = run([str(argument) for argument in arguments])
+        return code, " ".join("".join(capsys.readouterr()).split())
+
+    return call
+
+
+@pytest.fixture
+def write_slide(tmp_path):
+    """Store pixels without loss as a tiled TIFF."""
+
+    def write(pixels, mpp=1.0, name="slide.tif", **options):
+        path = tmp_path / name
+        path.parent.mkdir(exist_ok=True)
+        scale = {"resolution": (1e4 / mpp,) * 2, "resolutionunit": "centimeter"} if mpp else {}
+        tifffile.imwrite(
+            path, pixels, **{"tile": (128, 128), "photometric": "rgb", **scale} | options
+        )
+        return path
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def simulated(tmp_path_factory):
+    """A 1.5 by 1 mm simulated slide at 0.5 µm/px, and its truth."""
+    path = tmp_path_factory.mktemp("simulated") / "section.tif"
+    look = replace(Look.random(np.random.default_rng(8)), thread_load=0.3)
+    return path, simulate_slide(path, (3072, 2048), 0.5, seed=77, look=look, distinct_fields=6)
+
+
+@pytest.fixture(scope="session")
+def clicked(tmp_path_factory):
+    """Folders of four small simulated slides, and of a click on each of their tangles."""
+    root = tmp_path_factory.mktemp("clicked")
+    for number in range(4):
+        path = root / "slides" / f"case{number}.tif"
+        truth = simulate_slide(
+            path, (1024, 1024), 0.5, 500 + number, tissue_share=1, distinct_fields=1
+        )
+        clicks = [Annotation(item.geometry.centroid, "NFT") for item in truth.tangles]
+        write_annotations(root / "clicks" / f"case{number}.geojson", clicks)
+    return root / "slides", root / "clicks"

@@ -1,0 +1,72 @@
+import json
+
+import numpy as np
+import onnx
+import pytest
+
+from qp_tangle import load_model, open_slide
+from qp_tangle.errors import ModelError
+from qp_tangle.models import session
+from qp_tangle.models.card import METADATA_KEY
+from qp_tangle.models.names import bundled_files
+
+BUNDLED = bundled_files()
+
+
+@pytest.mark.parametrize("name", BUNDLED)
+def test_a_bundled_card_says_what_it_was_tested_on(name):
+    card = load_model(name).card
+    assert card.name == name
+    assert card.tested_on
+    assert BUNDLED[name].stat().st_size < 15e6
+
+
+def test_the_half_precision_graph_agrees_with_the_full(simulated, tmp_path):
+    """On the CPU: this checks the conversion that CUDA runs, and not CUDA."""
+    (tmp_path / "half.onnx").write_bytes(session.half_precision(BUNDLED["nft-simulated"]))
+    with open_slide(simulated[0]) as slide:
+        pixels = slide.at(0.5).read(1200, 600, 768, 768)
+    full, half = (
+        load_model(m, "cpu").session.run(pixels) for m in ("nft-simulated", tmp_path / "half.onnx")
+    )
+    assert (full > 0.5).sum() > 200
+    assert np.abs(full - half).max() < 0.03
+
+
+def test_cuda_fails_where_auto_takes_the_cpu(monkeypatch):
+    monkeypatch.setattr(session, "_has_nvidia_driver", lambda: False)
+    assert load_model("nft-simulated", "auto").device == "cpu"
+    with pytest.raises(ModelError, match="CUDA is not available"):
+        load_model("nft-simulated", "cuda")
+
+
+@pytest.mark.parametrize(
+    ("card", "cause"),
+    [
+        (None, "no qp-tangle model card"),
+        ("{", "cannot be read"),
+        (json.dumps({"format_version": 99}), "newer"),
+        (json.dumps({"format_version": 1}), "broken card"),
+    ],
+)
+def test_foreign_and_broken_cards(tmp_path, card, cause):
+    model = onnx.load(BUNDLED["nft-simulated"])
+    onnx.helper.set_model_props(model, {METADATA_KEY: card} if card else {})
+    onnx.save(model, tmp_path / "a.onnx")
+    with pytest.raises(ModelError, match=f"a.onnx.*{cause}"):
+        load_model(tmp_path / "a.onnx")
+
+
+def test_a_truncated_model(tmp_path):
+    (tmp_path / "a.onnx").write_bytes(BUNDLED["nft-simulated"].read_bytes()[:5000])
+    with pytest.raises(ModelError, match="cannot be loaded"):
+        load_model(tmp_path / "a.onnx")
+
+
+def test_nft_simulated_is_quiet_on_real_nuclei_threads_and_edges(data):
+    model = load_model("nft-simulated")
+    with open_slide(data / "qupath/features/tau.png", 0.25) as slide:
+        pixels = slide.at(0.5).read(-64, -64, 288, 512)  # left of its one tangle-like body
+    assert (
+        model.session.run(pixels) > model.card.thresholds[0]
+    ).sum() * 0.25 < model.card.min_area_um2

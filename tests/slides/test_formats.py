@@ -1,0 +1,198 @@
+import shutil
+
+import large_image
+import numpy as np
+import pytest
+import tifffile
+import zarr
+from PIL import Image
+
+from qp_tangle.errors import InputError, SlideError
+from qp_tangle.slides.discovery import find_slides
+from qp_tangle.slides.slide import open_slide
+from qp_tangle.slides.tissue import find_tissue
+
+READABLE = {
+    "CMU-1-Small-Region.svs": (2220, 2967, 0.499),
+    "1065626.svs": (11952, 10249, 0.5026),
+    "CMU-1-Small-Region.ome.zarr": (2220, 2967, 0.499),
+    "1-102-Temporal_AT8.partial.zarr": (11540, 11667, None),
+    "dicom-boxes": (16, 16, 0.499),
+    "dicom-sm": (50, 50, 0.499),
+    "ihc.png": (512, 512, None),
+    "made/two-scenes-jxr.czi": (2012, 1200, 0.499),
+    "made/sparse-160000x220000-jxr.czi": (160000, 220000, 0.499),
+    "made/plain-jxr.zarr": (1100, 1200, None),
+    "made/pyramid.ome.tif": (1100, 1200, 0.499),
+    "made/dicom-cmu": (2220, 2967, 0.499),
+}
+REFUSED = {
+    "test3-TRITC.ndpi": "fluorescence",
+    "RGB-8bit.czi": "fluorescence",
+    "S3_1Pos_2Mosaic_T1_Z1_CH1.czi": "fluorescence",
+    "mrxs-incomplete/Mirax2-Fluorescence-2.mrxs": "missing: Data0005.dat.*fluorescence",
+}
+NOISE = np.random.default_rng(0).integers(60, 255, (300, 300, 3), np.uint8)
+
+
+@pytest.fixture
+def slides(data):
+    return data / "formats" / "slides"
+
+
+def pixels_of(path, x, y, width, height):
+    with open_slide(path, 1) as slide:
+        return slide.at(1).read(x, y, width, height).astype(int)
+
+
+def whole(path, mpp=1):
+    with open_slide(path, mpp) as slide:
+        return slide.at(2).read_all()
+
+
+def test_a_folder_search_finds_every_sample_once(slides):
+    assert {path.relative_to(slides).as_posix() for path in find_slides([slides])} == {
+        *READABLE,
+        *REFUSED,
+    }
+
+
+@pytest.mark.parametrize("name", READABLE)
+def test_size_and_pixel_size(slides, name):
+    with open_slide(slides / name) as slide:
+        slide.check_brightfield()
+        assert (*slide.frame.size_px, slide.frame.mpp) == READABLE[name]
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_refusals_name_their_cause(slides, name, cli):
+    with pytest.raises(SlideError, match=REFUSED[name]), open_slide(slides / name) as slide:
+        find_tissue(slide)
+    assert cli("info", slides / name)[0] == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "x", "y", "tolerance"),
+    [
+        ("CMU-1-Small-Region.svs", 900, 900, 0),
+        ("made/pyramid.ome.tif", 300, 300, 0),
+        ("1065626.svs", 4400, 6800, 0.6),
+    ],
+)
+def test_tiles_decoded_directly_match_large_image_without_icc(slides, name, x, y, tolerance):
+    source = large_image.open(str(slides / name), style={"icc": False})
+    region = {"left": x, "top": y, "width": 400, "height": 300}
+    expected = source.getRegion(region=region, format="numpy")[0][..., :3]
+    assert np.abs(pixels_of(slides / name, x, y, 400, 300) - expected).mean() <= tolerance
+
+
+@pytest.mark.parametrize(
+    "name", ["CMU-1-Small-Region.ome.zarr", "made/dicom-cmu", "made/dicom-cmu/level0.dcm"]
+)
+def test_one_slide_has_the_same_pixels_in_each_format(slides, name):
+    window = 1000, 2700, 1300, 400  # crosses the slide's edge
+    assert (
+        pixels_of(slides / name, *window) == pixels_of(slides / "CMU-1-Small-Region.svs", *window)
+    ).all()
+
+
+def test_czi_scenes_share_one_frame_in_rgb_with_white_between(slides):
+    path = slides / "made/two-scenes-jxr.czi"
+    assert (
+        np.abs(
+            pixels_of(path, 1500, 400, 512, 512) - pixels_of(slides / "ihc.png", 0, 0, 512, 512)
+        ).mean()
+        < 2
+    )
+    assert (pixels_of(path, 1250, 0, 200, 1200) == 255).all()
+
+
+def test_plain_zarr_with_jpeg_xr_matches_its_source(slides):
+    window = 600, 600, 300, 300
+    difference = pixels_of(slides / "made/plain-jxr.zarr", *window) - pixels_of(
+        slides / "made/pyramid.ome.tif", *window
+    )
+    assert np.abs(difference.mean(axis=(0, 1))).max() < 1
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_square_zarr_array(tmp_path, version):
+    zarr.create_array(tmp_path / "a.zarr", data=NOISE, chunks=(100, 100, 3), zarr_format=version)
+    assert (pixels_of(tmp_path / "a.zarr", 0, 0, 300, 300) == NOISE).all()
+
+
+@pytest.mark.parametrize(
+    "options", [{"tile": None, "rowsperstrip": 7, "compression": "lzw"}, {"tile": None}, {}]
+)
+@pytest.mark.parametrize("planar", [False, True])
+def test_tiff_layouts(write_slide, options, planar):
+    layout = {"planarconfig": "separate"} if planar else {}
+    path = write_slide(NOISE.transpose(2, 0, 1) if planar else NOISE, **options, **layout)
+    assert (pixels_of(path, 0, 0, 300, 300) == NOISE).all()
+
+
+def test_a_field_wider_than_large_images_default_limit(tmp_path):
+    Image.fromarray(np.tile(NOISE[:20], (1, 17, 1))).save(tmp_path / "wide.PNG")
+    assert (pixels_of(tmp_path / "wide.PNG", 4800, 0, 300, 20) == NOISE[:20]).all()
+
+
+def test_a_fractional_resolution_in_inches(write_slide):
+    path = write_slide(NOISE, resolution=((101600, 2), (101600, 2)), resolutionunit="inch")
+    with open_slide(path) as slide:
+        assert slide.mpp == 0.5
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"mpp": None}, "gives no pixel size"),
+        ({"mpp": 1000}, "implausible"),
+        ({"resolution": (300, 300), "resolutionunit": "inch"}, "implausible"),
+        ({"resolution": (20000, 10000)}, "oblong"),
+    ],
+)
+def test_a_bad_pixel_size_names_the_option(write_slide, options, cause):
+    path = write_slide(NOISE, **options)
+    with pytest.raises(SlideError, match=f"slide.tif.*{cause}.*--mpp"):
+        whole(path, None)
+    assert whole(path, 1).shape == (150, 150, 3)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "1065626.svs",
+        "made/two-scenes-jxr.czi",
+        "made/pyramid.ome.tif",
+        "ihc.png",
+        "made/dicom-cmu/level0.dcm",
+    ],
+)
+@pytest.mark.parametrize("kept", [0, 0.001, 0.5, 0.9])
+def test_truncated_files_are_refused_or_read_whole(slides, tmp_path, name, kept):
+    content, path = (slides / name).read_bytes(), tmp_path / name.rpartition("/")[2]
+    path.write_bytes(content[: int(len(content) * kept)])
+    try:
+        pixels = whole(path)
+    except SlideError as error:
+        assert path.name in str(error)
+    else:  # only a label or thumbnail was lost
+        assert (pixels == whole(slides / name)).all()
+
+
+def test_a_zeroed_jpeg_tile_is_an_error_and_not_grey(write_slide):
+    path = write_slide(NOISE, compression="jpeg")
+    with tifffile.TiffFile(path) as tiff:
+        start, length = tiff.pages[0].dataoffsets[1], tiff.pages[0].databytecounts[1]
+    with path.open("r+b") as file:
+        file.seek(start + length // 2)
+        file.write(bytes(length - length // 2))
+    with pytest.raises(SlideError, match="damaged"):
+        whole(path)
+
+
+def test_two_slides_of_one_name_are_refused(write_slide, tmp_path):
+    (tmp_path / "b").mkdir()
+    shutil.copy(write_slide(NOISE, name="a/Case.tif"), tmp_path / "b" / "case.tif")
+    with pytest.raises(InputError, match="same name"):
+        find_slides([tmp_path])

@@ -1,0 +1,67 @@
+from importlib.util import find_spec
+
+import cv2
+import numpy as np
+import pytest
+
+from qp_tangle.slides.slide import open_slide
+from qp_tangle.slides.tissue import find_tissue
+
+MPP = 8
+SECTION_MM2 = 500 * 400 * MPP**2 / 1e6
+
+
+def section(glass=243, tissue=(215, 208, 220)):
+    rng = np.random.default_rng(0)
+    pixels = np.full((800, 900, 3), glass, float)
+    pixels[200:600, 200:700] = np.multiply(tissue, glass / 243) + rng.normal(0, 4, (400, 500, 1))
+    return (pixels + rng.normal(0, 0.4, pixels.shape)).clip(0, 255).round().astype(np.uint8)
+
+
+def area_mm2(path, mpp=None, method="auto"):
+    with open_slide(path, mpp) as slide:
+        return find_tissue(slide, method).area * slide.mpp**2 / 1e6
+
+
+def test_the_real_section(data):
+    assert area_mm2(data / "tau/psp-section.tif") == pytest.approx(267, rel=0.03)
+
+
+def test_histomicstk_is_a_choice(data, need):
+    need(find_spec("histomicstk"), "histomicstk")
+    assert area_mm2(data / "tau/psp-section.tif", method="histomicstk") == pytest.approx(
+        267, rel=0.15
+    )
+
+
+@pytest.mark.parametrize("glass", [211, 243, 255])
+@pytest.mark.parametrize("unscanned", [0, 255])
+@pytest.mark.parametrize("tissue", [(215, 208, 220), (235, 233, 236), (150, 105, 75)])
+def test_pale_and_dark_tissue_on_any_glass(write_slide, glass, unscanned, tissue):
+    pixels = section(glass, tissue)
+    pixels[:150, :400] = pixels[650:] = unscanned
+    assert area_mm2(write_slide(pixels, MPP)) == pytest.approx(SECTION_MM2, rel=0.01)
+
+
+@pytest.mark.parametrize("ink", [(30, 30, 35), (40, 130, 90), (40, 80, 180), (205, 45, 60)])
+def test_pen_marks_are_left_out_on_glass_and_over_tissue(write_slide, ink):
+    pixels = section()
+    cv2.circle(pixels, (100, 690), 70, ink, 40)
+    pixels[380:420, 100:800] = ink
+    assert area_mm2(write_slide(pixels, MPP)) == pytest.approx(0.89 * SECTION_MM2, rel=0.02)
+
+
+def test_a_coverslip_edge_that_touches_the_tissue(write_slide):
+    pixels = section()
+    pixels[188:200] = 170
+    cv2.line(pixels, (20, 0), (35, 799), (120, 120, 120), 8)
+    assert area_mm2(write_slide(pixels, MPP)) == pytest.approx(SECTION_MM2, rel=0.04)
+
+
+def test_bare_unevenly_lit_glass_has_no_tissue(write_slide):
+    pixels = np.broadcast_to(np.linspace(236, 244, 600)[:, None, None], (600, 600, 3))
+    assert area_mm2(write_slide(pixels.astype(np.uint8), MPP)) == 0
+
+
+def test_a_field_without_glass_is_all_tissue(data):
+    assert area_mm2(data / "qupath/features/tau.png", 0.25) == pytest.approx(0.176**2)

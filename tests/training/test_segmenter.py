@@ -1,0 +1,216 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import segmentation_models_pytorch as smp
+import torch
+
+from qp_tangle import load_model
+from qp_tangle.errors import InputError
+from qp_tangle.labels.cases import Case
+from qp_tangle.labels.dataset import LabelledSlide, Target, load_dataset
+from qp_tangle.training.devices import Worker
+from qp_tangle.training.export import read_weights
+from qp_tangle.training.fit import Material, best_epoch, fit, segmentation_loss
+from qp_tangle.training.network import Segmenter
+from qp_tangle.training.patches import IGNORED, cut_patches
+from qp_tangle.training.recipes import RECIPES
+from qp_tangle.training.splits import split_by_case
+
+FAST = RECIPES["fast"]
+
+
+def slides_of(*cases):
+    target = Target("NFT", None, None, None)
+    return [LabelledSlide(Path(str(n)), 1, case, [], [target], []) for n, case in enumerate(cases)]
+
+
+def test_a_case_stays_on_one_side_of_the_split():
+    split = split_by_case(slides_of(*(Case(f"c{n // 3}") for n in range(30))), seed=1)
+    parts = [{slide.case.name for slide in part} for part in vars(split).values()]
+    assert list(map(len, parts)) == [6, 2, 2]
+    assert len(set.union(*parts)) == 10
+
+
+def test_the_sheets_split_is_kept_and_checked():
+    split = split_by_case(slides_of(Case("a", "test"), Case("b"), Case("c"), Case("d")), seed=0)
+    assert ([s.case.name for s in split.test], len(split.validation)) == (["a"], 1)
+    with pytest.raises(InputError, match="two splits"):
+        split_by_case(slides_of(Case("a", "test"), Case("a", "train")), seed=0)
+
+
+def test_the_loss_is_smps_tversky_and_ignores_what_lies_outside():
+    generator = torch.Generator().manual_seed(0)
+    logits = torch.randn(2, 1, 32, 32, generator=generator)
+    labels = torch.tensor([0, 1, IGNORED], dtype=torch.uint8)[
+        torch.randint(3, (2, 32, 32), generator=generator)
+    ]
+    reference = smp.losses.TverskyLoss(
+        "binary", alpha=0.3, beta=0.7, smooth=1, ignore_index=IGNORED
+    )
+    assert segmentation_loss(logits, labels, RECIPES["paper"]).item() == pytest.approx(
+        reference(logits, labels.long()).item()
+    )
+    changed = torch.where(labels[:, None] == IGNORED, 9.0, logits)
+    assert segmentation_loss(changed, labels, FAST) == segmentation_loss(logits, labels, FAST)
+
+
+@pytest.mark.parametrize("recipe", RECIPES.values(), ids=RECIPES)
+def test_every_architecture_keeps_the_tiles_size(recipe):
+    assert Segmenter(recipe.architecture, 3)(
+        torch.zeros(2, 64, 96, 3, dtype=torch.uint8)
+    ).shape == (2, 3, 64, 96)
+
+
+def test_a_resumed_run_ends_where_an_unbroken_one_does(clicked, tmp_path):
+    dataset = load_dataset([clicked[0]], clicked[1])
+    first, second, *_ = cut_patches(dataset.slides, dataset.classes, 0.5, tmp_path)
+    recipe = FAST.model_copy(update={"steps": 6, "epoch_steps": 2, "batch_size": 2})
+
+    def train(name, after_epoch=None):
+        torch.manual_seed(0)
+        network, material = Segmenter(FAST.architecture, 1), Material(first, second, 100, 0)
+        history = fit(
+            network,
+            material,
+            recipe,
+            Worker(torch.device("cpu")),
+            tmp_path / name,
+            lambda *_: None,
+            after_epoch,
+        )
+        return history, network.state_dict()
+
+    def interrupt(history):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        train("broken.pt", interrupt)
+    (resumed, resumed_weights), (whole, weights) = train("broken.pt"), train("whole.pt")
+    assert resumed == whole
+    assert best_epoch(whole).step in (2, 4, 6)
+    assert all(torch.equal(weights[name], resumed_weights[name]) for name in weights)
+
+
+def test_clicks_become_a_model_that_finds_tangles(cli, clicked, tmp_path):
+    out = tmp_path / "mine.onnx"
+    code, text = cli(
+        "train", "segmenter", clicked[0], "--labels", clicked[1], "--out", out, "--steps", 200
+    )
+    assert code == 0, text
+    card = load_model(out).card
+    assert (card.name, card.classes) == ("mine", ("NFT",))
+    assert card.tested_on[0].scores["pixel_auroc"] > 0.95
+    assert card.tested_on[0].scores["object_f1"] > 0.4
+    assert "<polyline" in out.with_suffix(".html").read_text("utf-8")
+    assert b"site-packages" not in out.read_bytes()
+    assert (
+        "never overwritten"
+        in cli("train", "segmenter", clicked[0], "--labels", clicked[1], "--out", out)[1]
+    )
+    text = cli(
+        "evaluate", clicked[0], "--labels", clicked[1], "--model", out, "--out", tmp_path / "scores"
+    )[1]
+    assert "3 of the 4 images" in text
+
+
+def test_fine_tuning_with_a_search_in_two_processes(clicked, tmp_path):
+    out = tmp_path / "tuned.onnx"
+    launch = [
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--rdzv-backend=c10d",
+        "--rdzv-endpoint=127.0.0.1:0",
+        "--local-addr=127.0.0.1",
+    ]
+    command = [
+        "-m",
+        "qp_tangle",
+        "train",
+        "segmenter",
+        clicked[0],
+        "--labels",
+        clicked[1],
+        "--out",
+        out,
+    ]
+    options = [
+        "--init",
+        "nft-simulated",
+        "--steps",
+        "8",
+        "--search",
+        "2",
+        "--learning-rate",
+        "1e-5",
+    ]
+    subprocess.run([sys.executable, *launch, *command, *options], check=True, timeout=600)
+    tuned = load_model(out)
+    assert "Fine-tuned from nft-simulated" in tuned.card.trained_on
+    assert tuned.card.tested_on[0].scores["object_f1"] > 0.7
+    before, after = (
+        read_weights(model.session.path) for model in (load_model("nft-simulated"), tuned)
+    )
+    name = "model.segmentation_head.0.weight"
+    assert 0 < (before[name] - after[name]).abs().max() < 0.01
+    assert len(list(tmp_path.glob("tuned.work/*/trial-*.pt"))) == 2
+
+
+def test_distilling_reports_agreement_and_speed(cli, clicked, tmp_path):
+    out = tmp_path / "student.onnx"
+    options = "--init", "nft-simulated", "--steps", 4, "--learning-rate", 1e-5
+    code, text = cli("models", "distill", "nft-simulated", clicked[0], "--out", out, *options)
+    assert code == 0, text
+    agreement, speed = load_model(out).card.tested_on
+    assert "not accuracy" in agreement.data
+    assert agreement.scores["object_f1"] > 0.7
+    assert speed.scores["speed_up"] > 0
+    assert "model-labelled" in text
+
+
+class Trap:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return Path.touch, (self.path,)
+
+
+def test_a_lightning_checkpoint_imports_without_running_its_code(cli, tmp_path):
+    torch.manual_seed(0)
+    unet = smp.Unet("resnet50", encoder_weights=None)
+    pixels = np.random.default_rng(0).integers(0, 256, (96, 128, 3), np.uint8)
+    normalised = (pixels / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
+    image = torch.tensor(normalised, dtype=torch.float32).permute(2, 0, 1)[None]
+    with torch.no_grad():
+        for _ in range(30):  # settles the batch statistics, as training would
+            unet(image)
+        expected = unet.eval()(image).sigmoid()[0].numpy()
+    state = {f"model.{name}": tensor for name, tensor in unet.state_dict().items()}
+    extras = {
+        "hyper_parameters": {
+            "trap": Trap(tmp_path / "sprung"),
+            "loss": smp.losses.TverskyLoss("binary"),
+        }
+    }
+    torch.save({"state_dict": state, "epoch": 3, **extras}, checkpoint := tmp_path / "a.ckpt")
+
+    code, text = cli("models", "import", checkpoint, "--out", tmp_path / "a.onnx")
+    assert code == 0, text
+    assert not (tmp_path / "sprung").exists()
+    model = load_model(tmp_path / "a.onnx", "cpu")
+    assert (model.card.architecture, model.card.mpp) == (RECIPES["paper"].architecture, 0.11)
+    assert np.abs(model.session.run(pixels) - expected).max() < 1e-3
+
+
+@pytest.mark.parametrize("content", [b"", b"not a checkpoint", None])
+def test_other_files_are_not_imported(cli, tmp_path, content):
+    path = tmp_path / "a.ckpt"
+    torch.save(
+        {"state_dict": {"model.fc.weight": torch.ones(1)}}, path
+    ) if content is None else path.write_bytes(content)
+    code, text = cli("models", "import", path, "--out", tmp_path / "a.onnx")
+    assert (code, "a.ckpt" in text) == (2, True)
