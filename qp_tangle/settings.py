@@ -60,7 +60,7 @@ class RunSettings(Options):
     threshold: Annotated[float, Field(gt=0)] | None = Field(
         None,
         title="Threshold",
-        description="Least probability, or for stain least DAB density. Default: the model's own.",
+        description="Least confidence, or for stain least DAB density. Default: the model's own.",
     )
     device: Device = Field(
         "auto", title="Device", description="auto takes a GPU if there is one; cuda insists on it."

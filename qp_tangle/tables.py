@@ -36,8 +36,13 @@ class Row:
         value = self.cells.get(key, "")
         if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", value) and not self.decimal_commas:
             raise self.error(f"{key} is {value}, where the comma may mark thousands or decimals")
+        # With a decimal mark after them, or as spaces, thousands marks are beyond doubt.
+        grouped = re.fullmatch(r"-?\d{1,3}([.,])\d{3}(\1\d{3})*(?!\1)[.,]\d+", value)
+        plain = re.sub(
+            r"(?<=\d)\s(?=\d{3})", "", value.replace(grouped[1], "") if grouped else value
+        )
         try:
-            number = float(value.replace(",", "."))
+            number = float(plain.replace(",", "."))
         except ValueError:
             number = math.nan
         if not math.isfinite(number):

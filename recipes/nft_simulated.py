@@ -6,6 +6,7 @@ also appear unpainted, since their nuclei, plaques and edges are what the model 
 
 import csv
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +14,12 @@ import shapely
 from PIL import Image
 
 from qp_tangle.cli.console import showing_progress
+from qp_tangle.geometry.shapes import rasterize
+from qp_tangle.geometry.tracing import trace_mask
 from qp_tangle.labels.dataset import load_dataset
 from qp_tangle.parallel import ordered_map
 from qp_tangle.settings import LabelSettings
+from qp_tangle.simulation.canvas import turned
 from qp_tangle.simulation.fields import Field, Look, simulate_field
 from qp_tangle.tables import write_table
 from qp_tangle.training.export import rewrite_card
@@ -38,7 +42,27 @@ def with_edge(field: Field, look: Look, rng: np.random.Generator) -> Field:
     rim = np.exp(-np.abs(xs - border) / rng.uniform(2, 8)) * rng.choice([0, 1, 2.5])
     pixels = (field.pixels * 10 ** (-0.5 * rim[..., None] * look.stains[1])).astype(np.uint8)
     pixels[xs < border] = [look.glass, look.glass, 0, rng.uniform(60, 160)][rng.integers(4)]
-    return Field(pixels, [t for t in field.tangles if t.bounds[0] > border.max() + 10])
+    return _covered(field, pixels, xs < border)
+
+
+def with_bars(field: Field, rng: np.random.Generator) -> Field:
+    """Flat grey or black strips and wedges: gaps between frames, coverslips, borders."""
+    pixels, cover = field.pixels.copy(), np.zeros(field.pixels.shape[:2], bool)
+    for _ in range(rng.integers(3, 9)):
+        length, widths = rng.uniform(30, 400), rng.uniform([0, 4], [30, 40])
+        bar = [(-length, 0), (length, 0), (length, widths[0]), (-length, widths[1])]
+        placed = turned(np.array(bar), rng.uniform(0, 7)) + rng.uniform(0, len(pixels), 2)
+        mask = rasterize(shapely.Polygon(placed), *cover.shape[::-1])
+        pixels[mask] = rng.choice([0, 255, *rng.uniform(40, 170, 4)])
+        cover |= mask
+    return _covered(field, pixels, cover)
+
+
+def _covered(field: Field, pixels: np.ndarray, cover: np.ndarray) -> Field:
+    """A tangle is clicked on what shows of it, if that is a good part."""
+    hidden = shapely.union_all(trace_mask(cover))
+    visible = [(tangle, tangle - hidden) for tangle in field.tangles]
+    return Field(pixels, [part for whole, part in visible if part.area > 0.4 * whole.area])
 
 
 def make_field(index: int, real: Path | None) -> Field:
@@ -46,13 +70,15 @@ def make_field(index: int, real: Path | None) -> Field:
     look = Look.random(rng)
     if real is None:
         field = simulate_field(SIDE_PX, MPP, look, rng, tangles_per_mm2=60)
-        return with_edge(field, look, rng) if rng.random() < 0.15 else field
-    pixels = np.asarray(Image.open(real))
-    if rng.random() < 0.5:
-        return Field(pixels, [])
-    side = min(SIDE_PX, *pixels.shape[:2])
-    sharp = Look(**vars(look) | {"thread_load": look.thread_load**2})
-    return simulate_field(side, MPP, sharp, rng, 60, background=pixels[:side, :side])
+        field = with_edge(field, look, rng) if rng.random() < 0.15 else field
+    elif rng.random() < 0.4:
+        field = Field(np.asarray(Image.open(real)), [])
+    else:
+        pixels = np.asarray(Image.open(real))
+        side = min(SIDE_PX, *pixels.shape[:2])
+        sparse = replace(look, thread_load=look.thread_load**2)
+        field = simulate_field(side, MPP, sparse, rng, 60, background=pixels[:side, :side])
+    return with_bars(field, rng) if rng.random() < 0.25 else field
 
 
 def write_fields(amyloid: Path, work: Path) -> None:

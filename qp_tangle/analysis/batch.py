@@ -1,5 +1,6 @@
 """Many slides into one folder, with one table of their burden."""
 
+import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -23,6 +24,8 @@ from qp_tangle.settings import Settings
 from qp_tangle.slides.discovery import find_slides
 from qp_tangle.slides.slide import Slide, open_slide
 from qp_tangle.tables import write_table
+
+logger = logging.getLogger(__name__)
 
 BURDEN = "burden.csv"
 _COLUMNS = ["slide", "region", "class", *(f.name for f in fields(Burden)[2:]), "model", "status"]
@@ -79,6 +82,8 @@ def analyze(
                 if isinstance(error, InputError) and not (source and source.path.is_dir()):
                     raise  # the fault is not this slide's, and would fail all the others
                 failures[path.name] = str(error)
+        if source and len(paths) > 1 and not (source.path.is_dir() or source.names_images):
+            logger.warning("All slides got the same regions. For their own, give a folder.")
     finally:
         _write_burden(out, failures)
         lock.release()

@@ -61,8 +61,7 @@ def analyze_slide(
 ) -> Result:
     """Analyse the tissue within the `drawn` regions. `folder` is written whole or not at all."""
     check_resolution(slide, model)
-    progress("Finding tissue", 0)
-    regions = Regions.within(find_tissue(slide, settings.tissue), drawn)
+    regions = Regions.within(find_tissue(slide, settings.tissue, progress), drawn)
     warnings = _check_regions(slide, regions)
     census = Census(model.card, regions, slide.mpp)
     with staged(folder) as draft:

@@ -65,4 +65,5 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> None:
     # A scheduler's stop then removes half-written files, as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     sys.exit(run(sys.argv[1:]))

@@ -51,14 +51,17 @@ def detect(
     thresholds = card.thresholds if threshold is None else (threshold,) * len(card.classes)
     if model.session:
         raster = slide.at(card.mpp)
-        scorer = Scorer(model.session.run, thresholds, card.context_px, model.session.workers)
+        cuts = tuple(min(card.outline_threshold, least) for least in thresholds)
+        scorer = Scorer(model.session.run, cuts, card.context_px, model.session.workers)
     else:
         raster, deconvolve = slide.at(max(card.mpp, slide.mpp)), (stains or Stains()).dab_density
         scorer = Scorer(lambda pixels: deconvolve(pixels)[None], thresholds)
     bounds = shapely.box(0, 0, slide.width, slide.height)
     for blobs in find_blobs(raster, scorer, regions.analysed, progress, tile_px, observe):
         if model.session:
-            outlines, confidence, zones = _segmented(blobs, raster, regions, card.min_area_um2)
+            outlines, confidence, zones = _segmented(
+                blobs, raster, regions, card.min_area_um2, thresholds[blobs.class_index]
+            )
             beyond = (shapely.bounds(outlines)[:, 2:] > (slide.width, slide.height)).any(axis=1)
             outlines[beyond] = shapely.intersection(outlines[beyond], bounds)
             stained = None
@@ -72,12 +75,14 @@ def detect(
 
 
 def _segmented(
-    blobs: Blobs, raster: Raster, regions: Regions, min_area_um2: float
+    blobs: Blobs, raster: Raster, regions: Regions, min_area_um2: float, least_confidence: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A network's objects stay whole, and belong to the zone that holds their centre."""
     pixels, centers, confidence = _summarise(blobs, raster)
     zones = regions.locate(centers)
-    keep = (pixels * raster.mpp**2 >= min_area_um2) & (zones >= 0)
+    keep = (
+        (pixels * raster.mpp**2 >= min_area_um2) & (confidence >= least_confidence) & (zones >= 0)
+    )
     outlines = shapely.simplify(_trace(blobs, keep), _SMOOTHING_PX)
     return shapes.scaled(outlines, raster.downsample), confidence[keep], zones[keep]
 

@@ -35,7 +35,9 @@ class Card(_Record):
     kind: Literal["stain", "segmenter"]
     classes: Annotated[tuple[str, ...], Field(min_length=1)]
     thresholds: tuple[float, ...]
-    """One per class, in the same order."""
+    """For each class, the least confidence of an object. For `stain`, the least DAB density."""
+    outline_threshold: Annotated[float, Field(gt=0, lt=1)] = 0.5
+    """The probability at which a network's objects are outlined."""
     min_area_um2: Annotated[float, Field(ge=0)]
     mpp: Annotated[float, Field(gt=0.01)]
     coarsest_mpp: float

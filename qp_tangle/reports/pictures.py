@@ -10,7 +10,6 @@ from shapely.geometry.base import BaseGeometry
 
 from qp_tangle.annotations.annotation import Color
 from qp_tangle.geometry import shapes
-from qp_tangle.slides.raster import Raster
 from qp_tangle.slides.slide import Slide
 
 CLOSE_UP_PX = 144
@@ -31,14 +30,14 @@ class View:
         left, top, right, bottom = bounds
         scale = side_px / max(right - left, bottom - top)
         size = max(1, round((right - left) * scale)), max(1, round((bottom - top) * scale))
-        if "overview" in vars(slide) and slide.overview.downsample * scale <= 1.5:
-            source, step = slide.overview.pixels, slide.overview.downsample
+        if (overview := slide.last_overview) and overview.downsample * scale <= 1.5:
+            source, step = overview.pixels, overview.downsample
             x, y = 0, 0
         else:
             step = 2 ** max(0, int(np.log2(1 / scale)))
             x, y = int(left // step), int(top // step)
             width, height = int(right // step) - x + 2, int(bottom // step) - y + 2
-            source = Raster(slide.levels, step, slide.mpp).read(x, y, width, height)
+            source = slide.reduced(step).read(x, y, width, height)
         zoom = scale * step
         if zoom < 0.7:
             source = cv2.GaussianBlur(source, (0, 0), 0.4 / zoom)

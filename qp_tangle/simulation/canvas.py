@@ -11,7 +11,16 @@ _SUBPIXEL_BITS = 4
 class Canvas:
     """Optical densities of haematoxylin, DAB and lipofuscin, each float32 (height, width)."""
 
-    def __init__(self, width: int, height: int, mpp: float, rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        width: int,
+        height: int,
+        mpp: float,
+        rng: np.random.Generator,
+        tone: np.random.Generator,
+    ) -> None:
+        """`rng` places things. `tone` draws what is the same all over one section."""
+        self.tone = tone
         self.width, self.height, self.mpp, self.rng = width, height, mpp, rng
         self.hematoxylin, self.dab, self.lipofuscin = np.zeros((3, height, width), np.float32)
         self.size_um = np.array([width, height]) * mpp

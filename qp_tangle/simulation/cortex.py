@@ -6,28 +6,28 @@ from qp_tangle.simulation.canvas import Canvas, Patch, blob, wander
 
 
 def paint_cortex(canvas: Canvas) -> None:
-    rng, whole = canvas.rng, canvas.whole()
-    felt = 1 + rng.uniform(0.25, 0.6) * canvas.noise(rng.uniform(0.7, 1.4))
+    rng, tone, whole = canvas.rng, canvas.tone, canvas.whole()
+    felt = 1 + tone.uniform(0.25, 0.6) * canvas.noise(tone.uniform(0.7, 1.4))
     felt += 0.2 * canvas.noise(3) + 0.08 * canvas.noise(80)
-    fibres = whole.stroke(wander(rng, canvas.scatter(rng.uniform(0, 12_000)), 14, 0.2), 0.6)
+    fibres = whole.stroke(wander(rng, canvas.scatter(tone.uniform(0, 12_000)), 14, 0.2), 0.6)
     neuropil = np.maximum(felt + fibres, 0)
-    canvas.hematoxylin += rng.uniform(0.04, 0.13) * neuropil
-    canvas.dab += rng.uniform(0.015, 0.05) * neuropil
+    canvas.hematoxylin += tone.uniform(0.04, 0.13) * neuropil
+    canvas.dab += tone.uniform(0.015, 0.05) * neuropil
 
 
 def paint_cells(canvas: Canvas) -> None:
-    rng = canvas.rng
-    depth, shrinkage = rng.uniform(0.6, 1.3), rng.uniform(0, 0.8)
+    rng, tone = canvas.rng, canvas.tone
+    depth, shrinkage = tone.uniform(0.6, 1.3), tone.uniform(0, 0.8)
     for center in canvas.scatter(20):
         _paint_vessel(canvas.patch(center, 45), depth)
-    for center in canvas.scatter(rng.uniform(100, 350)):
+    for center in canvas.scatter(tone.uniform(100, 350)):
         patch = canvas.patch(center, 22)
         cytoplasm = paint_neuron(patch, depth, rng.random() < shrinkage)
         if rng.random() < 0.35:
             pigment = patch.fill(blob(rng, rng.uniform(3, 6), 1.6, 0.1) + rng.normal(0, 3, 2), 1)
             granules = np.maximum(1 + 0.6 * patch.noise(0.8), 0)
             patch.lipofuscin += rng.uniform(0.15, 0.55) * pigment * cytoplasm * granules
-    for center in canvas.scatter(rng.uniform(400, 1100)):
+    for center in canvas.scatter(tone.uniform(400, 1100)):
         patch, radius = canvas.patch(center, 10), rng.uniform(1.9, 3.6)
         if rng.random() < shrinkage / 2:
             patch.clear(0.9 * patch.fill(blob(rng, radius * 1.6, 1.2, 0.06), 0.4))
@@ -36,8 +36,15 @@ def paint_cells(canvas: Canvas) -> None:
 
 
 def paint_dirt(canvas: Canvas) -> None:
-    """Dust and pigment, which are dark in every colour."""
+    """Folds, and dust and pigment, which are dark in every colour."""
     rng = canvas.rng
+    for center in canvas.scatter(1):  # a fold shows several layers of tissue
+        patch = canvas.patch(center, 150)
+        layers = 1 + rng.uniform(1, 4) * patch.stroke(
+            wander(rng, np.zeros((1, 2)), 120, 0.15), rng.uniform(4, 25), 1
+        )
+        patch.hematoxylin *= layers
+        patch.dab *= layers
     for center in canvas.scatter(4):
         patch = canvas.patch(center, 25)
         speck = patch.fill(blob(rng, rng.uniform(1.5, 8), 1.5, 0.25), rng.uniform(0.3, 2))

@@ -34,6 +34,7 @@ class Look:
         usual = np.array([Stains().hematoxylin, Stains().dab, _LIPOFUSCIN])
         stains = usual + rng.uniform(0, 0.2, (3, 1)) + rng.normal(0, 0.02, (3, 3))
         stains[1, 1] -= rng.uniform(0, 0.08)
+        stains[0, 1] -= rng.uniform(0, 0.22)  # from violet to blue
         return cls(
             thread_load=rng.uniform(0, 1) ** 1.7,
             darkness=rng.uniform(0.55, 1.4),
@@ -58,12 +59,16 @@ def simulate_field(
     rng: np.random.Generator,
     tangles_per_mm2: float = 40,
     background: np.ndarray | None = None,
+    section: int | None = None,
 ) -> Field:
     """A square field. Its tangles keep clear of its edges, so that fields can lie side by side.
 
-    `background` is real tissue, as RGB of the same size, to paint the lesions on.
+    `background` is real tissue, as RGB of the same size, to paint the lesions on. Fields with the
+    same `section` number have the same tone.
     """
-    canvas = Canvas(side_px, side_px, mpp, rng)
+    canvas = Canvas(
+        side_px, side_px, mpp, rng, rng if section is None else np.random.default_rng(section)
+    )
     if background is None:
         cortex.paint_cortex(canvas)
     tau.paint_threads(canvas, look.thread_load, look.darkness)

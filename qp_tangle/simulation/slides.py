@@ -47,7 +47,12 @@ def simulate_slide(
 
     def simulate(index: int) -> Field:
         return simulate_field(
-            side, mpp, style, np.random.default_rng([seed, index]), densities[index]
+            side,
+            mpp,
+            style,
+            np.random.default_rng([seed, index, 1]),
+            densities[index],
+            section=seed + 1,
         )
 
     work = ordered_map(simulate, range(distinct_fields), workers=2, ahead=1)

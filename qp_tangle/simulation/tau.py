@@ -12,7 +12,7 @@ TANGLE_REACH_UM = 32
 _THREADS = [  # width in µm, length in µm, number per mm² at the heaviest load
     (0.5, 5, 70_000),
     (0.8, 6, 26_000),
-    (1.2, 2, 14_000),
+    (1.2, 2, 22_000),
     (1.3, 10, 2_500),
     (2.0, 14, 260),
     (2.8, 3, 260),
@@ -23,7 +23,7 @@ def paint_threads(canvas: Canvas, load: float, darkness: float) -> None:
     """Neuropil threads and grains. `load` runs from 0, none, to 1, a dense felt."""
     rng, whole = canvas.rng, canvas.whole()
     patchiness = np.clip(1 + 0.2 * canvas.noise(60), 0.3, 2)
-    canvas.dab += load * rng.uniform(0, 0.1) * patchiness
+    canvas.dab += load * canvas.tone.uniform(0, 0.2) * patchiness
     for width, length, per_mm2 in _THREADS:
         paths = wander(
             rng, canvas.scatter(per_mm2 * load ** (1 if width < 1.3 else 0.5)), length, 0.5
@@ -58,11 +58,14 @@ def paint_tangle(canvas: Canvas, center: np.ndarray, darkness: float) -> BaseGeo
     """Paint a flame-shaped or globose tangle, and return its outline in µm."""
     rng, patch = canvas.rng, canvas.patch(center, TANGLE_REACH_UM)
     area = np.clip(rng.lognormal(np.log(105), 0.38), 50, 300)
-    if rng.random() < 0.65:
+    wraps_nucleus = rng.random() < 0.25
+    if rng.random() < (0.4 if wraps_nucleus else 0.65):
         outline, fibrils = _flame(rng, area)
     else:
-        outline = blob(rng, (area / np.pi) ** 0.5, rng.uniform(1, 1.9), 0.07)
+        outline = blob(rng, (area / np.pi) ** 0.5, rng.uniform(1, 1.9), rng.uniform(0.04, 0.14))
         fibrils = np.stack([outline * scale + rng.normal(0, 0.7, 2) for scale in (0.3, 0.55, 0.8)])
+    if wraps_nucleus:  # a thick collar, so the cell is larger for the same amount of tau
+        outline, fibrils = 1.3 * outline, 1.3 * fibrils
     if rng.random() < 0.35:
         patch.clear(0.85 * patch.fill(blob(rng, (area / np.pi) ** 0.5 * 1.5, 1.4, 0.08), 0.6))
     frayed = patch.fill(outline, 1) + rng.uniform(0, 0.13) * patch.noise(1.5)
@@ -70,18 +73,21 @@ def paint_tangle(canvas: Canvas, center: np.ndarray, darkness: float) -> BaseGeo
     patch.clear(0.9 * body)
     texture = 0.8 + rng.uniform(0.1, 0.5) * patch.stroke(fibrils, 0.8)
     texture += rng.uniform(0.04, 0.2) * patch.noise(1.2) + rng.uniform(0.05, 0.2) * patch.noise(4)
-    patch.dab += darkness * rng.uniform(0.8, 1.4) * body * texture
+    patch.dab += darkness * rng.uniform(0.7, 1.4) * body * texture
     patch.hematoxylin += darkness * rng.uniform(0.05, 0.4) * body
 
     shape = shapely.Polygon(outline).buffer(0)
-    if rng.random() < 0.7:  # the nucleus, within the tangle or pushed aside by it
+    if wraps_nucleus or rng.random() < 0.7:  # the nucleus, within the tangle or pushed aside by it
         beside = outline[rng.choice(np.argsort(np.hypot(*outline.T))[:12])]
-        radius = rng.uniform(0.22, 0.33) * area**0.5
-        nucleus = blob(rng, radius, 1.3, 0.03) + beside * rng.uniform(0.3, 1.3)
+        radius = rng.uniform(0.22, 0.33) * area**0.5 * (1.25 if wraps_nucleus else 1)
+        aside = rng.uniform(0, 0.4) if wraps_nucleus else rng.uniform(0.3, 1.3)
+        nucleus = blob(rng, radius, 1.3, 0.03) + aside * beside
         covered = patch.dab.copy()
         paint_nucleus(patch, nucleus, rng.uniform(0.3, 0.7), nucleolus=True)
         np.maximum(patch.dab, rng.uniform(0.1, 0.5) * covered, out=patch.dab)
-        shape = max(polygon_parts(shape - shapely.Polygon(nucleus))[0], key=lambda part: part.area)
+        if not wraps_nucleus:
+            shape -= shapely.Polygon(nucleus)
+    shape = max(polygon_parts(shape)[0], key=lambda part: part.area)
     return shapely.transform(shapely.Polygon(shape.exterior), lambda xy: xy + center)
 
 

@@ -1,7 +1,9 @@
 """Zeiss CZI, read in place. All scenes share one canvas, whose corner is the origin."""
 
+from collections import Counter
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -12,7 +14,6 @@ from qp_tangle.slides.source import NOT_BRIGHTFIELD, WHITE, Level, UnusableError
 
 _BLOCK_PX = 1024
 _CACHE_BYTES = 200_000_000
-_STEPS = (1, 2, 4, 8, 16, 32, 64)
 
 
 class CziSource:
@@ -40,11 +41,24 @@ class CziSource:
                 _BLOCK_PX,
                 partial(self._read_block, step),
             )
-            for step in _STEPS
+            for step in self._stored_steps()
         ]
 
     def close(self) -> None:
         self._reader.close()
+
+    def _stored_steps(self) -> list[int]:
+        """The pyramid's reductions. For any other, libCZI would take every n-th pixel."""
+        covered_px2: Counter[int] = Counter()
+
+        def note(index: int, block: Any) -> bool:
+            rectangle = block.logicalRect
+            covered_px2[round(rectangle.w / block.physicalSize.w)] += rectangle.w * rectangle.h
+            return True
+
+        self._reader.enumerate_subblocks(note)
+        # Slivers at the edge round to odd reductions, and a small scene's pyramid ends early.
+        return sorted(step for step, area in covered_px2.items() if area >= covered_px2[1] / 2)
 
     def _check_brightfield(self) -> None:
         kinds = sorted(set(self._reader.pixel_types.values()))

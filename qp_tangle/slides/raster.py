@@ -9,11 +9,27 @@ import numpy as np
 from cachetools import LRUCache, cached
 
 from qp_tangle.parallel import ordered_map
+from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.slides.source import WHITE, Level
 
 _CACHE_BYTES = 160_000_000
 _WINDOW_PX = 2048
 _STEP_PRECISION = 64
+
+
+class Pyramid:
+    """A slide's levels, and one cache of their decoded blocks."""
+
+    def __init__(self, levels: Sequence[Level]) -> None:
+        self.levels = levels
+        # Room for all the blocks under one window, or huge blocks would be decoded for each tile.
+        full = levels[0]
+        width = min(full.width, full.block_width * (_WINDOW_PX // full.block_width + 2))
+        height = min(full.height, full.block_height * (_WINDOW_PX // full.block_height + 2))
+        cache: LRUCache = LRUCache(
+            max(_CACHE_BYTES, 3 * width * height), lambda block: block.nbytes
+        )
+        self.block = cached(cache, condition=threading.Condition())(_read_block)
 
 
 class Raster:
@@ -23,7 +39,8 @@ class Raster:
     `downsample`, which is within 1% of the one asked for.
     """
 
-    def __init__(self, levels: Sequence[Level], downsample: float, slide_mpp: float) -> None:
+    def __init__(self, pyramid: Pyramid, downsample: float, slide_mpp: float) -> None:
+        levels, self._pyramid = pyramid.levels, pyramid
         usable = [level for level in levels if level.downsample <= downsample * 1.01]
         level = self._level = usable[-1] if usable else levels[0]
         # In 64ths, sample positions are exact in floating point and so the same in every window.
@@ -38,8 +55,6 @@ class Raster:
         self.mpp = slide_mpp * self.downsample
         self.width = math.ceil(levels[0].width / self.downsample)
         self.height = math.ceil(levels[0].height / self.downsample)
-        cache: LRUCache = LRUCache(_CACHE_BYTES, getsizeof=lambda block: block.nbytes)
-        self._block = cached(cache, condition=threading.Condition())(self._read_block)
 
     def read(self, x: int, y: int, width: int, height: int) -> np.ndarray:
         """A window as uint8 RGB (height, width, 3), white beyond the slide."""
@@ -53,9 +68,13 @@ class Raster:
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         return cv2.warpAffine(source, to_source, (width, height), flags=flags)
 
-    def read_large(self, x: int, y: int, out: np.ndarray) -> np.ndarray:
+    def read_large(
+        self, x: int, y: int, out: np.ndarray, stage: str = "", progress: Progress = silent
+    ) -> np.ndarray:
         """Fill `out` with a window of any size, on all cores and in bounded extra memory."""
-        side = max(16, _WINDOW_PX // self._window_mean // self._block_mean)
+        # Each thread gets blocks of its own, so that none waits for another's decoding.
+        block_px = min(self._level.block_width, self._level.block_height)
+        side = max(16, max(_WINDOW_PX, block_px) // self._window_mean // self._block_mean)
 
         def fill(corner: tuple[int, int]) -> None:
             left, top = corner
@@ -64,12 +83,13 @@ class Raster:
 
         height, width = out.shape[:2]
         corners = [(i, j) for j in range(0, height, side) for i in range(0, width, side)]
-        for _ in ordered_map(fill, corners):
+        for _ in tracked(ordered_map(fill, corners), len(corners), stage, progress):
             pass
         return out
 
-    def read_all(self) -> np.ndarray:
-        return self.read_large(0, 0, np.empty((self.height, self.width, 3), np.uint8))
+    def read_all(self, stage: str = "", progress: Progress = silent) -> np.ndarray:
+        out = np.empty((self.height, self.width, 3), np.uint8)
+        return self.read_large(0, 0, out, stage, progress)
 
     def _read_mean(self, x: int, y: int, width: int, height: int) -> np.ndarray:
         mean = self._window_mean
@@ -86,17 +106,17 @@ class Raster:
         for row in range(max(y, 0) // down, -(-bottom // down)):
             for column in range(max(x, 0) // across, -(-right // across)):
                 dx, dy = column * across - x, row * down - y
-                part = self._block(column, row)[max(-dy, 0) : height - dy, max(-dx, 0) : width - dx]
+                block = self._pyramid.block(level, column, row, mean)
+                part = block[max(-dy, 0) : height - dy, max(-dx, 0) : width - dx]
                 out[max(dy, 0) :, max(dx, 0) :][: part.shape[0], : part.shape[1]] = part
         return out
 
-    def _read_block(self, column: int, row: int) -> np.ndarray:
-        level = self._level
-        pixels = level.read_block(column, row)
-        # Tiles at the edge are padded with anything.
-        rows = level.height - row * level.block_height
-        columns = level.width - column * level.block_width
-        return _shrink(pixels[:rows, :columns], self._block_mean)
+
+def _read_block(level: Level, column: int, row: int, mean: int) -> np.ndarray:
+    # Tiles at the edge are padded with anything.
+    rows = level.height - row * level.block_height
+    columns = level.width - column * level.block_width
+    return _shrink(level.read_block(column, row)[:rows, :columns], mean)
 
 
 def _shrink(pixels: np.ndarray, factor: int) -> np.ndarray:

@@ -54,6 +54,8 @@ class ScannerSource:
     def close(self) -> None:
         if isinstance(self._source, OpenslideFileTileSource):
             self._source._openslide.close()
+        else:
+            self._source._pilImage.close()
 
     def _read_block(self, z: int, column: int, row: int) -> np.ndarray:
         pixels = self._source.getTile(column, row, z, numpyAllowed="always")

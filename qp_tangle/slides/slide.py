@@ -13,8 +13,9 @@ import numpy as np
 
 from qp_tangle.annotations.annotation import Frame
 from qp_tangle.errors import SlideError
+from qp_tangle.progress import Progress, silent
 from qp_tangle.slides.discovery import absolute, dicom_levels, is_zarr
-from qp_tangle.slides.raster import Raster
+from qp_tangle.slides.raster import Pyramid, Raster
 from qp_tangle.slides.source import NOT_BRIGHTFIELD, WHITE, Level, Source, UnusableError
 
 PLAUSIBLE_MPP = (0.05, 20.0)
@@ -41,7 +42,8 @@ class Slide:
         self.path, self.name, self.format = path, path.name, source.format
         self.levels = [self._guarded(level) for level in source.levels]
         self.width, self.height = self.levels[0].width, self.levels[0].height
-        self._source, self._given_mpp = source, mpp
+        self.last_overview: Overview | None = None
+        self._source, self._given_mpp, self._pyramid = source, mpp, Pyramid(self.levels)
 
     def __enter__(self) -> Self:
         return self
@@ -50,6 +52,7 @@ class Slide:
         self.close()
 
     def close(self) -> None:
+        self._pyramid.block.cache_clear()
         self._source.close()
 
     @cached_property
@@ -79,25 +82,30 @@ class Slide:
         downsample = mpp / self.mpp
         if abs(round(downsample) / downsample - 1) <= _SNAP:
             downsample = round(downsample)
-        return Raster(self.levels, downsample, self.mpp)
+        return self.reduced(downsample)
 
-    @cached_property
-    def overview(self) -> Overview:
+    def reduced(self, downsample: float) -> Raster:
+        return Raster(self._pyramid, downsample, self.mpp)
+
+    def overview(self, progress: Progress = silent) -> Overview:
         """The whole slide in about 8 Mpx at most. Raises `SlideError` if it is not brightfield."""
+        if self.last_overview:
+            return self.last_overview
         least = max(
             _OVERVIEW_MPP / self.mpp, math.sqrt(self.width * self.height / _OVERVIEW_PIXELS)
         )
-        raster = Raster(self.levels, 2 ** max(0, math.ceil(math.log2(least * 0.95))), self.mpp)
-        pixels = raster.read_all()
+        raster = self.reduced(2 ** max(0, math.ceil(math.log2(least * 0.95))))
+        pixels = raster.read_all("Finding tissue", progress)
         self._refuse_darkfield(pixels)
-        return Overview(pixels, raster.downsample, raster.mpp)
+        self.last_overview = Overview(pixels, raster.downsample, raster.mpp)
+        return self.last_overview
 
     def check_brightfield(self) -> None:
         """The overview's check, without a pixel size, where the slide has a small level to read."""
         level = self.levels[-1]
         if level.width * level.height <= 4 * _OVERVIEW_PIXELS:
             step = level.downsample if min(level.width, level.height) > 32 else 1
-            self._refuse_darkfield(Raster(self.levels, step, 1).read_all())
+            self._refuse_darkfield(Raster(self._pyramid, step, 1).read_all())
 
     def _refuse_darkfield(self, pixels: np.ndarray) -> None:
         if _is_darkfield(pixels):

@@ -9,6 +9,7 @@ import shapely
 from qp_tangle.errors import require_extra
 from qp_tangle.geometry import shapes
 from qp_tangle.geometry.tracing import trace_mask
+from qp_tangle.progress import Progress, silent
 from qp_tangle.settings import TissueMethod
 from qp_tangle.slides.slide import MAX_FIELD_MM2, Overview, Slide
 
@@ -23,9 +24,11 @@ _LEAST_INK_LENGTH_UM = 700
 _LINE_WIDTH_UM, _LINE_LENGTH_UM = 250, 1_500
 
 
-def find_tissue(slide: Slide, method: TissueMethod = "auto") -> shapely.MultiPolygon:
+def find_tissue(
+    slide: Slide, method: TissueMethod = "auto", progress: Progress = silent
+) -> shapely.MultiPolygon:
     """The tissue in full-resolution pixels. With the method `none`, the whole slide."""
-    overview, bounds = slide.overview, shapely.box(0, 0, slide.width, slide.height)
+    overview, bounds = slide.overview(progress), shapely.box(0, 0, slide.width, slide.height)
     if method == "none":
         return shapes.area_of(bounds)
     mask = tissue_mask(overview) if method == "auto" else _histomicstk_mask(overview)

@@ -16,11 +16,12 @@ from qp_tangle.files import staged
 from qp_tangle.parallel import core_count
 from qp_tangle.progress import Progress
 from qp_tangle.training.devices import Worker
+from qp_tangle.training.mining import find_mistakes
 from qp_tangle.training.network import Segmenter
 from qp_tangle.training.patches import IGNORED, Patch
 from qp_tangle.training.recipes import Recipe
 from qp_tangle.training.sampler import Batches
-from qp_tangle.training.validation import Validation, validate
+from qp_tangle.training.validation import Predict, Validation, validate
 
 _WARM_UP_SHARE = 0.03
 
@@ -79,6 +80,7 @@ def fit(
     batches = Batches(
         material.train, recipe.tile_px, recipe.batch_size, (material.seed, worker.rank)
     )
+    predict = _predictor(network, worker)
 
     while not _finished(history, recipe):
         first = history[-1].step if history else 0
@@ -86,6 +88,9 @@ def fit(
         stage = "Training" + (
             f", best F1 {best_epoch(history).validation.object_f1:.2f}" if history else ""
         )
+        if first:
+            rng = np.random.default_rng([material.seed, worker.rank, first])
+            batches.mistakes = find_mistakes(predict, material.train, rng)
         losses = []
         for step, loss in zip(
             steps, _train(shared, optimizer, batches, steps, recipe, worker), strict=True
@@ -95,7 +100,9 @@ def fit(
         if not np.isfinite(losses).all():
             raise InputError("Training diverged. Lower --learning-rate.")
         validation = worker.agree(
-            _validate(network, material, recipe, worker) if worker.leads else None
+            validate(predict, material.validation, recipe.mpp, material.typical_um2)
+            if worker.leads
+            else None
         )
         assert validation is not None
         history.append(Epoch(steps.stop, float(np.mean(losses)), validation))
@@ -156,14 +163,15 @@ def segmentation_loss(logits: torch.Tensor, labels: torch.Tensor, recipe: Recipe
     overlap = (probability * truth).sum(pixels)
     weighted = recipe.alpha * probability.sum(pixels) + (1 - recipe.alpha) * truth.sum(pixels)
     entropy = functional.binary_cross_entropy_with_logits(logits, truth, counted)
-    return 1 - ((overlap + 1) / (weighted + 1)).mean() + recipe.cross_entropy * entropy
+    tversky = 1 - ((overlap + 1) / (weighted + 1)).mean()
+    return recipe.tversky * tversky + recipe.cross_entropy * entropy
 
 
-def _validate(network: Segmenter, material: Material, recipe: Recipe, worker: Worker) -> Validation:
+def _predictor(network: Segmenter, worker: Worker) -> Predict:
     def predict(pixels: np.ndarray) -> np.ndarray:
+        network.eval()
         with torch.inference_mode(), worker.autocast():
             logits = network(torch.from_numpy(pixels)[None].to(worker.device))
         return logits[0].float().sigmoid().cpu().numpy()
 
-    network.eval()
-    return validate(predict, material.validation, recipe.mpp, material.typical_um2)
+    return predict

@@ -21,8 +21,9 @@ class Recipe(Options):
     weight_decay: float
     alpha: float
     """The weight of false positives in the Tversky loss. False negatives get 1 - alpha."""
+    tversky: float
     cross_entropy: float
-    """The weight of a cross-entropy term, which speeds learning and keeps confidence graded."""
+    """The two losses' weights. Tversky alone drives every confidence to 0 or 1."""
     patience: int
     """Stop after this many epochs without a better validation score."""
 
@@ -39,12 +40,13 @@ RECIPES = {
         mpp=0.5,
         tile_px=160,
         batch_size=16,
-        steps=6000,
+        steps=4000,
         epoch_steps=400,
         learning_rate=4e-3,
         weight_decay=0.02,
         alpha=0.5,
-        cross_entropy=4,
+        tversky=0.15,
+        cross_entropy=10,
         patience=15,
     ),
     "paper": Recipe(
@@ -59,6 +61,7 @@ RECIPES = {
         learning_rate=1e-5,
         weight_decay=0.01,
         alpha=0.3,
+        tversky=1,
         cross_entropy=0,
         patience=10,
     ),

@@ -1,4 +1,4 @@
-"""Balanced batches of augmented tiles. A batch depends only on the seed and its step."""
+"""Balanced batches of augmented tiles. A batch depends on its step, and on no earlier batch."""
 
 from collections.abc import Sequence
 
@@ -11,9 +11,9 @@ from qp_tangle.slides.stains import Stains
 from qp_tangle.training import augment
 from qp_tangle.training.patches import IGNORED, Patch
 
-_SHARES = (0.5, 0.3, 0.2)
-"""Of tiles around an object, around other strong stain, and anywhere."""
-_SPOT_PX = 16
+_SHARES = (0.4, 0.4, 0.1, 0.1)
+"""Of tiles around an object, around a mistake, around other strong stain, and anywhere."""
+SPOT_PX = 16
 
 
 class Batches(Dataset):
@@ -29,6 +29,8 @@ class Batches(Dataset):
         stained, anywhere = zip(*map(_background_spots, patches), strict=True)
         self._anywhere = _spots(anywhere)
         self._stained = _spots(stained) if any(map(len, stained)) else self._anywhere
+        self.mistakes = np.empty((0, 3))
+        """Where the network last took background for an object."""
 
     def __getitem__(self, step: int) -> tuple[np.ndarray, np.ndarray]:
         """uint8 pixels (n, tile, tile, 3) and labels (n, tile, tile)."""
@@ -38,7 +40,8 @@ class Batches(Dataset):
 
     def _tile(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         objects = self._objects[rng.integers(len(self._objects))]
-        spots = (objects, self._stained, self._anywhere)[rng.choice(3, p=_SHARES)]
+        mistakes = self.mistakes if len(self.mistakes) else self._stained
+        spots = (objects, mistakes, self._stained, self._anywhere)[rng.choice(4, p=_SHARES)]
         index, *spot = spots[rng.integers(len(spots))]
         side = self._tile_px
         center = spot + rng.uniform(-0.35, 0.35, 2) * side
@@ -65,16 +68,20 @@ def _spots(by_patch: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def _background_spots(patch: Patch) -> tuple[np.ndarray, np.ndarray]:
-    """The darkest unlabelled stain, which a model is likeliest to mistake, and an even sample."""
+    """The darkest unlabelled stain, and an even sample of the background."""
     data = np.array(patch.load())
-    shrink = {
-        "dsize": None,
-        "fx": 1 / _SPOT_PX,
-        "fy": 1 / _SPOT_PX,
-        "interpolation": cv2.INTER_AREA,
-    }
-    is_background = cv2.resize(cv2.compare(data[..., 3], 0, cv2.CMP_EQ), **shrink) == 255
-    dab = Stains().dab_density(cv2.resize(data, **shrink)[..., :3]) * is_background
-    is_peak = (dab == cv2.dilate(dab, np.ones((5, 5)))) & (dab > max(0.15, np.percentile(dab, 97)))
-    stained, anywhere = np.argwhere(is_peak), np.argwhere(is_background)[::13]
-    return (stained[:, ::-1] + 0.5) * _SPOT_PX, (anywhere[:, ::-1] + 0.5) * _SPOT_PX
+    is_background = shrunk(cv2.compare(data[..., 3], 0, cv2.CMP_EQ)) == 255
+    dab = Stains().dab_density(shrunk(data)[..., :3]) * is_background
+    stained, _ = peaks(dab, max(0.15, float(np.percentile(dab, 97))))
+    return stained, (np.argwhere(is_background)[::13, ::-1] + 0.5) * SPOT_PX
+
+
+def shrunk(image: np.ndarray) -> np.ndarray:
+    """One pixel per spot."""
+    return cv2.resize(image, None, fx=1 / SPOT_PX, fy=1 / SPOT_PX, interpolation=cv2.INTER_AREA)
+
+
+def peaks(spots: np.ndarray, least: float) -> tuple[np.ndarray, np.ndarray]:
+    """The local maxima of a shrunk image, as (n, 2) patch pixels, and their heights."""
+    is_peak = (spots == cv2.dilate(spots, np.ones((5, 5)))) & (spots > least)
+    return (np.argwhere(is_peak)[:, ::-1] + 0.5) * SPOT_PX, spots[is_peak]

@@ -83,6 +83,7 @@ def train_segmenter(
         kind="segmenter",
         classes=dataset.classes,
         thresholds=chosen.thresholds,
+        outline_threshold=chosen.outline_threshold,
         min_area_um2=chosen.min_area_um2,
         mpp=recipe.mpp,
         coarsest_mpp=coarsest_for(recipe.mpp),

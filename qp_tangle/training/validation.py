@@ -1,4 +1,4 @@
-"""Scoring a network on validation patches, to choose its epoch, thresholds and least area."""
+"""Scoring a network on validation patches, to choose its epoch and its cuts."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -6,13 +6,18 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 import shapely
+from scipy.ndimage import uniform_filter1d
 
 from qp_tangle.evaluation.matching import MERGE_UM, match_boxes, merge_boxes
 from qp_tangle.evaluation.scores import f1
 from qp_tangle.training.patches import IGNORED, Patch
 
-_THRESHOLDS = np.array([0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.96])
-_AREA_SHARES = np.array([0.05, 0.1, 0.2, 0.3, 0.4])
+Predict = Callable[[np.ndarray], np.ndarray]
+"""From uint8 (h, w, 3) to probabilities (classes, h, w)."""
+
+_OUTLINE_CUTS = np.array([0.2, 0.35, 0.5, 0.7])
+_CONFIDENCE_CUTS = np.arange(0.3, 0.96, 0.05).round(2)
+_AREA_SHARES = np.array([0.1, 0.2, 0.35])
 """Least areas to try, as shares of the median labelled object's."""
 
 
@@ -22,6 +27,7 @@ class Validation:
 
     object_f1: float
     pixel_f1: float
+    outline_threshold: float
     thresholds: tuple[float, ...]
     min_area_um2: float
 
@@ -32,49 +38,61 @@ class Validation:
 
 
 def validate(
-    predict: Callable[[np.ndarray], np.ndarray],
-    patches: Sequence[Patch],
-    mpp: float,
-    typical_um2: float,
+    predict: Predict, patches: Sequence[Patch], mpp: float, typical_um2: float
 ) -> Validation:
-    """`predict` maps uint8 (h, w, 3) to probabilities (classes, h, w)."""
-    least_px = _AREA_SHARES * typical_um2 / mpp**2
-    counts = np.zeros((len(patches[0].boxes), len(_THRESHOLDS), len(least_px), 2, 3))
+    classes, least_px = len(patches[0].boxes), _AREA_SHARES * typical_um2 / mpp**2
+    counts = np.zeros((len(_OUTLINE_CUTS), len(least_px), classes, len(_CONFIDENCE_CUTS), 2, 3))
     for patch in patches:
         data = np.array(patch.load())
         labels = data[..., 3].copy()
         for index, probability in enumerate(predict(np.ascontiguousarray(data[..., :3]))):
-            probability = probability * (labels != IGNORED)
-            for level, threshold in enumerate(_THRESHOLDS):
-                mask, truth = probability > threshold, labels == index + 1
-                counts[index, level] += _count(mask, truth, patch.boxes[index], least_px, mpp)
+            probability, truth = probability * (labels != IGNORED), labels == index + 1
+            for level, cut in enumerate(_OUTLINE_CUTS):
+                counts[level, :, index] += _count(
+                    probability, cut, truth, patch.boxes[index], least_px, mpp
+                )
     scores = np.nan_to_num(f1(*np.moveaxis(counts, -1, 0)))
-    combined = scores.mean(axis=-1)
-    area = int(combined.max(axis=1).mean(axis=0).argmax())
-    levels = combined[:, :, area].argmax(axis=1)
-    # A class that validation lacks gives no evidence for any threshold.
-    levels[combined[:, :, area].max(axis=1) == 0] = np.searchsorted(_THRESHOLDS, 0.5)
-    object_f1, pixel_f1 = scores[np.arange(len(levels)), levels, area].mean(axis=0).tolist()
-    least_um2 = round(float(_AREA_SHARES[area] * typical_um2), 1)
-    return Validation(object_f1, pixel_f1, tuple(_THRESHOLDS[levels].tolist()), least_um2)
+    # Validation sets are small, so a cut is judged together with its neighbours.
+    merit = uniform_filter1d(scores.mean(axis=-1), 3, mode="nearest")
+    # Among equals, and for a class that validation lacks, the cut nearest one half.
+    merit -= 1e-6 * np.abs(_CONFIDENCE_CUTS - 0.5)
+    level, area = np.unravel_index(merit.max(axis=-1).mean(axis=-1).argmax(), merit.shape[:2])
+    cuts = merit[level, area].argmax(axis=-1)
+    object_f1, pixel_f1 = scores[level, area, np.arange(classes), cuts].mean(axis=0).tolist()
+    return Validation(
+        object_f1,
+        pixel_f1,
+        float(_OUTLINE_CUTS[level]),
+        tuple(np.maximum(_CONFIDENCE_CUTS[cuts], _OUTLINE_CUTS[level]).tolist()),
+        round(float(_AREA_SHARES[area] * typical_um2), 1),
+    )
 
 
 def _count(
-    mask: np.ndarray, truth: np.ndarray, true_boxes: np.ndarray, least_px: np.ndarray, mpp: float
+    probability: np.ndarray,
+    cut: float,
+    truth: np.ndarray,
+    true_boxes: np.ndarray,
+    least_px: np.ndarray,
+    mpp: float,
 ) -> np.ndarray:
-    """True, false and missed objects and pixels, for each least area."""
+    """True, false and missed objects and pixels, for each least area and least confidence."""
+    mask = probability > cut
     count, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8), connectivity=4)
-    on_truth = np.bincount(labels[truth], minlength=count)
     x, y, width, height, area = stats[1:].T
-    boxes = shapely.box(x, y, x + width, y + height)
-    rows = []
-    for least in least_px:
-        kept = area >= least
+    boxes, on_truth = (
+        shapely.box(x, y, x + width, y + height),
+        np.bincount(labels[truth], minlength=count),
+    )
+    confidence = np.bincount(labels[mask], probability[mask], count)[1:] / area
+
+    def tally(kept: np.ndarray) -> list[list[int]]:
         found, _ = merge_boxes(boxes[kept], MERGE_UM / mpp)
-        hits, overlap = (
-            np.count_nonzero(match_boxes(found, true_boxes) >= 0),
-            on_truth[1:][kept].sum(),
-        )
+        hits, overlap = int((match_boxes(found, true_boxes) >= 0).sum()), on_truth[1:][kept].sum()
         objects = [hits, len(found) - hits, len(true_boxes) - hits]
-        rows.append([objects, [overlap, area[kept].sum() - overlap, on_truth.sum() - overlap]])
-    return np.array(rows)
+        return [objects, [overlap, area[kept].sum() - overlap, on_truth.sum() - overlap]]
+
+    choices = (area >= least_px[:, None, None]) & (confidence >= _CONFIDENCE_CUTS[:, None])
+    flat = choices.reshape(len(least_px) * len(_CONFIDENCE_CUTS), len(area))
+    tallies = {key: tally(kept) for key, kept in {row.tobytes(): row for row in flat}.items()}
+    return np.reshape([tallies[row.tobytes()] for row in flat], (*choices.shape[:2], 2, 3))

@@ -133,6 +133,12 @@ def test_tables_as_people_save_them(tmp_path, text):
     assert read_annotations(path) == [Annotation(shapely.Point(10.5, 20), "NFT")]
 
 
+@pytest.mark.parametrize("number", ["1,300.25", "1.300,25", "1\u00a0300,25"])
+def test_thousands_marks_that_are_beyond_doubt(tmp_path, number):
+    (path := tmp_path / "a.csv").write_text(f"x;y\n{number};1\n", "utf-8")
+    assert read_annotations(path)[0].geometry.x == 1300.25
+
+
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [

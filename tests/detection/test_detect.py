@@ -62,7 +62,7 @@ def test_a_spiral_across_many_tiles_is_one_object(write_slide):
 def test_the_tile_grid_changes_nothing(simulated, model, mpp):
     region = [Annotation(shapely.Point(1500, 1000).buffer(700))]
     small, large = (find(simulated[0], model, mpp, region, tile_px=side) for side in (320, 1024))
-    assert len(small) > 5
+    assert len(small) > 3
     assert [item.id for item in small] == [item.id for item in large]
     assert [a.measurements["Confidence"] for a in small] == pytest.approx(
         [a.measurements["Confidence"] for a in large], abs=1e-4

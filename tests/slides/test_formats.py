@@ -6,6 +6,7 @@ import pytest
 import tifffile
 import zarr
 from PIL import Image
+from pylibCZIrw import czi
 
 from qp_tangle.errors import InputError, SlideError
 from qp_tangle.slides.discovery import find_slides
@@ -105,6 +106,14 @@ def test_czi_scenes_share_one_frame_in_rgb_with_white_between(slides):
         < 2
     )
     assert (pixels_of(path, 1250, 0, 200, 1200) == 255).all()
+
+
+def test_a_czi_without_a_pyramid_is_averaged_and_not_subsampled(tmp_path):
+    with czi.create_czi(str(tmp_path / "a.czi")) as writer:
+        writer.write(np.ascontiguousarray(NOISE[..., ::-1]), location=(-70, 40))
+        writer.write_metadata(scale_x=5e-7, scale_y=5e-7)
+    means = NOISE.reshape(150, 2, 150, 2, 3).mean(axis=(1, 3))
+    assert np.abs(whole(tmp_path / "a.czi") - means).max() <= 0.5
 
 
 def test_plain_zarr_with_jpeg_xr_matches_its_source(slides):

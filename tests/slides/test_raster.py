@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qp_tangle.slides.raster import Raster
+from qp_tangle.slides.raster import Pyramid, Raster
 from qp_tangle.slides.source import Level
 
 
@@ -11,7 +11,9 @@ def raster_of(pixels, downsample, block=50):
     def read_block(column, row):
         return pixels[row * block : (row + 1) * block, column * block : (column + 1) * block]
 
-    return Raster([Level(1, *pixels.shape[1::-1], block, block, read_block)], downsample, 1)
+    return Raster(
+        Pyramid([Level(1, *pixels.shape[1::-1], block, block, read_block)]), downsample, 1
+    )
 
 
 NOISE = np.random.default_rng(0).integers(0, 256, (411, 397, 3), np.uint8)

@@ -1,0 +1,35 @@
+"""Finding the background that a network takes for objects, so that it sees more of it."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from qp_tangle.training.patches import IGNORED, Patch
+from qp_tangle.training.sampler import SPOT_PX, peaks, shrunk
+from qp_tangle.training.validation import Predict
+
+_MOST_PIXELS = 80e6
+"""Looked through per epoch, which takes about a tenth of the epoch's time."""
+_LEAST_PROBABILITY = 0.02
+_SPOTS = 5000
+
+
+def find_mistakes(
+    predict: Predict, patches: Sequence[Patch], rng: np.random.Generator
+) -> np.ndarray:
+    """Rows of patch index, x and y, each mistake repeated in proportion to its probability."""
+    spots, weights, seen = [np.empty((0, 3))], [np.empty(0)], 0
+    for index in rng.permutation(len(patches)):
+        data = np.array(patches[index].load())
+        labels = cv2.extractChannel(data, 3)
+        near_object = cv2.dilate(cv2.inRange(labels, 1, IGNORED - 1), np.ones((SPOT_PX, SPOT_PX)))
+        probability = predict(np.ascontiguousarray(data[..., :3])).max(axis=0)
+        wrong = shrunk(probability * ((near_object == 0) & (labels == 0)))
+        xy, heights = peaks(wrong, _LEAST_PROBABILITY)
+        spots.append(np.insert(xy, 0, index, axis=1))
+        weights.append(heights)
+        if (seen := seen + labels.size) > _MOST_PIXELS:
+            break
+    found, weight = np.vstack(spots), np.concatenate(weights)
+    return rng.choice(found, _SPOTS, p=weight / weight.sum()) if len(found) else found
