@@ -1,5 +1,6 @@
 """Many slides into one folder, with one table of their burden."""
 
+import contextlib
 import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
@@ -21,9 +22,9 @@ from qp_tangle.files import sha256
 from qp_tangle.models.catalogue import Model, load_model
 from qp_tangle.progress import Progress, prefixed, silent
 from qp_tangle.settings import Settings
-from qp_tangle.slides.discovery import find_slides
+from qp_tangle.slides.discovery import find_slides, fingerprint
 from qp_tangle.slides.slide import Slide, open_slide
-from qp_tangle.tables import write_table
+from qp_tangle.tables import read_table, write_table
 
 logger = logging.getLogger(__name__)
 
@@ -59,7 +60,7 @@ def analyze(
     check_threshold(model, settings.threshold)
     source = None if regions is None else AnnotationSource(Path(regions))
     for path in paths:
-        _check_destination(out / path.name, model)
+        _check_destination(out / path.name, path, model)
 
     out.mkdir(parents=True, exist_ok=True)
     lock = FileLock(out / ".lock")
@@ -85,12 +86,12 @@ def analyze(
         if source and len(paths) > 1 and not (source.path.is_dir() or source.names_images):
             logger.warning("All slides got the same regions. For their own, give a folder.")
     finally:
-        _write_burden(out, failures)
+        _write_burden(out, failures, {result.folder.name for result in results})
         lock.release()
     return Batch(results, failures, out / BURDEN)
 
 
-def _check_destination(folder: Path, model: Model) -> None:
+def _check_destination(folder: Path, slide: Path, model: Model) -> None:
     """A rerun replaces only the same model's earlier result, and only if nobody has edited it."""
     if not folder.exists():
         return
@@ -99,6 +100,8 @@ def _check_destination(folder: Path, model: Model) -> None:
             raise InputError(f"{folder} is in the way, and is not a result. Choose another --out.")
     elif (name := earlier.provenance.model.name) != model.card.name:
         raise InputError(f"{folder} holds a result of the model {name}. Choose another --out.")
+    elif earlier.slide.fingerprint != fingerprint(slide):
+        raise InputError(f"{folder} is of another slide with this name. Choose another --out.")
     elif (path := folder / GEOJSON).exists() and sha256(path) != earlier.geojson_sha256:
         raise InputError(f"{path} has been edited. Move it, or choose another --out.")
 
@@ -122,11 +125,19 @@ def _read_summary(folder: Path) -> Summary | None:
         return None
 
 
-def _write_burden(out: Path, failures: dict[str, str]) -> None:
-    """The table covers every result in the folder, those of earlier runs too."""
-    rows = [{"slide": name, "status": f"failed: {cause}"} for name, cause in failures.items()]
+def _write_burden(out: Path, failures: dict[str, str], analysed: set[str]) -> None:
+    """The table covers every result and failure in the folder, those of earlier runs too."""
+    earlier = []
+    with contextlib.suppress(OSError, InputError):
+        earlier = read_table(out / BURDEN, {"slide", "status"}.issubset, "a status").rows
+    statuses = {
+        row.text("slide"): row.text("status")
+        for row in earlier
+        if row.text("status").startswith("failed") and row.text("slide") not in analysed
+    } | {name: f"failed: {cause}" for name, cause in failures.items()}
+    rows = [{"slide": name, "status": status} for name, status in statuses.items()]
     for folder in out.iterdir():
-        if folder.name not in failures and (summary := _read_summary(folder)):
+        if folder.name not in statuses and (summary := _read_summary(folder)):
             rows += summary.rows()
     if rows:
         write_table(out / BURDEN, _COLUMNS, sorted(rows, key=lambda row: row["slide"].casefold()))

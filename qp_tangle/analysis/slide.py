@@ -27,6 +27,7 @@ from qp_tangle.models.catalogue import Model
 from qp_tangle.progress import Progress, silent
 from qp_tangle.reports.slide_report import write_slide_report
 from qp_tangle.settings import Settings
+from qp_tangle.slides.discovery import fingerprint
 from qp_tangle.slides.slide import Slide
 from qp_tangle.slides.stains import Stains
 from qp_tangle.slides.tissue import find_tissue
@@ -85,6 +86,7 @@ def analyze_slide(
                 width_px=slide.width,
                 height_px=slide.height,
                 mpp=slide.mpp,
+                fingerprint=fingerprint(slide.path),
             ),
             tissue_area_mm2=burden[0].tissue_area_mm2,
             counts={row.label: row.count or 0 for row in burden if row.region == WHOLE},
@@ -123,6 +125,8 @@ def _check_regions(slide: Slide, regions: Regions) -> list[str]:
             )
         elif (share := tissue / (area - regions.excluded).area) < 0.25:
             warnings.append(f"Only {share:.0%} of the region {name} is tissue.")
+    if not all(bounds.intersects(part) for part in shapely.get_parts(regions.excluded)):
+        warnings.append("An exclusion lies off the slide.")
     if not regions.drawn and regions.analysed.is_empty:
         warnings.append("No tissue was found, so nothing was measured. See --tissue.")
     return warnings
@@ -145,7 +149,7 @@ def _provenance(model: Model, settings: Settings, drawn: Sequence[Annotation]) -
     shapes = repr([(item.label, item.name, item.geometry.wkb) for item in drawn])
     return Provenance(
         version=__version__,
-        model=model.card,
+        model=model.card.model_copy(update={"seen_images": ()}),
         model_sha256=model.sha256,
         device=model.device,
         settings=settings,

@@ -22,11 +22,14 @@ def read(content: Any, path: Path) -> list[Annotation]:
     annotations, skipped = [], []
     for record in content if isinstance(content, list) else [content]:
         document = record.get("annotation", record)
+        # What this module wrote has every class in a group, whatever the document is called.
+        is_ours = any("objectType" in e.get("user", {}) for e in document.get("elements", []))
+        name = "" if is_ours else document.get("name", "")
         for element in document.get("elements", []):
             if (geometry := _geometry(element)) is None:
                 skipped.append(element["type"])
             else:
-                annotations.append(_annotation(element, geometry, document.get("name", "")))
+                annotations.append(_annotation(element, geometry, name))
     report_left_out(path, skipped, "not a point, line or area")
     return annotations
 
@@ -60,7 +63,7 @@ def _annotation(element: dict[str, Any], geometry: BaseGeometry, document_name: 
     user = element.get("user", {})
     return Annotation(
         geometry,
-        label=label or ("" if "objectType" in user else document_class),
+        label=label or document_class,
         name="" if text == label else text,
         id=user.get("uuid") or element.get("id", ""),
         kind=user.get("objectType", "annotation"),

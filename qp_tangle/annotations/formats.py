@@ -74,6 +74,8 @@ def _parse(path: Path, frame: Frame) -> list[Annotation]:
             raise AnnotationError(f"{path.name} is over the limit of 1 GiB. Split it.")
         file.seek(0)
         data = file.read()
+    if not data.strip():
+        return []
     if suffix in _JSON:
         return _parse_json(data, path)
     if suffix in _XML:

@@ -1,12 +1,15 @@
 """Finding each slide's annotations: in one file, in one table of many images, or in a folder."""
 
+import logging
 from collections import defaultdict
 from pathlib import Path
 
-from qp_tangle.annotations.annotation import Annotation, Frame
+from qp_tangle.annotations.annotation import Annotation, Frame, report_left_out
 from qp_tangle.annotations.formats import SUFFIXES, read_annotations
 from qp_tangle.errors import AnnotationError
 from qp_tangle.files import bare_name
+
+logger = logging.getLogger(__name__)
 
 
 class AnnotationSource:
@@ -34,6 +37,11 @@ class AnnotationSource:
         return bool(self._by_image)
 
     @property
+    def table_rows(self) -> int:
+        """How many shapes that table holds."""
+        return sum(map(len, next(iter(self._by_image.values()), {}).values()))
+
+    @property
     def files(self) -> list[Path]:
         return [file for files in self._files.values() for file in files]
 
@@ -44,15 +52,44 @@ class AnnotationSource:
 
     def read(self, slide_name: str, frame: Frame) -> list[Annotation] | None:
         """The slide's annotations, or None if the source does not mention that slide."""
-        if self.path.is_dir():
-            files = self.files_for(slide_name)
-            found = [item for file in files for item in read_annotations(file, frame)]
-            return found if files else None
-        if (groups := self._by_image.get(frame.mpp)) is None:
-            groups = defaultdict(list)
-            for item in read_annotations(self.path, frame):
-                groups[item.image.replace("\\", "/").rpartition("/")[2].casefold()].append(item)
-            if not any(groups):  # the file names no image
-                return groups[""]
-            self._by_image[frame.mpp] = groups
-        return groups.get(slide_name.casefold()) or groups.get(bare_name(slide_name))
+        if not self.path.is_dir():
+            if (groups := self._by_image.get(frame.mpp)) is None:
+                groups = _by_image(read_annotations(self.path, frame))
+                if any(groups):
+                    self._by_image[frame.mpp] = groups
+            return _pick(groups, slide_name)
+        if not (files := self.files_for(slide_name)):
+            return None
+        found: dict[object, Annotation] = {}
+        for file in files:
+            items = read_annotations(file, frame)
+            groups = _by_image(items)
+            if len(groups) > 1:  # with one image, the file's name is what counts
+                own = _pick(groups, slide_name) or []
+                report_left_out(file, ["row"] * (len(items) - len(own)), "of another image")
+                items = own
+            # The same shapes in two formats, as `convert` leaves them, count once.
+            keys = _identities(items) if len(files) > 1 else range(len(items))
+            found = dict(zip(keys, items, strict=True)) | found
+        if len(files) > 1:
+            logger.warning("%s: joined %s.", slide_name, " and ".join(file.name for file in files))
+        return list(found.values())
+
+
+def _by_image(items: list[Annotation]) -> dict[str, list[Annotation]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[item.image.replace("\\", "/").rpartition("/")[2].casefold()].append(item)
+    return dict(groups)
+
+
+def _pick(groups: dict[str, list[Annotation]], slide_name: str) -> list[Annotation] | None:
+    if not any(groups):  # the file names no image
+        return groups.get("", [])
+    return groups.get(slide_name.casefold()) or groups.get(bare_name(slide_name))
+
+
+def _identities(items: list[Annotation]) -> list[object]:
+    return [
+        (item.label.casefold(), *(round(value) for value in item.geometry.bounds)) for item in items
+    ]

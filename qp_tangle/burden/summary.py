@@ -22,6 +22,7 @@ class SlideFacts(_Record):
     width_px: int
     height_px: int
     mpp: float
+    fingerprint: str
 
 
 class Provenance(_Record):

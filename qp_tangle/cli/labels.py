@@ -8,6 +8,7 @@ from cyclopts import Parameter, validators
 from qp_tangle.cli import console
 from qp_tangle.cli.parameters import LabelOptions, MaskOptions, RunOptions
 from qp_tangle.errors import InputError
+from qp_tangle.files import sha256
 from qp_tangle.settings import LabelSettings, MaskSettings, RunSettings
 
 if TYPE_CHECKING:
@@ -68,10 +69,14 @@ def masks(slide: Path, /, *, points: Path, out: Path, settings: MaskOptions = No
 
     _refuse_to_overwrite(points, out)
     settings, sheet = settings or MaskSettings(), out.with_suffix(".html")
+    if out.exists() and not (sheet.exists() and sha256(out).encode() in sheet.read_bytes()):
+        raise InputError(
+            f"{out} has been edited, or is not from this command. Choose another --out."
+        )
     with open_slide(slide, settings.mpp) as opened, console.showing_progress() as progress:
         result = outline_clicks(opened, _annotations_of(opened, points), settings, progress)
         write_annotations(out, result)
-        write_contact_sheet(sheet, opened, result, settings.crop_um)
+        write_contact_sheet(sheet, opened, result, settings.crop_um, sha256(out))
     statuses = [item.metadata[STATUS] for item in result if STATUS in item.metadata]
     console.out.print(
         f"Outlined {len(statuses) - statuses.count(FAILED)} of {len(statuses)} clicks into {out}"

@@ -1,5 +1,6 @@
 """The list of commands, and the one place where errors become messages and exit codes."""
 
+import gc
 import signal
 import sys
 from collections.abc import Callable, Sequence
@@ -65,5 +66,6 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> None:
     # A scheduler's stop then removes half-written files, as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    gc.set_threshold(100_000)  # or Python keeps inspecting whole batches of objects
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     sys.exit(run(sys.argv[1:]))

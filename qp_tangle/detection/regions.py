@@ -15,7 +15,9 @@ from qp_tangle.geometry import shapes
 WHOLE = "All"
 """The name under which everything that was analysed is reported."""
 _UNNAMED = "Region"
-_EXCLUSION = re.compile(r"(exclu(de[ds]?|sions?)|ignored?|art[ei]facts?|folds?|tears?)\b", re.I)
+_EXCLUSION = re.compile(
+    r"(exclu(de[ds]?|sions?)|ignored?|art[ei]facts?|folds?|tears?)(?-i:(?![a-z]))", re.I
+)
 _CLIP_CELL_PX = 8192
 
 

@@ -17,10 +17,11 @@ from qp_tangle.evaluation.matching import ANY_OVERLAP
 from qp_tangle.evaluation.report import write_evaluation_report
 from qp_tangle.evaluation.scores import intervals, total
 from qp_tangle.files import write_json
-from qp_tangle.labels.dataset import Dataset, LabelledSlide, fingerprint
+from qp_tangle.labels.dataset import Dataset, LabelledSlide
 from qp_tangle.models.card import Card
 from qp_tangle.models.catalogue import Model
 from qp_tangle.progress import Progress, silent, tracked
+from qp_tangle.slides.discovery import fingerprint
 from qp_tangle.slides.stains import Stains
 from qp_tangle.tables import write_table
 
@@ -45,7 +46,7 @@ def evaluate(
         for slide in tracked(slides, len(slides), "Evaluating", progress)
         for row in compare(slide, model, threshold, least_iou, stains)
     ]
-    seen = [s.path.name for s in slides if fingerprint(s) in model.card.seen_images]
+    seen = [s.path.name for s in slides if fingerprint(s.path) in model.card.seen_images]
     warnings = [
         f"{len(seen)} of the {len(slides)} images, such as {name}, were used to train or tune this "
         "model. Scores on them are too high."

@@ -19,7 +19,8 @@ from qp_tangle.errors import InputError
 from qp_tangle.evaluation.compare import compare
 from qp_tangle.evaluation.evaluate import with_model_classes
 from qp_tangle.files import staged, write_json
-from qp_tangle.labels.dataset import REJECTED, Dataset, LabelledSlide
+from qp_tangle.labels.dataset import Dataset, LabelledSlide
+from qp_tangle.labels.roles import REJECTED
 from qp_tangle.models.catalogue import Model
 from qp_tangle.progress import Progress, silent, tracked
 
@@ -103,6 +104,9 @@ def _for_review(
                 score = {CONFIDENCE: round(float(confidence), 3)}
                 proposals.append(_flagged(Annotation(outline, label, measurements=score), PROPOSED))
     doubtful = {mark.wkb for _, mark in sorted(matched, key=lambda pair: pair[0])[:unsure]}
+    # Regions, exclusions and other classes are not under review.
+    marks = {target.mark.wkb for target in slide.targets}
+    items = [replace(item, locked=item.geometry.wkb not in marks) for item in items]
     items = [_flagged(item, UNSURE) if item.geometry.wkb in doubtful else item for item in items]
     return [
         replace(item, id=_identifier(slide, index), kind="annotation", image="")
@@ -172,8 +176,9 @@ def _merge(
         elif was_proposed or old is None:
             counts["accepted" if was_proposed else "added"] += 1
         result.append(item)
-    gone = [item for item in exported if item.id not in present]
-    labels = [item for item in exported if _flag(item) != PROPOSED]
+    result += [item for item in exported if item.id not in present and item.locked]
+    gone = [item for item in exported if item.id not in present and not item.locked]
+    labels = [item for item in exported if _flag(item) != PROPOSED and not item.locked]
     if len(lost := [item for item in gone if _flag(item) != PROPOSED]) > max(2, len(labels) / 2):
         raise InputError(
             f"The reviewed file of {name} lacks {len(lost)} of its {len(labels)} labels. "

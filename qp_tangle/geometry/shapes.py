@@ -55,7 +55,10 @@ def repaired(geometries: np.ndarray) -> np.ndarray:
 
 def rounded(geometries: np.ndarray) -> np.ndarray:
     """Geometries at 0.01 px that are still valid. A sliver thinner than that comes back empty."""
-    result = shapely.transform(geometries, lambda xy: xy.round(DECIMALS))
+    exact = shapely.get_coordinates(geometries)
+    result = geometries.copy()
+    if not np.array_equal(near := exact.round(DECIMALS), exact):
+        shapely.set_coordinates(result, near)
     broken = ~shapely.is_valid(result)
     result[broken] = shapely.set_precision(repaired(geometries[broken]), 10.0**-DECIMALS)
     return result

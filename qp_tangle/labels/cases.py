@@ -1,5 +1,6 @@
 """The case sheet: which slides come from one donor, and so must stay on one side of a split."""
 
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,8 +8,14 @@ from qp_tangle.errors import InputError
 from qp_tangle.files import bare_name
 from qp_tangle.tables import read_table
 
+logger = logging.getLogger(__name__)
+
 _IMAGE_KEYS = ("image", "imagename", "filename", "file", "slide")
-_CASE_KEYS = ("case", "caseid", "donor", "donorid", "participant", "slide")
+_PEOPLE = ("case", "donor", "participant", "patient", "subject", "brain")
+_CASE_KEYS = (
+    *(word + ending for word in _PEOPLE for ending in ("", "id", "no", "number")),
+    "slide",
+)
 _SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation"), "validation"),
@@ -37,6 +44,8 @@ def read_cases(path: Path, slide_names: list[str]) -> dict[str, Case]:
     )
     image_key = next(key for key in _IMAGE_KEYS if key in table.headers)
     case_key = next((key for key in _CASE_KEYS if key in table.headers), image_key)
+    if case_key == image_key:
+        logger.warning("%s has no column named case, so each slide is a case.", path.name)
     listed: dict[str, Case] = {}
     for row in table.rows:
         if (split := _SPLITS.get(row.text("split").casefold())) is None:

@@ -1,13 +1,11 @@
 """Slides with their labels, sorted into the objects to find and the regions that were searched."""
 
-import hashlib
 import logging
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
@@ -18,6 +16,7 @@ from qp_tangle.errors import InputError
 from qp_tangle.geometry import shapes
 from qp_tangle.labels.cases import Case, read_cases
 from qp_tangle.labels.masks import masks_from_clicks
+from qp_tangle.labels.roles import DEFAULT_CLASS, Roles, is_click_or_box
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.settings import LabelSettings
 from qp_tangle.slides.discovery import find_slides
@@ -26,10 +25,6 @@ from qp_tangle.slides.stains import Stains
 
 logger = logging.getLogger(__name__)
 
-DEFAULT_CLASS = "NFT"
-REJECTED = "Rejected"
-"""The class of finds that a reviewer turned down. They are background."""
-_LEAST_REGION_UM2 = 50_000
 _UNTRACED_RADIUS_UM = 6
 
 
@@ -72,12 +67,6 @@ class Dataset:
     slides: list[LabelledSlide]
 
 
-def fingerprint(slide: LabelledSlide) -> str:
-    """Recognises an image again, without putting its name into a model that may be shared."""
-    size = slide.path.stat().st_size if slide.path.is_file() else 0
-    return hashlib.sha1(f"{slide.path.name} {size}".encode()).hexdigest()[:10]
-
-
 def load_dataset(
     slides: Iterable[str | Path],
     labels: str | Path,
@@ -87,7 +76,7 @@ def load_dataset(
     """Pair slides with labels, and outline each click and the centre of each box."""
     settings = settings or LabelSettings()
     found = _read_labels(find_slides(slides), AnnotationSource(Path(labels)), settings.mpp)
-    roles = _Roles(list(found.values()), settings.classes)
+    roles = Roles(list(found.values()), settings.classes)
     names = [path.name for path in found]
     cases = read_cases(settings.cases, names) if settings.cases else {n: Case(n) for n in names}
     notes: Counter[str] = Counter()
@@ -109,6 +98,8 @@ def _read_labels(
 ) -> dict[Path, tuple[float, list[Annotation]]]:
     found = {}
     for path in paths:
+        if not source.files_for(path.name):
+            continue
         with open_slide(path, mpp) as slide:
             annotations = source.read(path.name, slide.frame)
             if annotations is not None:
@@ -120,66 +111,19 @@ def _read_labels(
             f"{source.path.name} does not say which of the {len(found)} slides it belongs to. "
             "Give a folder with one file per slide, or a table with an image column."
         )
+    if (unpaired := source.table_rows - sum(len(items) for _, items in found.values())) > 0:
+        logger.warning("%s: %d rows name none of these slides.", source.path.name, unpaired)
     if missing := [path.name for path in paths if path not in found]:
         listed = ", ".join(missing[:5]) + (", …" if len(missing) > 5 else "")
         logger.warning("Left out %d slides that have no labels: %s.", len(missing), listed)
     return found
 
 
-class _Roles:
-    """Tells objects from regions. Areas of a class are regions if they are typically large."""
-
-    def __init__(self, slides: list[tuple[float, list[Annotation]]], wanted: Sequence[str]) -> None:
-        areas: dict[str, list[float]] = defaultdict(list)
-        marks: dict[str, str] = {}
-        for mpp, annotations in slides:
-            for item in annotations:
-                if item.geometry.area:
-                    areas[item.label.casefold()].append(item.geometry.area * mpp**2)
-        self._large = {key for key, sizes in areas.items() if np.median(sizes) >= _LEAST_REGION_UM2}
-        self._wanted = {name.casefold() for name in wanted}
-        self._clicked = set()
-        for mpp, annotations in slides:
-            for item in annotations:
-                if shapely.get_dimensions(item.geometry) == 0:
-                    self._clicked.add(item.label.casefold())
-                if self.is_mark(item, mpp) and item.label.casefold() != REJECTED.casefold():
-                    marks.setdefault(item.label.casefold(), item.label)
-        self.classes = (
-            tuple(wanted) or tuple(sorted(filter(None, marks.values()))) or (DEFAULT_CLASS,)
-        )
-        self._by_key = {name.casefold(): name for name in self.classes}
-        if len(self.classes) == 1 and not any(map(self.class_of, marks)):
-            self._by_key[""] = self.classes[0]
-        if marks and not any(map(self.class_of, marks)):
-            raise InputError(
-                f"The labels have no {' or '.join(self.classes)}. "
-                f"Their classes are: {', '.join(name or 'none' for name in marks.values())}."
-            )
-
-    def is_region(self, item: Annotation, mpp: float) -> bool:
-        key = item.label.casefold()
-        if not item.geometry.area or is_exclusion(item):
-            return False
-        if not key or key in self._clicked:
-            return item.geometry.area * mpp**2 >= _LEAST_REGION_UM2 / 5
-        return key.rstrip("*") in ("region", "roi") or key in self._large - self._wanted
-
-    def is_mark(self, item: Annotation, mpp: float) -> bool:
-        is_line = shapely.get_dimensions(item.geometry) == 1
-        return not (is_line or is_exclusion(item) or self.is_region(item, mpp))
-
-    def class_of(self, label: str) -> str | None:
-        """`Tau: NFT` is an NFT, unless it is a class by itself."""
-        key = label.casefold()
-        return self._by_key.get(key) or self._by_key.get(key.rpartition(": ")[2])
-
-
 def _regions(
-    slide: Slide, annotations: list[Annotation], roles: _Roles
+    slide: Slide, annotations: list[Annotation], roles: Roles
 ) -> list[tuple[str, BaseGeometry]]:
     bounds = shapely.box(0, 0, slide.width, slide.height)
-    drawn = [item for item in annotations if roles.is_region(item, slide.mpp)]
+    drawn = [item for item in annotations if roles.is_region(item)]
     if not drawn and bounds.area * slide.mpp**2 / 1e6 > MAX_FIELD_MM2:
         raise InputError(
             f"The labels of {slide.name} have no region. Draw one around each area in which every "
@@ -192,6 +136,10 @@ def _regions(
         if not area.is_empty:
             regions.append((f"{region_name(item)} {number}", area))
             taken = taken | area
+        else:
+            logger.warning(
+                "%s: %s %d adds no area on the slide.", slide.name, region_name(item), number
+            )
     if not regions:
         raise InputError(
             f"The regions of {slide.name} lie off the slide. Check that they are its own."
@@ -203,7 +151,7 @@ def _targets(
     slide: Slide,
     annotations: list[Annotation],
     regions: list[tuple[str, BaseGeometry]],
-    roles: _Roles,
+    roles: Roles,
     settings: LabelSettings,
     notes: Counter[str],
 ) -> list[Target]:
@@ -211,10 +159,12 @@ def _targets(
     shapely.prepare(searched)
     targets, clicks = [], []
     for item in annotations:
-        if not roles.is_mark(item, slide.mpp):
-            if shapely.get_dimensions(item.geometry) == 1:
-                notes["lines are not used"] += 1
+        if not roles.is_mark(item):
+            if not item.geometry.area:
+                notes["lines, and points classed as regions or exclusions, are not used"] += 1
             continue
+        if not item.label and roles.class_of("") not in (None, DEFAULT_CLASS):
+            notes[f"labels without a class count as {roles.class_of('')}"] += 1
         parts = [item.geometry] if item.geometry.area else shapely.get_parts(item.geometry)
         for part in parts:
             if (label := roles.class_of(item.label)) is None:
@@ -238,7 +188,3 @@ def _targets(
         if not traced:
             notes["clicks gave no mask; see them with `qp-tangle masks`"] += 1
     return targets
-
-
-def is_click_or_box(geometry: BaseGeometry) -> bool:
-    return geometry.area >= geometry.envelope.area * (1 - 1e-9)

@@ -9,8 +9,8 @@ import shapely
 from qp_tangle.annotations.annotation import Annotation, class_color
 from qp_tangle.detection.objects import AREA
 from qp_tangle.errors import InputError
-from qp_tangle.labels.dataset import is_click_or_box
 from qp_tangle.labels.masks import masks_from_clicks
+from qp_tangle.labels.roles import Roles, is_click_or_box
 from qp_tangle.progress import Progress, silent
 from qp_tangle.reports.page import write_page
 from qp_tangle.reports.pictures import close_up
@@ -35,9 +35,8 @@ def outline_clicks(
     """
     is_click = [shapely.get_dimensions(item.geometry) == 0 for item in annotations]
     if not any(is_click):
-        is_click = [
-            item.geometry.area > 0 and is_click_or_box(item.geometry) for item in annotations
-        ]
+        roles = Roles([(slide.mpp, annotations)])
+        is_click = [roles.is_mark(item) and is_click_or_box(item.geometry) for item in annotations]
     clicks, others = [], []
     for item, clicked in zip(annotations, is_click, strict=True):
         parts = shapely.get_parts(item.geometry) if clicked else []
@@ -65,7 +64,7 @@ def outline_clicks(
 
 
 def write_contact_sheet(
-    path: Path, slide: Slide, masks: Sequence[Annotation], crop_um: float
+    path: Path, slide: Slide, masks: Sequence[Annotation], crop_um: float, written_sha256: str
 ) -> None:
     failed = [item for item in masks if item.metadata.get(STATUS) == FAILED]
     widened = [item for item in masks if item.metadata.get(STATUS) == WIDENED]
@@ -81,5 +80,11 @@ def write_contact_sheet(
     sections = {title: list(map(picture, items[:_SHEET_ROW])) for title, items in groups.items()}
     sections["Failed"] = list(map(picture, failed[: 6 * _SHEET_ROW]))
     write_page(
-        path, "masks.html", name=slide.name, outlined=outlined, failed=failed, sections=sections
+        path,
+        "masks.html",
+        name=slide.name,
+        outlined=outlined,
+        failed=failed,
+        sections=sections,
+        sha256=written_sha256,
     )

@@ -1,5 +1,6 @@
 """Which files and folders are slides."""
 
+import hashlib
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -45,6 +46,19 @@ def dicom_levels(folder: Path) -> list[Path]:
     return sorted(files, key=lambda path: -path.stat().st_size)
 
 
+def fingerprint(path: Path) -> str:
+    """Recognises a slide under any name, from a little of its content."""
+    files = [path] if path.is_file() else sorted(f for f in path.rglob("*") if f.is_file())
+    digest = hashlib.sha1()
+    for file in files[:: len(files) // 16 + 1]:
+        with file.open("rb") as content:
+            size = content.seek(0, os.SEEK_END)
+            for offset in (0, size // 2):
+                content.seek(offset)
+                digest.update(content.read(65_536) + str(size).encode())
+    return digest.hexdigest()[:12]
+
+
 def find_slides(paths: Iterable[str | Path]) -> list[Path]:
     """The slides named, and those within the folders named, at any depth.
 
@@ -61,7 +75,7 @@ def find_slides(paths: Iterable[str | Path]) -> list[Path]:
     for name, count in Counter(path.name.casefold() for path in found).items():
         if count > 1:
             twins = " and ".join(str(path) for path in found if path.name.casefold() == name)
-            raise InputError(f"{twins} have the same name. Rename one, or run them apart.")
+            raise InputError(f"{twins} have the same name. Rename one, or give each its own --out.")
     return list(found)
 
 
@@ -90,8 +104,8 @@ def _dicom_series(folder: Path) -> list[Path]:
     for path in files:
         try:
             header = pydicom.dcmread(path, stop_before_pixels=True)
-        except pydicom.errors.InvalidDicomError:
-            series[path] = path  # reported as a failed slide when it is opened
+        except Exception:  # noqa: BLE001
+            series[path] = path  # damaged in one of many ways, and named when it fails to open
         else:
             series.setdefault(header.get("SeriesInstanceUID"), path)
     return sorted(series.values())

@@ -1,4 +1,4 @@
-"""SVS, OME-TIFF and plain TIFF, decoded tile by tile, several times as fast as OpenSlide."""
+"""SVS, OME-TIFF and plain TIFF, decoded tile by tile, over twice as fast as OpenSlide."""
 
 import re
 import threading
@@ -29,6 +29,7 @@ class TiffSource:
         self._lock = threading.Lock()
         try:
             series = max(self._tiff.series, key=lambda series: series.keyframe.size)
+            _check_one_scene(self._tiff, series)
             self.levels = [self._level(level, series.keyframe) for level in series.levels]
             self.pixel_size_um = _pixel_size(self._tiff, series.keyframe)
         except BaseException:
@@ -81,6 +82,17 @@ class TiffSource:
 
         downsample = level_downsample((full.imagewidth, full.imagelength), (width, height))
         return Level(downsample, width, height, piece_width, piece_height * stacked, read_block)
+
+
+def _check_one_scene(tiff: tifffile.TiffFile, largest: tifffile.TiffPageSeries) -> None:
+    scenes = [
+        series
+        for series in tiff.series
+        if series.keyframe.size > largest.keyframe.size / 20
+        and not re.search("label|macro|thumbnail|overview", series.name or "", re.IGNORECASE)
+    ]
+    if tiff.is_ome and len(scenes) > 1:
+        raise UnusableError(f"holds {len(scenes)} separate scenes. Export each as a file.")
 
 
 def _join(arrays: list[np.ndarray], axis: int) -> np.ndarray:

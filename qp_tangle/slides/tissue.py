@@ -1,5 +1,6 @@
 """Where a slide has tissue. This area is the denominator of every density."""
 
+import logging
 from collections.abc import Callable
 
 import cv2
@@ -13,6 +14,8 @@ from qp_tangle.progress import Progress, silent
 from qp_tangle.settings import TissueMethod
 from qp_tangle.slides.slide import MAX_FIELD_MM2, Overview, Slide
 
+logger = logging.getLogger(__name__)
+
 _CUT_RANGE = (0.015, 0.06)
 """By how much tissue must be darker than glass, on the palest slides and on the darkest."""
 _SMOOTH, _BARE_UM = 1.5, 60
@@ -20,7 +23,8 @@ _SMOOTH, _BARE_UM = 1.5, 60
 _SMOOTHING_UM = 10
 _LEAST_PIECE_UM2, _LEAST_COLOURLESS_PIECE_UM2 = 2_500, 30_000
 _LEAST_HOLE_UM2 = 10_000
-_LEAST_INK_LENGTH_UM = 700
+_INK_WIDTH_UM, _INK_LENGTH_UM = 160, 1_000
+"""A pen stroke is at least this large, which stained vessels and plaques of its colour are not."""
 _LINE_WIDTH_UM, _LINE_LENGTH_UM = 250, 1_500
 
 
@@ -49,7 +53,7 @@ def tissue_mask(overview: Overview) -> np.ndarray:
     bare = _open((variance < _SMOOTH**2) & (chroma < 16), _BARE_UM / mpp)
     glass = _glass_level(darkest, bare)
     unscanned = _dilate(_open(lightest < 8, 3), 3)
-    artefact = unscanned | _ink(overview.pixels, glass, mpp)
+    artefact = unscanned | _ink(overview.pixels, ~unscanned, glass, mpp)
 
     contrast = 1 - darkest / np.float32(glass)
     contrast[artefact | (bare & (contrast < _CUT_RANGE[1]))] = 0  # glass is not evenly lit
@@ -92,18 +96,25 @@ def _contrast_cut(contrast: np.ndarray, mpp: float) -> float:
     return float(np.clip(palest / 2, *_CUT_RANGE))
 
 
-def _ink(pixels: np.ndarray, glass: float, mpp: float) -> np.ndarray:
+def _ink(pixels: np.ndarray, scanned: np.ndarray, glass: float, mpp: float) -> np.ndarray:
     """Long strokes in colours that neither haematoxylin, DAB nor eosin gives, and their fringe."""
     red, green, blue = (
         c.astype(np.int16) for c in cv2.split(cv2.convertScaleAbs(pixels, alpha=255 / glass))
     )
     ink = (green > red + 20) & (green > blue - 15)
-    ink |= (blue > red + 70) & (blue > green + 25) & ((green > red + 12) | (red < 60))
+    ink |= (blue > red + 80) & (blue > green + 25) & (red < 135) & ((green > red + 12) | (red < 60))
     ink |= (red > green + 100) & (red > blue + 85) & (green < blue + 25)
     ink |= (np.maximum(red, blue) < 110) & (np.abs(red - blue) < 16) & (np.abs(red - green) < 12)
+    ink &= scanned
     if not ink.any():
         return ink
-    strokes = _keep(_open(ink, 40 / mpp), lambda stats: _length(stats) > _LEAST_INK_LENGTH_UM / mpp)
+    strokes = _keep(
+        _open(ink, _INK_WIDTH_UM / mpp), lambda stats: _length(stats) > _INK_LENGTH_UM / mpp
+    )
+    if strokes.any():
+        logger.warning(
+            "%.2g mm² looks like pen ink, and is left out.", strokes.sum() * mpp**2 / 1e6
+        )
     return _dilate(strokes, max(3, 80 / mpp))
 
 

@@ -15,11 +15,12 @@ from filelock import FileLock
 from qp_tangle.errors import InputError
 from qp_tangle.evaluation.compare import compare
 from qp_tangle.evaluation.scores import total
-from qp_tangle.labels.dataset import Dataset, LabelledSlide, fingerprint
+from qp_tangle.labels.dataset import Dataset, LabelledSlide
 from qp_tangle.models.card import Card, Trial, coarsest_for
 from qp_tangle.models.catalogue import Model, load_model
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.settings import Device
+from qp_tangle.slides.discovery import fingerprint
 from qp_tangle.slides.slide import MAX_FIELD_MM2
 from qp_tangle.slides.tissue import find_tissue
 from qp_tangle.training.devices import join_workers
@@ -90,7 +91,9 @@ def train_segmenter(
         stain=settings.stain,
         trained_on=" ".join(filter(None, [f"{describe(split.train)}.", origin, settings.credit])),
         median_tissue_area_mm2=_median_tissue_area_mm2(split.train),
-        seen_images=tuple(sorted({*map(fingerprint, split.train + split.validation), *seen})),
+        seen_images=tuple(
+            sorted({*(fingerprint(s.path) for s in split.train + split.validation), *seen})
+        ),
         architecture=recipe.architecture,
     )
     progress("Exporting", 0)

@@ -195,3 +195,29 @@ def test_python_gives_tangles_a_grade(simulated, tmp_path):
     assert row.count == len(result.objects()) == pytest.approx(len(truth.tangles), rel=0.25)
     assert row.cerad_like_grade == ("frequent" if row.hotspot_count > 20 else "moderate")
     assert "simulated lesions" in result.report.read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("name", "area"), [("Fold1", 0.75), ("ExcludeArea", 0.75), ("Folder", 0.25)]
+)
+def test_names_of_exclusions(analyze, write_slide, spots, tmp_path, name, area):
+    write_annotations(tmp_path / "r.geojson", [Annotation(shapely.box(0, 0, 500, 500), name)])
+    analyze(write_slide(spots), "--regions", tmp_path / "r.geojson")
+    assert float(burden(tmp_path / "out")[0]["tissue_area_mm2"]) == area
+
+
+def test_another_slide_of_the_same_name_does_not_replace_a_result(analyze, write_slide, spots):
+    analyze(write_slide(spots, name="a/x.tif"))
+    assert "another slide with this name" in analyze(write_slide(spots[:500], name="b/x.tif"))[1]
+
+
+@pytest.mark.parametrize("length", [153, 1500])
+def test_a_cut_dicom_header_fails_alone_and_stays_in_the_table(
+    analyze, write_slide, spots, data, tmp_path, length
+):
+    good = write_slide(spots, name="in/good.tif")
+    whole = (data / "formats/slides/dicom-sm/sm_image.dcm").read_bytes()
+    (tmp_path / "in/cut").mkdir()
+    (tmp_path / "in/cut/a.dcm").write_bytes(whole[:length])
+    assert (analyze(tmp_path / "in")[0], analyze(good)[0]) == (1, 0)
+    assert [row["status"][:6] for row in burden(tmp_path / "out")] == ["failed", "measur"]

@@ -149,7 +149,7 @@ def test_thousands_marks_that_are_beyond_doubt(tmp_path, number):
         ("a.csv", b"x,y,class\n1,2,\xb5\n", "UTF-8"),
         ("a.json", b"[" * 100_000, "nested"),
         ("a.json", b'{"type": "Point", "coordinates": [NaN, 1]}', "not numbers"),
-        ("a.geojson", b"", "malformed"),
+        ("a.geojson", b"{", "malformed"),
         ("a.xml", b'<!DOCTYPE a [<!ENTITY b "c">]><Annotations>&b;</Annotations>', "malformed"),
         ("a.xml", b"<svg/>", "not from ZEN"),
     ],

@@ -7,6 +7,7 @@ import pytest
 import shapely
 
 from qp_tangle import Annotation, read_annotations, write_annotations
+from qp_tangle.labels.dataset import load_dataset
 
 SPOTS = [(50, 50), (150, 50), (250, 50), (350, 50), (450, 50)]
 
@@ -76,3 +77,17 @@ def test_a_partial_export_is_not_taken_for_deletions(cli, arguments, tmp_path):
     code, text = cli("review", "import", tmp_path / "review")
     assert (code, "not a selection" in text) == (2, True)
     assert not (tmp_path / "labels-v2").exists()
+
+
+def test_histomicsui_clicks_without_a_group_and_an_export_without_regions(cli, arguments, tmp_path):
+    cli("review", "export", *arguments, tmp_path / "labels", "--out", tmp_path / "review")
+    document = json.loads((tmp_path / "review/histomicsui/slide.tif.json").read_bytes())
+    document["elements"] = [
+        element for element in document["elements"] if element["type"] == "point"
+    ]
+    document["elements"].append({"type": "point", "center": [*SPOTS[4], 0]})
+    (tmp_path / "review/reviewed/slide.tif.json").write_text(json.dumps(document))
+    assert cli("review", "import", tmp_path / "review")[0] == 0
+    dataset = load_dataset([arguments[0]], tmp_path / "labels-v2")
+    (slide,) = dataset.slides
+    assert (dataset.classes, len(slide.targets), slide.regions[0][0]) == (("NFT",), 4, "Region 1")

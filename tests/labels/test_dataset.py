@@ -67,3 +67,47 @@ def test_a_case_sheet_as_people_type_it(tmp_path):
     )
     with pytest.raises(InputError, match=r"does not list c\.svs"):
         read_cases(sheet, ["c.svs"])
+
+
+@pytest.mark.parametrize("region_class", ["", "NFT", "Grey matter"])
+@pytest.mark.parametrize("radius", [0, 7])
+def test_a_small_region_is_known_by_the_marks_in_it(load, region_class, radius):
+    points = shapely.points([(400, 400), (380, 420), (450, 350)])
+    marks = [Annotation(point.buffer(radius) if radius else point, "NFT") for point in points]
+    dataset = load([Annotation(shapely.box(300, 300, 510, 510), region_class), *marks])
+    assert (dataset.classes, dataset.slides[0].searched.area, len(dataset.slides[0].targets)) == (
+        ("NFT",),
+        210**2,
+        3,
+    )
+
+
+def test_one_large_box_among_small_ones_is_an_object(load):
+    boxes = [
+        Annotation(shapely.box(x, 100, x + side, 100 + side))
+        for x, side in [(0, 40), (100, 50), (300, 130)]
+    ]
+    (slide,) = load(boxes).slides
+    assert (slide.searched.area, len(slide.targets)) == (800**2, 3)
+
+
+def test_clicks_without_a_class_join_the_only_class(load):
+    (slide,) = load(
+        [Annotation(shapely.Point(400, 400), "NFT"), Annotation(shapely.Point(25, 25))]
+    ).slides
+    assert [target.label for target in slide.targets] == ["NFT", "NFT"]
+
+
+def test_the_same_clicks_in_two_formats_count_once(write_slide, tmp_path):
+    for suffix in (".csv", ".geojson"):
+        write_annotations(
+            tmp_path / "labels" / f"slide{suffix}", [Annotation(shapely.Point(40.123, 40), "NFT")]
+        )
+    dataset = load_dataset([write_slide(np.full((99, 99, 3), 200, np.uint8))], tmp_path / "labels")
+    assert len(dataset.slides[0].targets) == 1
+
+
+def test_rows_of_unknown_images_are_reported(write_slide, tmp_path, caplog):
+    (table := tmp_path / "clicks.csv").write_text("image,x,y\nslide.tif,5,5\nslid.tif,6,6\n,7,7\n")
+    load_dataset([write_slide(np.full((99, 99, 3), 200, np.uint8))], table)
+    assert "2 rows name none of these slides" in caplog.text

@@ -74,3 +74,24 @@ def test_the_command_keeps_failed_clicks_and_regions(cli, write_slide, tmp_path)
     ]
     assert "<h2>Failed" in (tmp_path / "m.html").read_text("utf-8")
     assert cli("masks", tmp_path / "slide.tif", "--points", points, "--out", points)[0] == 2
+
+
+def test_boxes_are_clicks_but_regions_are_not_and_edits_are_kept(cli, write_slide, tmp_path):
+    pixels = np.full((400, 400, 3), 225, np.uint8)
+    cv2.circle(pixels, (100, 100), 12, (120, 70, 40), -1)
+    shapes = [
+        Annotation(shapely.box(0, 0, 300, 300), "Region"),
+        Annotation(shapely.box(85, 85, 115, 115), "NFT"),
+    ]
+    write_annotations(tmp_path / "p.geojson", shapes)
+    command = (
+        "masks",
+        write_slide(pixels, 0.5),
+        "--points",
+        tmp_path / "p.geojson",
+        "--out",
+        tmp_path / "m.geojson",
+    )
+    assert all("Outlined 1 of 1" in cli(*command)[1] for _ in range(2))
+    write_annotations(tmp_path / "m.geojson", shapes)
+    assert "has been edited" in cli(*command)[1]

@@ -205,3 +205,11 @@ def test_two_slides_of_one_name_are_refused(write_slide, tmp_path):
     shutil.copy(write_slide(NOISE, name="a/Case.tif"), tmp_path / "b" / "case.tif")
     with pytest.raises(InputError, match="same name"):
         find_slides([tmp_path])
+
+
+def test_an_ome_tiff_of_several_scenes_is_not_analysed_in_part(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a.ome.tif") as tiff:
+        tiff.write(NOISE)
+        tiff.write(NOISE[:200])
+    with pytest.raises(SlideError, match="2 separate scenes"):
+        open_slide(tmp_path / "a.ome.tif")

@@ -65,3 +65,12 @@ def test_bare_unevenly_lit_glass_has_no_tissue(write_slide):
 
 def test_a_field_without_glass_is_all_tissue(data):
     assert area_mm2(data / "qupath/features/tau.png", 0.25) == pytest.approx(0.176**2)
+
+
+@pytest.mark.parametrize(
+    ("colour", "width_um"), [((150, 175, 225), 400), ((205, 80, 100), 100), ((60, 52, 48), 100)]
+)
+def test_dense_cell_layers_and_stained_vessels_are_not_ink(write_slide, colour, width_um):
+    pixels = section()
+    pixels[300 : 300 + width_um // MPP, 220:680] = colour
+    assert area_mm2(write_slide(pixels, MPP)) == pytest.approx(SECTION_MM2, rel=0.01)

@@ -1,0 +1,100 @@
+"""Telling the marks on objects from the regions that were searched for them.
+
+People draw both with the same tools, and often leave one or both without a class.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+import shapely
+
+from qp_tangle.annotations.annotation import Annotation
+from qp_tangle.detection.regions import is_exclusion
+from qp_tangle.errors import InputError
+from qp_tangle.geometry.shapes import as_array
+
+DEFAULT_CLASS = "NFT"
+REJECTED = "Rejected"
+"""The class of finds that a reviewer turned down. They are background."""
+
+_MAYBE_REGION_UM2, _SURELY_REGION_UM2 = 10_000, 50_000
+_DWARFS = 200
+"""An area this many times its class's median is not one of that class's objects."""
+
+
+class Roles:
+    """Decided over all slides at once, each given as its µm per pixel and its annotations."""
+
+    def __init__(
+        self, slides: Sequence[tuple[float, Sequence[Annotation]]], wanted: Sequence[str] = ()
+    ) -> None:
+        self._regions = _find_regions(slides, {name.casefold() for name in wanted})
+        marks: dict[str, str] = {}
+        for item in (
+            item for _, annotations in slides for item in annotations if self.is_mark(item)
+        ):
+            marks.setdefault(item.label.casefold(), item.label)
+        marks.pop(REJECTED.casefold(), None)
+        self.classes = tuple(wanted or sorted(filter(None, marks.values())) or [DEFAULT_CLASS])
+        self._by_key = {name.casefold(): name for name in self.classes}
+        if unclassed := (
+            self.classes[0] if len(self.classes) == 1 else self.class_of(DEFAULT_CLASS)
+        ):
+            self._by_key[""] = unclassed
+        if marks and not any(map(self.class_of, marks)):
+            raise InputError(
+                f"The labels have no {' or '.join(self.classes)}. "
+                f"Their classes are: {', '.join(name or 'none' for name in marks.values())}."
+            )
+
+    def is_region(self, item: Annotation) -> bool:
+        return id(item) in self._regions
+
+    def is_mark(self, item: Annotation) -> bool:
+        is_line = shapely.get_dimensions(item.geometry) == 1
+        return not (is_line or is_exclusion(item) or _is_named_region(item) or self.is_region(item))
+
+    def class_of(self, label: str) -> str | None:
+        """`Tau: NFT` is an NFT, unless it is a class by itself."""
+        key = label.casefold()
+        return self._by_key.get(key) or self._by_key.get(key.rpartition(": ")[2])
+
+
+def is_click_or_box(geometry: shapely.Geometry) -> bool:
+    return geometry.area >= geometry.envelope.area * (1 - 1e-9)
+
+
+def _is_named_region(item: Annotation) -> bool:
+    return item.label.casefold().rstrip("*") in ("region", "roi")
+
+
+def _find_regions(
+    slides: Sequence[tuple[float, Sequence[Annotation]]], wanted: set[str]
+) -> set[int]:
+    """The ids of the annotations that are regions."""
+    by_class: dict[str, list[tuple[Annotation, float, int]]] = defaultdict(list)
+    for mpp, annotations in slides:
+        items = [item for item in annotations if not is_exclusion(item)]
+        parts = shapely.STRtree(shapely.get_parts(as_array(item.geometry for item in items)))
+        for item in items:
+            size, held = item.geometry.convex_hull.area * mpp**2 * (item.geometry.area > 0), 0
+            if size >= _MAYBE_REGION_UM2:
+                within = parts.geometries[parts.query(item.geometry.convex_hull, "contains")]
+                held = int((shapely.area(within) * mpp**2 < size / 20).sum())
+            by_class[item.label.casefold()].append((item, size, held))
+
+    regions = set()
+    for key, members in by_class.items():
+        typical = np.median([size for _, size, _ in members])
+        is_region_class = key not in wanted and (
+            typical >= _SURELY_REGION_UM2
+            or (typical >= _MAYBE_REGION_UM2 and any(n for *_, n in members))
+        )
+        for item, size, held in members:
+            stands_out = size >= _DWARFS * typical and (held or size >= _SURELY_REGION_UM2)
+            if size and (
+                is_region_class or _is_named_region(item) or stands_out or (not key and held >= 3)
+            ):
+                regions.add(id(item))
+    return regions
