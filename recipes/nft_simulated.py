@@ -36,26 +36,34 @@ NOTES = ("Simulated scores show that the code works, and nothing about accuracy 
 
 
 def with_edge(field: Field, look: Look, rng: np.random.Generator) -> Field:
-    """Cut the tissue off with glass or an unscanned area, sometimes with a stained rim."""
+    """Cut the tissue off with glass, sometimes with a stained rim."""
     ys, xs = np.mgrid[:SIDE_PX, :SIDE_PX]
     border = rng.uniform(100, 400) + 30 * np.sin(ys / rng.uniform(60, 300))
     rim = np.exp(-np.abs(xs - border) / rng.uniform(2, 8)) * rng.choice([0, 1, 2.5])
     pixels = (field.pixels * 10 ** (-0.5 * rim[..., None] * look.stains[1])).astype(np.uint8)
-    pixels[xs < border] = [look.glass, look.glass, 0, rng.uniform(60, 160)][rng.integers(4)]
+    pixels[xs < border] = look.glass
     return _covered(field, pixels, xs < border)
 
 
 def with_bars(field: Field, rng: np.random.Generator) -> Field:
     """Flat grey or black strips and wedges: gaps between frames, coverslips, borders."""
     pixels, cover = field.pixels.copy(), np.zeros(field.pixels.shape[:2], bool)
-    for _ in range(rng.integers(3, 9)):
-        length, widths = rng.uniform(30, 400), rng.uniform([0, 4], [30, 40])
+    for _ in range(rng.integers(5, 14)):
+        length, widths = rng.uniform(30, 400), rng.uniform([0, 4], [60, 70])
         bar = [(-length, 0), (length, 0), (length, widths[0]), (-length, widths[1])]
         placed = turned(np.array(bar), rng.uniform(0, 7)) + rng.uniform(0, len(pixels), 2)
-        mask = rasterize(shapely.Polygon(placed), *cover.shape[::-1])
-        pixels[mask] = rng.choice([0, 255, *rng.uniform(40, 170, 4)])
+        shape, grey = shapely.Polygon(placed), rng.choice([0, 255, 255, *rng.uniform(60, 150, 5)])
+        mask = rasterize(shape if grey == 255 else shape - _surroundings(field), *cover.shape[::-1])
+        pixels[mask] = grey
         cover |= mask
     return _covered(field, pixels, cover)
+
+
+def _surroundings(field: Field) -> shapely.Geometry:
+    """Grey is partly DAB to the deconvolution, so a click's mask would run into a bar this near."""
+    return shapely.union_all(
+        shapely.buffer(shapely.envelope(field.tangles), 15 / MPP, join_style="mitre")
+    )
 
 
 def _covered(field: Field, pixels: np.ndarray, cover: np.ndarray) -> Field:
@@ -78,7 +86,7 @@ def make_field(index: int, real: Path | None) -> Field:
         side = min(SIDE_PX, *pixels.shape[:2])
         sparse = replace(look, thread_load=look.thread_load**2)
         field = simulate_field(side, MPP, sparse, rng, 60, background=pixels[:side, :side])
-    return with_bars(field, rng) if rng.random() < 0.25 else field
+    return with_bars(field, rng) if rng.random() < 0.35 else field
 
 
 def write_fields(amyloid: Path, work: Path) -> None:
@@ -130,7 +138,7 @@ def main(amyloid: Path, work: Path) -> None:
     with showing_progress() as progress:
         dataset = load_dataset([work / "fields"], work / "clicks", labels, progress)
         card = train_segmenter(dataset, MODEL, settings, progress).card
-    rewrite_card(MODEL, card.model_copy(update={"notes": NOTES}))
+    rewrite_card(MODEL, card.model_copy(update={"notes": NOTES, "seen_images": ()}))
 
 
 if __name__ == "__main__":

@@ -36,6 +36,10 @@ logger = logging.getLogger(__name__)
 
 SUMMARY, REPORT = "summary.json", "report.html"
 _GALLERY_SIZE = 48
+_CONFLUENT = (
+    "Stain is confluent over a wide area, and was outlined there in squares. Areas hold, but "
+    "counts mean little. A higher --threshold separates objects."
+)
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,8 @@ def analyze_slide(
             ):
                 append(objects)
                 census.add(objects)
+                if objects.are_pieces and _CONFLUENT not in warnings:
+                    warnings.append(_CONFLUENT)
         burden = census.burden()
         summary = Summary(
             slide=SlideFacts(

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import shapely
 
-from qp_tangle.detection.engine import TILE_PX, Blobs, Observer, Scorer, find_blobs
+from qp_tangle.detection.engine import TILE_PX, Observer, Scorer, find_blobs
+from qp_tangle.detection.joining import Blobs
 from qp_tangle.detection.objects import Objects, filled
 from qp_tangle.detection.regions import Regions
 from qp_tangle.errors import InputError, SlideError
@@ -64,14 +65,23 @@ def detect(
             )
             beyond = (shapely.bounds(outlines)[:, 2:] > (slide.width, slide.height)).any(axis=1)
             outlines[beyond] = shapely.intersection(outlines[beyond], bounds)
-            stained = None
+            outlines, stained = shapes.rounded(outlines), None
         else:
             outlines, density, zones, stained = _stained(blobs, raster, regions, card.min_area_um2)
             confidence = 1 - thresholds[0] / density
-        outlines, source = shapes.polygon_parts(shapes.rounded(outlines))
+        outlines, source = shapes.polygon_parts(outlines)
         names = np.array([zone.name for zone in regions.zones], object)[zones[source]]
         label = card.classes[blobs.class_index]
-        yield Objects(label, outlines, confidence[source], zones[source], names, slide.mpp, stained)
+        yield Objects(
+            label,
+            outlines,
+            confidence[source],
+            zones[source],
+            names,
+            slide.mpp,
+            stained,
+            blobs.are_pieces,
+        )
 
 
 def _segmented(
@@ -95,14 +105,17 @@ def _stained(
     least = min_area_um2 / raster.mpp**2
     # It takes seven pixels to enclose a hole, so smaller blobs need no outline to be judged.
     is_speck = pixels < min(least, 7)
-    outlines = shapes.scaled(_trace(blobs, ~is_speck), raster.downsample)
+    # Rounding keeps the order of pixel edges, so these stay valid.
+    outlines = shapely.transform(
+        _trace(blobs, ~is_speck), lambda xy: (xy * raster.downsample).round(shapes.DECIMALS)
+    )
     pieces, source, zones = regions.clip(outlines)
 
     bins = len(regions.zones)
     speck_px2 = pixels[is_speck] * raster.downsample**2
     stained = np.bincount(regions.locate(centers[is_speck]) + 1, speck_px2, bins + 1)[1:]
     stained = stained + np.bincount(zones, shapely.area(pieces), bins)
-    keep = shapely.area(filled(pieces)) >= least * raster.downsample**2 - 1e-9
+    keep = shapely.area(filled(pieces)) >= least * raster.downsample**2 * (1 - 1e-9)
     return pieces[keep], density[~is_speck][source[keep]], zones[keep], stained
 
 

@@ -8,8 +8,9 @@ import cv2
 import numpy as np
 from shapely.geometry.base import BaseGeometry
 
+from qp_tangle.detection.joining import Blobs, Joiner
 from qp_tangle.detection.tiles import CELL_PX, Tile, plan_tiles
-from qp_tangle.geometry.runs import Runs, find_runs, label_runs, merge_runs
+from qp_tangle.geometry.runs import Runs, find_runs
 from qp_tangle.parallel import ordered_map
 from qp_tangle.progress import Progress, tracked
 from qp_tangle.slides.raster import Raster
@@ -29,15 +30,6 @@ class Scorer:
     thresholds: tuple[float, ...]
     context_px: int = 0
     workers: int | None = None
-
-
-@dataclass(frozen=True)
-class Blobs:
-    """Whole connected objects of one class. `labels` numbers each run's object from 0."""
-
-    class_index: int
-    runs: Runs
-    labels: np.ndarray
 
 
 def find_blobs(
@@ -72,19 +64,13 @@ def find_blobs(
     tiles = [tile for band in bands for tile in band]
     work = ordered_map(run, tiles, scorer.workers, ahead=16)
     results = tracked(work, len(tiles), "Finding objects", progress)
-    unfinished: list[list[Runs]] = [[] for _ in scorer.thresholds]
+    joiners = [Joiner(index) for index in range(len(scorer.thresholds))]
     try:
         for band, following in zip(bands, [*bands[1:], []], strict=False):
             frontier = min((tile.y for tile in following), default=raster.height + CELL_PX)
             by_class = zip(*islice(results, len(band)), strict=True)
-            for index, parts in enumerate(by_class):
-                runs = merge_runs([*unfinished[index], *parts])
-                labels = label_runs(runs)
-                is_open = np.isin(labels, labels[runs.y + 1 >= frontier])
-                unfinished[index] = [runs[is_open]]
-                if not is_open.all():
-                    numbers = np.unique(labels[~is_open], return_inverse=True)[1]
-                    yield Blobs(index, runs[~is_open], numbers)
+            for joiner, parts in zip(joiners, by_class, strict=True):
+                yield from joiner.add(parts, frontier)
         next(results, None)  # reports the last tile as done
     finally:
         work.close()

@@ -29,6 +29,8 @@ class Objects:
     mpp: float
     stained_px2: np.ndarray | None = None
     """For `stain`, the positive area in each zone, with that of specks too small to be objects."""
+    are_pieces: bool = False
+    """Whether they were cut from one object that was too intricate to outline whole."""
 
     @classmethod
     def empty(cls) -> Self:

@@ -125,5 +125,6 @@ def _inside(area: BaseGeometry, outlines: np.ndarray) -> np.ndarray:
     for cell in np.unique(cells, axis=0):
         group = crossing[(cells == cell).all(axis=1)]
         nearby = shapes.area_of(area & shapely.box(*shapely.total_bounds(outlines[group])))
-        result[group] = shapely.normalize(shapely.intersection(outlines[group], nearby))
+        parts = shapes.as_array(map(shapes.area_of, shapely.intersection(outlines[group], nearby)))
+        result[group] = shapely.normalize(shapes.rounded(parts))
     return result

@@ -26,6 +26,7 @@ class Look:
     """Rows of optical density in red, green and blue: haematoxylin, DAB, lipofuscin."""
     glass: np.ndarray
     blur_um: float
+    sharpening: float
     jpeg_quality: int
 
     @classmethod
@@ -41,6 +42,7 @@ class Look:
             stains=stains / np.linalg.norm(stains, axis=1, keepdims=True),
             glass=np.minimum(rng.triangular(208, 250, 252) + rng.normal(0, 1, 3), 253),
             blur_um=rng.uniform(0.1, 0.55),
+            sharpening=max(0, rng.uniform(-0.8, 1.2)),
             jpeg_quality=int(rng.integers(50, 92)),
         )
 
@@ -92,6 +94,8 @@ def _photograph(canvas: Canvas, look: Look, light: np.ndarray) -> np.ndarray:
     layers = cv2.merge([canvas.hematoxylin, canvas.dab, canvas.lipofuscin])
     transmitted = cv2.exp(cv2.transform(np.maximum(layers, 0), -np.log(10) * look.stains.T))
     transmitted = cv2.GaussianBlur(transmitted, (0, 0), max(0.3, look.blur_um / canvas.mpp))
+    soft = cv2.GaussianBlur(transmitted, (0, 0), 0.9 / canvas.mpp)
+    transmitted = cv2.addWeighted(transmitted, 1 + look.sharpening, soft, -look.sharpening, 0)
     stray_light = 0.03
     transmitted = (transmitted * (1 - stray_light) + stray_light) * light.astype(np.float32)
     transmitted += 1.2 * canvas.rng.standard_normal((canvas.height, canvas.width, 1), np.float32)

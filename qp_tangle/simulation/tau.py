@@ -13,7 +13,7 @@ _THREADS = [  # width in µm, length in µm, number per mm² at the heaviest loa
     (0.5, 5, 70_000),
     (0.8, 6, 26_000),
     (1.2, 2, 22_000),
-    (1.3, 10, 2_500),
+    (1.3, 8, 5_000),
     (2.0, 14, 260),
     (2.8, 3, 260),
 ]
@@ -24,12 +24,13 @@ def paint_threads(canvas: Canvas, load: float, darkness: float) -> None:
     rng, whole = canvas.rng, canvas.whole()
     patchiness = np.clip(1 + 0.2 * canvas.noise(60), 0.3, 2)
     canvas.dab += load * canvas.tone.uniform(0, 0.2) * patchiness
+    boldness = canvas.tone.uniform(0.9, 1.7)
     for width, length, per_mm2 in _THREADS:
         paths = wander(
             rng, canvas.scatter(per_mm2 * load ** (1 if width < 1.3 else 0.5)), length, 0.5
         )
         beading = np.clip(0.8 + 0.35 * canvas.noise(2.5), 0.1, 1.6)
-        strength = darkness * min(1, 0.35 + 0.3 * width)
+        strength = darkness * min(1.15, boldness * (0.35 + 0.3 * width))
         np.maximum(canvas.dab, strength * whole.stroke(paths, width) * beading, out=canvas.dab)
 
 
@@ -72,7 +73,7 @@ def paint_tangle(canvas: Canvas, center: np.ndarray, darkness: float) -> BaseGeo
     body = np.clip((frayed - 0.5) * rng.uniform(2.5, 7) + 0.5, 0, 1) * patch.fill(outline * 1.5)
     patch.clear(0.9 * body)
     texture = 0.8 + rng.uniform(0.1, 0.5) * patch.stroke(fibrils, 0.8)
-    texture += rng.uniform(0.04, 0.2) * patch.noise(1.2) + rng.uniform(0.05, 0.2) * patch.noise(4)
+    texture += rng.uniform(0.04, 0.3) * patch.noise(1.5) + rng.uniform(0.05, 0.28) * patch.noise(4)
     patch.dab += darkness * rng.uniform(0.7, 1.4) * body * texture
     patch.hematoxylin += darkness * rng.uniform(0.05, 0.4) * body
 
@@ -84,7 +85,7 @@ def paint_tangle(canvas: Canvas, center: np.ndarray, darkness: float) -> BaseGeo
         nucleus = blob(rng, radius, 1.3, 0.03) + aside * beside
         covered = patch.dab.copy()
         paint_nucleus(patch, nucleus, rng.uniform(0.3, 0.7), nucleolus=True)
-        np.maximum(patch.dab, rng.uniform(0.1, 0.5) * covered, out=patch.dab)
+        np.maximum(patch.dab, rng.uniform(0.05, 0.4) * covered, out=patch.dab)
         if not wraps_nucleus:
             shape -= shapely.Polygon(nucleus)
     shape = max(polygon_parts(shape)[0], key=lambda part: part.area)

@@ -1,5 +1,6 @@
 """The training loop, with a checkpoint after every epoch."""
 
+import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
@@ -24,6 +25,7 @@ from qp_tangle.training.sampler import Batches
 from qp_tangle.training.validation import Predict, Validation, validate
 
 _WARM_UP_SHARE = 0.03
+_AVERAGED_STEPS = 200
 
 
 @dataclass(frozen=True)
@@ -61,11 +63,14 @@ def fit(
     optimizer = torch.optim.AdamW(
         network.parameters(), weight_decay=recipe.weight_decay, fused=True
     )
+    # What is validated and kept is a running mean of the weights, which varies far less.
+    averaged = copy.deepcopy(network)
     history: list[Epoch] = []
     best: dict[str, torch.Tensor] = {}
     if checkpoint.exists():
         state = torch.load(checkpoint, worker.device, weights_only=True)
         network.load_state_dict(state["network"])
+        averaged.load_state_dict(state["averaged"])
         optimizer.load_state_dict(state["optimizer"])
         history = [
             Epoch(e["step"], e["loss"], Validation(**e["validation"])) for e in state["history"]
@@ -80,7 +85,7 @@ def fit(
     batches = Batches(
         material.train, recipe.tile_px, recipe.batch_size, (material.seed, worker.rank)
     )
-    predict = _predictor(network, worker)
+    predict = _predictor(averaged, worker)
 
     while not _finished(history, recipe):
         first = history[-1].step if history else 0
@@ -96,6 +101,7 @@ def fit(
             steps, _train(shared, optimizer, batches, steps, recipe, worker), strict=True
         ):
             losses.append(loss)
+            _blend(averaged, network, max(1 / _AVERAGED_STEPS, 10 / (step + 10)))
             progress(stage, (step + 1) / recipe.steps)
         if not np.isfinite(losses).all():
             raise InputError("Training diverged. Lower --learning-rate.")
@@ -107,10 +113,11 @@ def fit(
         assert validation is not None
         history.append(Epoch(steps.stop, float(np.mean(losses)), validation))
         if best_epoch(history) is history[-1]:
-            best = {name: tensor.clone() for name, tensor in network.state_dict().items()}
+            best = {name: tensor.clone() for name, tensor in averaged.state_dict().items()}
         if worker.leads:
             state = {
                 "network": network.state_dict(),
+                "averaged": averaged.state_dict(),
                 "optimizer": optimizer.state_dict(),
                 "best": best,
             }
@@ -120,6 +127,13 @@ def fit(
             after_epoch(history)
     network.load_state_dict(best)
     return history
+
+
+def _blend(averaged: Segmenter, network: Segmenter, weight: float) -> None:
+    pairs = zip(averaged.state_dict().values(), network.state_dict().values(), strict=True)
+    for mean, latest in pairs:
+        if mean.is_floating_point():
+            mean.lerp_(latest, weight)
 
 
 def _finished(history: Sequence[Epoch], recipe: Recipe) -> bool:

@@ -7,6 +7,7 @@ import shapely
 
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.annotations.formats import read_annotations
+from qp_tangle.detection import joining
 from qp_tangle.detection.detect import detect
 from qp_tangle.detection.engine import class_masks
 from qp_tangle.detection.objects import shape_features
@@ -67,6 +68,17 @@ def test_the_tile_grid_changes_nothing(simulated, model, mpp):
     assert [a.measurements["Confidence"] for a in small] == pytest.approx(
         [a.measurements["Confidence"] for a in large], abs=1e-4
     )
+
+
+def test_confluent_stain_leaves_in_squares_whatever_the_grid(write_slide, monkeypatch):
+    monkeypatch.setattr(joining, "MAX_RUNS", 5000)
+    monkeypatch.setattr(joining, "SQUARE_PX", 100)
+    stained = np.random.default_rng(0).random((400, 330)) < 0.63
+    path = write_slide(np.where(stained[..., None], np.uint8(BROWN), np.uint8(230)), mpp=3)
+    small, large = (sorted(find(path, tile_px=side), key=lambda a: a.id) for side in (64, 1024))
+    assert [item.id for item in small] == [item.id for item in large]
+    assert sum(item.geometry.area for item in small) == stained.sum()
+    assert 4000 < max(item.geometry.area for item in small) < 100**2
 
 
 def test_the_bundled_model_finds_the_simulated_tangles(simulated):
