@@ -13,14 +13,15 @@ import numpy as np
 import segmentation_models_pytorch as smp
 import torch
 
-from benchmarks.measure import measure_analysis
+from benchmarks.measure import measure, measure_analysis
 from benchmarks.simulated_accuracy import object_counts
-from qp_tangle import read_annotations, write_annotations
+from qp_tangle import Annotation, read_annotations, write_annotations
 from qp_tangle.evaluation.scores import f1
 from qp_tangle.simulation.fields import Look
 from qp_tangle.simulation.slides import simulate_slide
 
 SIZE_PX, MPP, TILE_PX, SEED = (160_000, 220_000), 0.11, 1024, 31
+CLICKS = 2000
 
 
 def baseline_seconds(device: str) -> float:
@@ -46,11 +47,17 @@ def main(work: Path, device: str) -> None:
             truth, simulate_slide(slide, SIZE_PX, MPP, SEED, look, distinct_fields=48).tangles
         )
     ours = measure_analysis(slide, "nft-simulated", work / "whole-slide", "--device", device)
-    baseline = baseline_seconds(device)
+    baseline, tangles = baseline_seconds(device), read_annotations(truth)
     found = read_annotations(work / "whole-slide" / slide.name / "objects.geojson")
-    counts = object_counts(found, read_annotations(truth))
-    print(f"qp-tangle: {ours}; simulated object F1 {f1(*counts):.3f} of {len(found)} finds")
-    print(f"The paper's recipe: {baseline:.0f} s; {baseline / ours.seconds:.0f}x")
+    print(f"qp-tangle: {ours}; simulated object F1 {f1(*object_counts(found, tangles)):.3f}")
+    print(f"The paper's recipe: {baseline:.0f} s; {baseline / ours.seconds:.0f}x", flush=True)
+
+    clicks = [
+        Annotation(item.geometry.centroid) for item in tangles[:: len(tangles) // CLICKS][:CLICKS]
+    ]
+    write_annotations(points := work / "clicks.geojson", clicks)
+    masks = "masks", slide, "--points", points, "--out", work / "masks.geojson"
+    print(f"Masks of {CLICKS} clicks: {measure(sys.executable, '-m', 'qp_tangle', *masks)}")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,9 @@
 """The one type that every annotation format is read into and written from."""
 
 import colorsys
+import hashlib
 import logging
+import uuid
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -67,6 +69,11 @@ def class_color(label: str) -> Color:
     hue = 0.28 + 0.62 * zlib.crc32(label.encode()) / 2**32
     red, green, blue = (round(255 * value) for value in colorsys.hsv_to_rgb(hue, 0.9, 0.9))
     return red, green, blue
+
+
+def stable_id(content: bytes) -> str:
+    """A UUID that is the same for the same content."""
+    return str(uuid.UUID(bytes=hashlib.sha1(content).digest()[:16], version=5))
 
 
 def unpack_color(argb: int) -> Color:

@@ -1,7 +1,6 @@
 """QuPath's GeoJSON. Reads the dialects of 0.2 to 0.6, and writes what 0.4 and later import."""
 
 import math
-import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,6 +17,7 @@ from qp_tangle.annotations.annotation import (
     Plane,
     class_color,
     report_left_out,
+    stable_id,
     unpack_color,
 )
 from qp_tangle.geometry.shapes import as_array, rounded
@@ -168,4 +168,4 @@ def _encode_properties(item: Annotation) -> dict[str, Any]:
 def _as_uuid(identifier: str) -> str:
     """QuPath drops any other kind of id."""
     is_uuid = len(identifier) == 36 and identifier.count("-") == 4
-    return identifier if is_uuid else str(uuid.uuid5(uuid.NAMESPACE_OID, identifier))
+    return identifier if is_uuid else stable_id(identifier.encode())

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from qp_tangle.cli import console
-from qp_tangle.cli.parameters import AnalysisOptions
+from qp_tangle.cli.parameters import AnalysisOptions, ModelName, Slides
 
 _LISTED_SLIDES = 20
 
@@ -26,10 +26,10 @@ def demo(*, out: Path = Path("qp-tangle-demo")) -> int:
 
 
 def analyze(
-    slides: list[Path],
+    slides: Slides,
     /,
     *,
-    model: str,
+    model: ModelName,
     out: Path,
     regions: Path | None = None,
     settings: AnalysisOptions = None,
@@ -38,10 +38,6 @@ def analyze(
 
     Parameters
     ----------
-    slides
-        Slides, or folders of slides.
-    model
-        A bundled model's name (see `qp-tangle models list`), or an ONNX file.
     out
         Folder for the results.
     regions

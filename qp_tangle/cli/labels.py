@@ -6,7 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter, validators
 
 from qp_tangle.cli import console
-from qp_tangle.cli.parameters import LabelOptions, MaskOptions, RunOptions
+from qp_tangle.cli.parameters import (
+    LabelOptions,
+    Labels,
+    MaskOptions,
+    ModelName,
+    RunOptions,
+    Slides,
+)
 from qp_tangle.errors import InputError
 from qp_tangle.files import sha256
 from qp_tangle.settings import LabelSettings, MaskSettings, RunSettings
@@ -59,7 +66,7 @@ def masks(slide: Path, /, *, points: Path, out: Path, settings: MaskOptions = No
     slide
         The slide that was clicked on.
     points
-        The clicks, in any format that `convert` reads.
+        The clicks, in any format that convert reads.
     out
         The outlines: .geojson for QuPath, or .json for HistomicsUI.
     """
@@ -85,11 +92,11 @@ def masks(slide: Path, /, *, points: Path, out: Path, settings: MaskOptions = No
 
 
 def evaluate(
-    slides: list[Path],
+    slides: Slides,
     /,
     *,
-    labels: Path,
-    model: str,
+    labels: Labels,
+    model: ModelName,
     out: Path,
     iou: Annotated[float, Parameter(validator=validators.Number(gt=0, lte=1))] = 0.001,
     reading: LabelOptions = None,
@@ -99,12 +106,6 @@ def evaluate(
 
     Parameters
     ----------
-    slides
-        Slides or fields, or folders of them.
-    labels
-        An annotation file, a table of many images, or a folder of files named after the slides.
-    model
-        A bundled model's name, or an ONNX file.
     out
         Folder for the tables and the report.
     iou
@@ -135,11 +136,11 @@ def evaluate(
 
 
 def review_export(
-    slides: list[Path],
+    slides: Slides,
     /,
     *,
-    labels: Path,
-    model: str,
+    labels: Labels,
+    model: ModelName,
     out: Path,
     unsure: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 10,
     reading: LabelOptions = None,
@@ -149,12 +150,6 @@ def review_export(
 
     Parameters
     ----------
-    slides
-        Slides or fields, or folders of them.
-    labels
-        An annotation file, a table of many images, or a folder of files named after the slides.
-    model
-        A bundled model's name, or an ONNX file.
     out
         A new folder for this round of review.
     unsure
@@ -181,7 +176,7 @@ def review_import(review: Path, /, *, out: Path | None = None) -> None:
     Parameters
     ----------
     review
-        The folder that `review export` wrote.
+        The folder that review export wrote.
     out
         A new folder for the labels. Default: beside the old ones, ending in -v2, -v3 and so on.
     """

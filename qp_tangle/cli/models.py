@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter, validators
 
 from qp_tangle.cli import console
-from qp_tangle.cli.parameters import LabelOptions, TrainOptions
+from qp_tangle.cli.parameters import LabelOptions, Labels, ModelName, Slides, TrainOptions
 from qp_tangle.errors import InputError, require_extra
 from qp_tangle.training.recipes import TrainSettings
 
@@ -18,10 +18,10 @@ Positive = Annotated[float, Parameter(validator=validators.Number(gt=0.01))]
 
 
 def segmenter(
-    slides: list[Path],
+    slides: Slides,
     /,
     *,
-    labels: Path,
+    labels: Labels,
     out: Path,
     reading: LabelOptions = None,
     training: TrainOptions = None,
@@ -30,10 +30,6 @@ def segmenter(
 
     Parameters
     ----------
-    slides
-        Slides or fields, or folders of them.
-    labels
-        An annotation file, a table of many images, or a folder of files named after the slides.
     out
         The model to write, an .onnx file.
     """
@@ -60,13 +56,11 @@ def list_models() -> None:
     console.show_table(rows, ("Name", "Finds", "µm/px", "Stain"))
 
 
-def show(model: str, /, *, json: bool = False) -> None:
+def show(model: ModelName, /, *, json: bool = False) -> None:
     """Show a model's card: what it finds, and what it was trained and tested on.
 
     Parameters
     ----------
-    model
-        A bundled model's name, or an ONNX file.
     json
         Print the whole card as JSON.
     """

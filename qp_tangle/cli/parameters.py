@@ -1,11 +1,21 @@
-"""Settings classes as flat command-line options."""
+"""Arguments that several commands share, and settings classes as flat options."""
 
+from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from qp_tangle.settings import LabelSettings, MaskSettings, RunSettings, Settings
 from qp_tangle.training.recipes import TrainSettings
+
+Slides = Annotated[list[Path], Parameter(help="Slides or fields, or folders of them.")]
+Labels = Annotated[
+    Path,
+    Parameter(
+        help="An annotation file, a table of many images, or a folder with a file per slide."
+    ),
+]
+ModelName = Annotated[str, Parameter(help="A bundled model (see models list), or an ONNX file.")]
 
 AnalysisOptions = Annotated[Settings | None, Parameter(name="*", group="Settings")]
 RunOptions = Annotated[RunSettings | None, Parameter(name="*", group="Running the model")]

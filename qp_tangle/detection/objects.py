@@ -1,7 +1,5 @@
 """Found objects as columns, and their shape in micrometres under QuPath's names."""
 
-import hashlib
-import uuid
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -9,7 +7,7 @@ from typing import Self
 import numpy as np
 import shapely
 
-from qp_tangle.annotations.annotation import Annotation
+from qp_tangle.annotations.annotation import Annotation, stable_id
 
 CONFIDENCE = "Confidence"
 AREA = "Area µm^2"
@@ -53,8 +51,7 @@ class Objects:
     @cached_property
     def ids(self) -> list[str]:
         """The same outline and class always get the same id."""
-        digests = (hashlib.sha1(self.label.encode() + data).digest() for data in self.wkb)
-        return [str(uuid.UUID(bytes=digest[:16], version=5)) for digest in digests]
+        return [stable_id(self.label.encode() + data) for data in self.wkb]
 
     def annotations(self) -> list[Annotation]:
         names, rows = list(self.measurements), np.column_stack(list(self.measurements.values()))

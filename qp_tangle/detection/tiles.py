@@ -8,6 +8,7 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from qp_tangle.geometry import shapes
+from qp_tangle.geometry.morphology import dilated
 from qp_tangle.slides.raster import Raster
 
 CELL_PX = 64
@@ -37,7 +38,7 @@ def plan_tiles(raster: Raster, area: BaseGeometry, tile_px: int) -> list[list[Ti
     x, y = shapely.get_coordinates(shapely.segmentize(in_cells, 0.25)).astype(int).T
     cells[y.clip(0, rows - 1), x.clip(0, columns - 1)] = True
     reach = int(np.ceil(_REACH_UM / (CELL_PX * raster.mpp)))
-    cells = cv2.dilate(cells.view(np.uint8), np.ones((2 * reach + 1,) * 2, np.uint8))
+    cells = dilated(cells, 2 * reach + 1).view(np.uint8)
 
     side = tile_px // CELL_PX
     plan = []

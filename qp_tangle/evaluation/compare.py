@@ -55,7 +55,9 @@ def compare(
     truth = [[target for target in labelled.targets if target.label == name] for name in classes]
     census = _PixelCensus(zones, truth, stains or Stains())
     with labelled.open() as slide:
-        batches = list(detect(slide, model, regions, threshold=threshold, observe=census))
+        batches = list(
+            detect(slide, model, regions, threshold=threshold, stains=stains, observe=census)
+        )
 
     comparisons = []
     for class_index, label in enumerate(classes):

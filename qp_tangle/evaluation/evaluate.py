@@ -81,24 +81,31 @@ def evaluate(
     return record
 
 
-def with_model_classes(dataset: Dataset, card: Card) -> list[LabelledSlide]:
-    """The slides, labelled in the model's words. One class on each side is taken to be the same."""
-    names = {name.rpartition(": ")[2].casefold(): name for name in card.classes}
-    renamed = {label: names.get(label.rpartition(": ")[2].casefold()) for label in dataset.classes}
+def model_classes(dataset: Dataset, card: Card) -> dict[str, str]:
+    """The model's name for each class of label that it finds. One on each side is the same."""
     if len(dataset.classes) == len(card.classes) == 1:
-        renamed = {dataset.classes[0]: card.classes[0]}
-    if not any(renamed.values()):
+        return {dataset.classes[0]: card.classes[0]}
+    return {
+        label: name
+        for label in dataset.classes
+        for name in card.classes
+        if label.rpartition(": ")[2].casefold() == name.rpartition(": ")[2].casefold()
+    }
+
+
+def with_model_classes(dataset: Dataset, card: Card) -> list[LabelledSlide]:
+    """The slides, labelled in the model's words."""
+    if not (names := model_classes(dataset, card)):
         raise InputError(
             f"{card.name} finds {', '.join(card.classes)}, and the labels have "
             f"{', '.join(dataset.classes)}. Choose one with --classes."
         )
-    if unknown := [label for label, name in renamed.items() if name is None]:
-        logger.warning(
-            "%s does not find %s: those count as background.", card.name, ", ".join(unknown)
-        )
+    if unknown := ", ".join(label for label in dataset.classes if label not in names):
+        logger.warning("%s does not find %s: those count as background.", card.name, unknown)
     return [
         replace(
-            slide, targets=[replace(t, label=renamed[t.label] or t.label) for t in slide.targets]
+            slide,
+            targets=[replace(t, label=names[t.label]) for t in slide.targets if t.label in names],
         )
         for slide in dataset.slides
     ]

@@ -1,8 +1,6 @@
 """A round of review: the model's disagreements go out to a viewer, and come back as new labels."""
 
-import hashlib
 import re
-import uuid
 from collections import Counter
 from dataclasses import replace
 from itertools import count
@@ -11,16 +9,16 @@ from pathlib import Path
 import shapely
 from pydantic import BaseModel, ValidationError
 
-from qp_tangle.annotations.annotation import Annotation, Frame
+from qp_tangle.annotations.annotation import Annotation, Frame, stable_id
 from qp_tangle.annotations.formats import read_annotations, write_annotations
 from qp_tangle.annotations.pairing import AnnotationSource
 from qp_tangle.detection.objects import CONFIDENCE
 from qp_tangle.errors import InputError
 from qp_tangle.evaluation.compare import compare
-from qp_tangle.evaluation.evaluate import with_model_classes
+from qp_tangle.evaluation.evaluate import model_classes, with_model_classes
 from qp_tangle.files import staged, write_json
 from qp_tangle.labels.dataset import Dataset, LabelledSlide
-from qp_tangle.labels.roles import REJECTED
+from qp_tangle.labels.roles import REJECTED, single_clicks
 from qp_tangle.models.catalogue import Model
 from qp_tangle.progress import Progress, silent, tracked
 
@@ -55,16 +53,9 @@ def export_review(
         )
     counts: Counter[str] = Counter()
     slides = with_model_classes(dataset, model.card)
+    words = {name: label for label, name in model_classes(dataset, model.card).items()}
     with staged(out) as draft:
-        for original, slide in tracked(
-            zip(dataset.slides, slides, strict=True), len(slides), "Comparing", progress
-        ):
-            words = {
-                new.label: old.label
-                for old, new in zip(original.targets, slide.targets, strict=True)
-            }
-            if len(dataset.classes) == len(model.card.classes) == 1:
-                words = {model.card.classes[0]: dataset.classes[0]}
+        for slide in tracked(slides, len(slides), "Comparing", progress):
             items = _for_review(slide, model, words, threshold, unsure)
             counts.update(_flag(item) for item in items if _flag(item))
             name = slide.path.name
@@ -81,14 +72,7 @@ def export_review(
 def _for_review(
     slide: LabelledSlide, model: Model, words: dict[str, str], threshold: float | None, unsure: int
 ) -> list[Annotation]:
-    items = []
-    for item in slide.annotations:
-        is_points = shapely.get_dimensions(item.geometry) == 0
-        items += (
-            [replace(item, geometry=p) for p in shapely.get_parts(item.geometry)]
-            if is_points
-            else [item]
-        )
+    items = single_clicks(slide.annotations)
     rejected = shapely.STRtree(
         [i.geometry for i in items if i.label.casefold() == REJECTED.casefold()]
     )
@@ -109,14 +93,11 @@ def _for_review(
     items = [replace(item, locked=item.geometry.wkb not in marks) for item in items]
     items = [_flagged(item, UNSURE) if item.geometry.wkb in doubtful else item for item in items]
     return [
-        replace(item, id=_identifier(slide, index), kind="annotation", image="")
+        replace(
+            item, id=stable_id(f"{slide.path.name} {index}".encode()), kind="annotation", image=""
+        )
         for index, item in enumerate(items + proposals)
     ]
-
-
-def _identifier(slide: LabelledSlide, index: int) -> str:
-    digest = hashlib.sha1(f"{slide.path.name} {index}".encode()).digest()
-    return str(uuid.UUID(bytes=digest[:16], version=5))
 
 
 def _flagged(item: Annotation, flag: str) -> Annotation:
@@ -162,10 +143,8 @@ def _merge(
         # A viewer may drop ids, and an unedited shape still identifies itself.
         old = before.get(item.id) or before.get(by_shape.get(item.geometry.normalize().wkb, ""))
         present.add(old.id if old else "")
-        was_proposed, is_rejected = (
-            old and _flag(old) == PROPOSED,
-            item.label.casefold() == REJECTED.casefold(),
-        )
+        was_proposed = old is not None and _flag(old) == PROPOSED
+        is_rejected = item.label.casefold() == REJECTED.casefold()
         if _flag(item) == PROPOSED:
             counts["undecided"] += 1
             continue

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import shapely
@@ -10,7 +11,7 @@ from qp_tangle.annotations.annotation import Annotation, class_color
 from qp_tangle.detection.objects import AREA
 from qp_tangle.errors import InputError
 from qp_tangle.labels.masks import masks_from_clicks
-from qp_tangle.labels.roles import Roles, is_click_or_box
+from qp_tangle.labels.roles import Roles, is_click_or_box, single_clicks
 from qp_tangle.progress import Progress, silent
 from qp_tangle.reports.page import write_page
 from qp_tangle.reports.pictures import close_up
@@ -33,17 +34,13 @@ def outline_clicks(
 
     In a file without clicks, the centres of upright boxes are the clicks.
     """
-    is_click = [shapely.get_dimensions(item.geometry) == 0 for item in annotations]
+    items = single_clicks(annotations)
+    is_click = [isinstance(item.geometry, shapely.Point) for item in items]
     if not any(is_click):
-        roles = Roles([(slide.mpp, annotations)])
-        is_click = [roles.is_mark(item) and is_click_or_box(item.geometry) for item in annotations]
-    clicks, others = [], []
-    for item, clicked in zip(annotations, is_click, strict=True):
-        parts = shapely.get_parts(item.geometry) if clicked else []
-        clicks += [
-            replace(item, geometry=p.centroid, id="" if len(parts) > 1 else item.id) for p in parts
-        ]
-        others += [] if clicked else [item]
+        roles = Roles([(slide.mpp, items)])
+        is_click = [roles.is_mark(item) and is_click_or_box(item.geometry) for item in items]
+    clicks = [replace(item, geometry=item.geometry.centroid) for item in compress(items, is_click)]
+    others = [item for item, clicked in zip(items, is_click, strict=True) if not clicked]
     if not clicks:
         raise InputError(f"There are no clicks for {slide.name}.")
     points = shapely.get_coordinates([click.geometry for click in clicks])

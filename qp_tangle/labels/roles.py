@@ -5,6 +5,7 @@ People draw both with the same tools, and often leave one or both without a clas
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import shapely
@@ -59,6 +60,17 @@ class Roles:
         """`Tau: NFT` is an NFT, unless it is a class by itself."""
         key = label.casefold()
         return self._by_key.get(key) or self._by_key.get(key.rpartition(": ")[2])
+
+
+def single_clicks(annotations: Sequence[Annotation]) -> list[Annotation]:
+    """The same annotations, with each point of a set, as QuPath keeps clicks, on its own."""
+    result = []
+    for item in annotations:
+        if isinstance(item.geometry, shapely.MultiPoint):
+            result += [replace(item, geometry=point, id="") for point in item.geometry.geoms]
+        else:
+            result.append(item)
+    return result
 
 
 def is_click_or_box(geometry: shapely.Geometry) -> bool:

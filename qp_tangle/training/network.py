@@ -1,10 +1,12 @@
 """The U-Net, from raw pixels to logits."""
 
 import segmentation_models_pytorch as smp
+import timm
 import torch
 from torch import nn
 from torch.nn import functional
 
+from qp_tangle.errors import InputError
 from qp_tangle.models.card import Architecture
 
 _IMAGENET_MEAN = (0.485, 0.456, 0.406)
@@ -26,11 +28,10 @@ class Segmenter(nn.Module):
         super().__init__()
         channels = architecture.decoder_channels
         skipped = architecture.depth - len(channels)
-        is_timm = architecture.encoder.startswith("tu-")
         self.model = smp.Unet(
             architecture.encoder,
             encoder_depth=architecture.depth,
-            encoder_weights=(is_timm or "imagenet") if pretrained else None,
+            encoder_weights=None,
             decoder_channels=channels + channels[-1:] * skipped,
             classes=classes,
             # TensorFlow's padding depends on the input's size, which makes the ONNX graph slow.
@@ -40,10 +41,25 @@ class Segmenter(nn.Module):
             del self.model.decoder.blocks[-skipped:]
             head = nn.Conv2d(channels[-1], 4**skipped * classes, 3, padding=1)
             self.model.segmentation_head = nn.Sequential(head, nn.PixelShuffle(2**skipped))
+        if pretrained:
+            self._load_imagenet(architecture.encoder)
         nn.init.constant_(self.model.segmentation_head[0].bias, _RARE)
         mean, std = torch.tensor([_IMAGENET_MEAN, _IMAGENET_STD])[..., None, None] * 255
         self.register_buffer("mean", mean.clone(), persistent=False)
         self.register_buffer("scale", 1 / std, persistent=False)
+
+    def _load_imagenet(self, encoder: str) -> None:
+        name = encoder.removeprefix("tu-")
+        try:
+            with torch.random.fork_rng([]):
+                weights = timm.create_model(name, pretrained=True).state_dict()
+        except Exception as error:  # the hub's client has many kinds
+            raise InputError(
+                f"The ImageNet weights of {name} could not be downloaded from huggingface.co "
+                f"({error}). Connect once, or start from a model with --init."
+            ) from error
+        target = self.model.encoder if name == encoder else self.model.encoder.model
+        target.load_state_dict({key: weights[key] for key in target.state_dict()})
 
     def forward(self, pixels: torch.Tensor) -> torch.Tensor:
         image = (pixels.permute(0, 3, 1, 2).float() - self.mean) * self.scale

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,9 @@ from qp_tangle.training.fit import Material, best_epoch, fit, segmentation_loss
 from qp_tangle.training.network import Segmenter
 from qp_tangle.training.patches import IGNORED, cut_patches
 from qp_tangle.training.recipes import RECIPES
+from qp_tangle.training.sampler import Batches
 from qp_tangle.training.splits import split_by_case
+from qp_tangle.training.validation import validate
 
 FAST = RECIPES["fast"]
 
@@ -62,6 +65,25 @@ def test_every_architecture_keeps_the_tiles_size(recipe):
     assert Segmenter(recipe.architecture, 3)(
         torch.zeros(2, 64, 96, 3, dtype=torch.uint8)
     ).shape == (2, 3, 64, 96)
+
+
+@pytest.mark.parametrize("recipe", RECIPES.values(), ids=RECIPES)
+def test_every_encoder_starts_from_imagenet(recipe):
+    first, second = (
+        next(Segmenter(recipe.architecture, 1, pretrained=True).parameters()) for _ in "ab"
+    )
+    assert torch.equal(first, second)
+
+
+def test_two_classes_get_a_threshold_each(clicked, tmp_path):
+    slide = load_dataset([clicked[0]], clicked[1]).slides[0]
+    targets = [replace(target, label="AB"[n % 2]) for n, target in enumerate(slide.targets)]
+    (patches,) = cut_patches([replace(slide, targets=targets)], ("A", "B"), 0.5, tmp_path)
+    labels = patches[0].load()[..., 3]
+    perfect = validate(lambda _: np.float32([labels == 1, labels == 2]), patches, 0.5, 100)
+    swapped = validate(lambda _: np.float32([labels == 2, labels == 1]), patches, 0.5, 100)
+    assert (len(perfect.thresholds), perfect.object_f1, swapped.object_f1) == (2, 1, 0)
+    assert set(np.unique(Batches(patches, 160, 16, [0])[0][1])) == {0, 1, 2, IGNORED}
 
 
 def test_a_resumed_run_ends_where_an_unbroken_one_does(clicked, tmp_path):

@@ -1,0 +1,24 @@
+"""Morphology on boolean masks, with square elements whose side is rounded to an odd number."""
+
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+
+
+def opened(mask: np.ndarray, side_px: float) -> np.ndarray:
+    return cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_OPEN, _square(side_px)).view(bool)
+
+
+def dilated(mask: np.ndarray, side_px: float) -> np.ndarray:
+    return cv2.dilate(mask.view(np.uint8), _square(side_px)).view(bool)
+
+
+def keep_pieces(mask: np.ndarray, wanted: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """`wanted` chooses among the 4-connected pieces by OpenCV's statistics of them."""
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8), connectivity=4)
+    return mask & wanted(stats)[labels]
+
+
+def _square(side_px: float) -> np.ndarray:
+    return np.ones((round(side_px) | 1,) * 2, np.uint8)

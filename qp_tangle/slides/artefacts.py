@@ -1,0 +1,71 @@
+"""What is darker than glass and is not tissue: pen, coverslip edges and dust."""
+
+import logging
+
+import cv2
+import numpy as np
+
+from qp_tangle.geometry.morphology import dilated, keep_pieces, opened
+
+logger = logging.getLogger(__name__)
+
+_INK_WIDTH_UM, _INK_LENGTH_UM = 160, 1_000
+"""A pen stroke is at least this large, which stained vessels and plaques of its colour are not."""
+_LINE_WIDTH_UM, _LINE_LENGTH_UM = 250, 1_500
+_LEAST_PIECE_UM2, _LEAST_COLOURLESS_PIECE_UM2 = 2_500, 30_000
+
+
+def find_ink(pixels: np.ndarray, scanned: np.ndarray, glass: float, mpp: float) -> np.ndarray:
+    """Long strokes in colours that neither haematoxylin, DAB nor eosin gives, and their fringe."""
+    red, green, blue = (
+        c.astype(np.int16) for c in cv2.split(cv2.convertScaleAbs(pixels, alpha=255 / glass))
+    )
+    ink = (green > red + 20) & (green > blue - 15)
+    ink |= (blue > red + 80) & (blue > green + 25) & (red < 135) & ((green > red + 12) | (red < 60))
+    ink |= (red > green + 100) & (red > blue + 85) & (green < blue + 25)
+    ink |= (np.maximum(red, blue) < 110) & (np.abs(red - blue) < 16) & (np.abs(red - green) < 12)
+    ink &= scanned
+    if not ink.any():
+        return ink
+    strokes = keep_pieces(
+        opened(ink, _INK_WIDTH_UM / mpp), lambda stats: _length(stats) > _INK_LENGTH_UM / mpp
+    )
+    if strokes.any():
+        logger.warning(
+            "%.2g mm² looks like pen ink, and is left out.", strokes.sum() * mpp**2 / 1e6
+        )
+    return dilated(strokes, max(3, 80 / mpp))
+
+
+def without_lines(
+    mask: np.ndarray, darkest: np.ndarray, chroma: np.ndarray, glass: float, mpp: float
+) -> np.ndarray:
+    """Remove coverslip edges, also where they run into the tissue.
+
+    They are long, thin and colourless, as meninges can be, and also straight or dark.
+    """
+    thin = mask & ~opened(mask, _LINE_WIDTH_UM / mpp)
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(thin.view(np.uint8))
+    result = mask.copy()
+    for label in np.flatnonzero(_length(stats)[1:] > _LINE_LENGTH_UM / mpp) + 1:
+        x, y, width, height, _ = stats[label]
+        window = np.s_[y : y + height, x : x + width]
+        line = labels[window] == label
+        breadth = min(cv2.minAreaRect(cv2.findNonZero(line.view(np.uint8)))[1])
+        is_dark = np.percentile(darkest[window][line], 25) < 0.6 * glass
+        if np.median(chroma[window][line]) < 10 and (is_dark or breadth < _LINE_WIDTH_UM / mpp):
+            result[window] &= ~line
+    return result
+
+
+def without_dust(mask: np.ndarray, chroma: np.ndarray, mpp: float) -> np.ndarray:
+    count, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8), connectivity=4)
+    areas = stats[:, cv2.CC_STAT_AREA]
+    is_coloured = np.bincount(labels.ravel(), chroma.ravel(), count) >= 10 * areas
+    is_coloured[np.r_[labels[0], labels[-1], labels[:, 0], labels[:, -1]]] = True  # may go on
+    least = np.where(is_coloured, _LEAST_PIECE_UM2, _LEAST_COLOURLESS_PIECE_UM2) / mpp**2
+    return mask & (areas >= np.minimum(least, mask.size / 20))[labels]
+
+
+def _length(stats: np.ndarray) -> np.ndarray:
+    return np.hypot(stats[:, cv2.CC_STAT_WIDTH], stats[:, cv2.CC_STAT_HEIGHT])
