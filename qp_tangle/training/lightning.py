@@ -2,6 +2,7 @@
 
 import pickle
 import zipfile
+from collections import OrderedDict
 from pathlib import Path
 from typing import Any
 
@@ -63,13 +64,23 @@ class _Inert:
     def __setstate__(self, state: Any) -> None: ...
 
 
+class _InertMapping:
+    """The same for a kind of dict, such as Lightning's AttributeDict. Only plain ones get items."""
+
+    def __new__(cls, *arguments: Any) -> Any:
+        return OrderedDict()
+
+
 def _read_weights(path: Path) -> dict[str, torch.Tensor]:
     if not path.is_file():
         raise ModelError(f"{path} is not a file.")
     try:
         # Lightning also pickles hyperparameters, of classes that torch's safe loader refuses.
         names = torch.serialization.get_unsafe_globals_in_checkpoint(path)
-        stand_ins: list[Any] = [(type("Inert", (_Inert,), {}), name) for name in names]
+        stand_ins: list[Any] = [
+            (type("Inert", (_InertMapping if name.lower().endswith("dict") else _Inert,), {}), name)
+            for name in names
+        ]
         with torch.serialization.safe_globals(stand_ins):
             checkpoint = torch.load(path, "cpu", weights_only=True)
     except (

@@ -193,12 +193,16 @@ def test_distilling_reports_agreement_and_speed(cli, clicked, tmp_path):
     assert "model-labelled" in text
 
 
+class AttributeDict(dict):
+    pass
+
+
 class Trap:
     def __init__(self, path):
         self.path = path
 
     def __reduce__(self):
-        return Path.touch, (self.path,)
+        return open, (str(self.path), "w")
 
 
 def test_a_lightning_checkpoint_imports_without_running_its_code(cli, tmp_path):
@@ -218,7 +222,15 @@ def test_a_lightning_checkpoint_imports_without_running_its_code(cli, tmp_path):
             "loss": smp.losses.TverskyLoss("binary"),
         }
     }
-    torch.save({"state_dict": state, "epoch": 3, **extras}, checkpoint := tmp_path / "a.ckpt")
+    torch.save(
+        {
+            "state_dict": state,
+            "epoch": 3,
+            "options": AttributeDict(alpha=np.float64(0.3)),
+            **extras,
+        },
+        checkpoint := tmp_path / "a.ckpt",
+    )
 
     code, text = cli("models", "import", checkpoint, "--out", tmp_path / "a.onnx")
     assert code == 0, text
