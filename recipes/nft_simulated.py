@@ -32,7 +32,15 @@ CREDIT = (
     "Backgrounds and negatives are amyloid fields of Wong et al. (doi:10.17605/OSF.IO/FCPMW); "
     "no licence text was seen for those images. All tangles and their clicks are simulated."
 )
-NOTES = ("Simulated scores show that the code works, and nothing about accuracy on real slides.",)
+NOTES = (
+    "Simulated scores show that the code works, and nothing about accuracy on real slides.",
+    "On seven real tau images, judged by a model's eye, it made no find on a bare nucleus, on "
+    "threads alone or on an edge. The simulator was revised with these images in view.",
+    "In 48 PSP fields it outlined the one tangle that their source had boxed, three other solid "
+    "brown bodies, and the body of one tufted astrocyte.",
+    "In a field of dense threads it found three stained neurons and missed about as many, and its "
+    "outlines ran well into the threads. Without a counterstain it found nothing.",
+)
 
 
 def with_edge(field: Field, look: Look, rng: np.random.Generator) -> Field:
