@@ -1,6 +1,6 @@
 """Against the tangle paper's recipe: python -m benchmarks.whole_slide WORK [cuda]
 
-The simulated slide takes about 4 GB of disk, and is kept for the next run.
+The simulated slide takes about 2 GB of disk, and is kept for the next run.
 """
 
 import math
@@ -14,9 +14,8 @@ import segmentation_models_pytorch as smp
 import torch
 
 from benchmarks.measure import measure, measure_analysis
-from benchmarks.simulated_accuracy import object_counts
+from benchmarks.simulated_accuracy import describe, object_counts
 from qp_tangle import Annotation, read_annotations, write_annotations
-from qp_tangle.evaluation.scores import f1
 from qp_tangle.simulation.fields import Look
 from qp_tangle.simulation.slides import simulate_slide
 
@@ -49,7 +48,7 @@ def main(work: Path, device: str) -> None:
     ours = measure_analysis(slide, "nft-simulated", work / "whole-slide", "--device", device)
     baseline, tangles = baseline_seconds(device), read_annotations(truth)
     found = read_annotations(work / "whole-slide" / slide.name / "objects.geojson")
-    print(f"qp-tangle: {ours}; simulated object F1 {f1(*object_counts(found, tangles)):.3f}")
+    print(f"qp-tangle: {ours}; {describe(object_counts(found, tangles, MPP))}")
     print(f"The paper's recipe: {baseline:.0f} s; {baseline / ours.seconds:.0f}x", flush=True)
 
     clicks = [

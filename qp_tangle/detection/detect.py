@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import shapely
 
-from qp_tangle.detection.engine import TILE_PX, Observer, Scorer, find_blobs
+from qp_tangle.detection.engine import Observer, Scorer, find_blobs
 from qp_tangle.detection.joining import Blobs
 from qp_tangle.detection.objects import Objects, filled
 from qp_tangle.detection.regions import Regions
@@ -42,7 +42,7 @@ def detect(
     threshold: float | None = None,
     stains: Stains | None = None,
     progress: Progress = silent,
-    tile_px: int = TILE_PX,
+    tile_px: int | None = None,
     observe: Observer | None = None,
 ) -> Iterator[Objects]:
     """Yield a slide's objects in batches, from top to bottom."""

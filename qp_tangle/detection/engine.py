@@ -15,7 +15,9 @@ from qp_tangle.parallel import ordered_map
 from qp_tangle.progress import Progress, tracked
 from qp_tangle.slides.raster import Raster
 
-TILE_PX = 1024
+_WINDOW_PX = 1536
+"""A tile with its margins. Larger wastes less on margins, and misses the processor's cache more."""
+_BARE_TILE_PX = 1024
 
 Observer = Callable[[Raster, int, int, np.ndarray, np.ndarray], None]
 """Shown each tile's raster, x, y, pixels and scores, from any thread."""
@@ -37,7 +39,7 @@ def find_blobs(
     scorer: Scorer,
     area: BaseGeometry,
     progress: Progress,
-    tile_px: int = TILE_PX,
+    tile_px: int | None = None,
     observe: Observer | None = None,
 ) -> Iterator[Blobs]:
     """Yield the objects near `area` as soon as no later tile can add to them."""
@@ -60,7 +62,8 @@ def find_blobs(
             masks &= wanted.view(bool)[: masks.shape[1], : masks.shape[2]]
         return [find_runs(*layer, tile.x, tile.y) for layer in zip(masks, scores, strict=True)]
 
-    bands = plan_tiles(raster, area, tile_px)
+    usual_px = _WINDOW_PX - 2 * scorer.context_px if scorer.context_px else _BARE_TILE_PX
+    bands = plan_tiles(raster, area, tile_px or usual_px)
     tiles = [tile for band in bands for tile in band]
     work = ordered_map(run, tiles, scorer.workers, ahead=16)
     results = tracked(work, len(tiles), "Finding objects", progress)

@@ -51,7 +51,7 @@ class Card(_Record):
     seen_images: tuple[str, ...] = ()
     """Fingerprints of the training and validation images, so that evaluation can warn of them."""
     architecture: Architecture | None = None
-    context_px: Annotated[int, Field(ge=0, le=1024, multiple_of=32)] = 0
+    context_px: Annotated[int, Field(ge=0, le=512, multiple_of=32)] = 0
     """The margin that a tile needs for its scores not to depend on where it was cut."""
 
     @model_validator(mode="after")
