@@ -1,4 +1,4 @@
-"""SVS, OME-TIFF and plain TIFF, decoded tile by tile, over twice as fast as OpenSlide."""
+"""SVS, OME-TIFF and plain TIFF, decoded tile by tile, which is faster than through OpenSlide."""
 
 import re
 import threading
