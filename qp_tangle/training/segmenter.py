@@ -113,7 +113,11 @@ def describe(slides: Sequence[LabelledSlide]) -> str:
     objects = sum(len(slide.targets) for slide in slides)
     area = sum(slide.searched.area * slide.mpp**2 for slide in slides) / 1e6
     images, cases = {slide.path for slide in slides}, {slide.case.name for slide in slides}
-    return f"{objects:,} objects in {area:.3g} mm² of {len(images)} images from {len(cases)} cases"
+    what, where, whose = (
+        f"{count:,} {noun}" + "s" * (count != 1)
+        for count, noun in ((objects, "object"), (len(images), "image"), (len(cases), "case"))
+    )
+    return f"{what} in {area:.3g} mm² of {where} from {whose}"
 
 
 def _base_recipe(settings: TrainSettings, parent: Model | None) -> Recipe:
