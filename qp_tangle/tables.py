@@ -14,6 +14,8 @@ from qp_tangle.files import write_bytes
 
 logger = logging.getLogger(__name__)
 
+IMAGE_KEYS = ("image", "imagename", "filename", "file", "slide")
+"""The keys of a column that names each row's image, in order of preference."""
 _SEPARATORS = "\t;,|"
 _MAX_TITLE_ROWS = 20
 _FORMULA = r"'*[=+\-@\t\r]"

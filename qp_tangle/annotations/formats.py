@@ -20,7 +20,7 @@ from qp_tangle.annotations import (
     yolo,
     zen,
 )
-from qp_tangle.annotations.annotation import Annotation, Frame, Plane, report_left_out
+from qp_tangle.annotations.annotation import DEFAULT_PLANE, Annotation, Frame, report_left_out
 from qp_tangle.errors import AnnotationError
 from qp_tangle.files import staged
 
@@ -126,7 +126,7 @@ def write_annotations(path: str | Path, annotations: Sequence[Annotation]) -> No
     if write is not geojson.write:
         lost = ["nucleus outline" for item in annotations if item.nucleus is not None]
         if write is archive_json.write:
-            lost += ["plane number" for item in annotations if item.plane != Plane()]
+            lost += ["plane number" for item in annotations if item.plane != DEFAULT_PLANE]
         report_left_out(path, lost, "only GeoJSON holds that")
     with staged(path) as draft:
         write(draft, annotations)

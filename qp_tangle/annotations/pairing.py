@@ -52,12 +52,17 @@ class AnnotationSource:
 
     def read(self, slide_name: str, frame: Frame) -> list[Annotation] | None:
         """The slide's annotations, or None if the source does not mention that slide."""
-        if not self.path.is_dir():
-            if (groups := self._by_image.get(frame.mpp)) is None:
-                groups = _by_image(read_annotations(self.path, frame))
-                if any(groups):
-                    self._by_image[frame.mpp] = groups
-            return _pick(groups, slide_name)
+        read = self._read_folder if self.path.is_dir() else self._read_file
+        return read(slide_name, frame)
+
+    def _read_file(self, slide_name: str, frame: Frame) -> list[Annotation] | None:
+        if (groups := self._by_image.get(frame.mpp)) is None:
+            groups = _by_image(read_annotations(self.path, frame))
+            if any(groups):
+                self._by_image[frame.mpp] = groups
+        return _pick(groups, slide_name)
+
+    def _read_folder(self, slide_name: str, frame: Frame) -> list[Annotation] | None:
         if not (files := self.files_for(slide_name)):
             return None
         found: dict[object, Annotation] = {}

@@ -7,9 +7,9 @@ from pathlib import Path
 import shapely
 from shapely.geometry.base import BaseGeometry
 
-from qp_tangle.annotations.annotation import Annotation, Frame, Plane, unpack_color
+from qp_tangle.annotations.annotation import DEFAULT_PLANE, Annotation, Frame, Plane, unpack_color
 from qp_tangle.errors import AnnotationError, InputError
-from qp_tangle.tables import Row, read_table, write_table
+from qp_tangle.tables import IMAGE_KEYS, Row, read_table, write_table
 
 # The first layout whose columns are all present is the table's.
 _CORNERS = [
@@ -30,7 +30,7 @@ _FIELDS = {
     "label": ("class", "classification", "label", "classname", "category"),
     "name": ("name",),
     "id": ("objectid",),
-    "image": ("image", "imagename", "filename", "file", "slide"),
+    "image": IMAGE_KEYS,
 }
 
 
@@ -102,7 +102,7 @@ def write(path: Path, annotations: Sequence[Annotation]) -> None:
             **dict(zip(layout, part.bounds, strict=False)),
             "class": item.label,
             **{key: value for key in ("name", "image") if (value := getattr(item, key))},
-            **(item.plane._asdict() if item.plane != Plane() else {}),
+            **(item.plane._asdict() if item.plane != DEFAULT_PLANE else {}),
             **item.measurements,
             **item.metadata,
         }

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from qp_tangle.geometry.indexing import ranges
 from qp_tangle.geometry.runs import Runs, label_runs, merge_runs, position
 
 MAX_RUNS = 100_000
@@ -58,9 +59,7 @@ class Joiner:
 def _cut_into_squares(runs: Runs) -> tuple[Runs, np.ndarray]:
     first = runs.start // SQUARE_PX
     counts = (runs.stop - 1) // SQUARE_PX - first + 1
-    column = (np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts - first, counts)).astype(
-        np.int32
-    )
+    column = ranges(first, counts).astype(np.int32)
     whole = runs[np.repeat(np.arange(len(runs)), counts)]
     start, stop = (
         np.maximum(whole.start, column * SQUARE_PX),

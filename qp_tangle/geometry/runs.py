@@ -11,6 +11,8 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
+from qp_tangle.geometry.indexing import ranges
+
 
 @dataclass(frozen=True)
 class Runs:
@@ -62,7 +64,7 @@ def label_runs(runs: Runs) -> np.ndarray:
     low = np.searchsorted(position(runs.y, runs.stop), position(runs.y + 1, runs.start), "right")
     high = np.searchsorted(position(runs.y, runs.start), position(runs.y + 1, runs.stop), "left")
     offsets = np.r_[0, np.cumsum(high - low)]
-    below = np.arange(offsets[-1]) - np.repeat(offsets[:-1] - low, high - low)
+    below = ranges(low, high - low)
     graph = csr_array((np.ones(len(below), bool), below, offsets), (len(runs), len(runs)))
     return connected_components(graph, directed=False)[1]
 

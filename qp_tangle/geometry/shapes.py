@@ -8,6 +8,8 @@ import shapely
 from shapely import affinity
 from shapely.geometry.base import BaseGeometry
 
+from qp_tangle.geometry.indexing import ranges
+
 DECIMALS = 2
 """QuPath snaps coordinates to 0.01 px, so outlines must be valid at that precision."""
 
@@ -90,7 +92,7 @@ def rasterize(geometries: Any, width: int, height: int) -> np.ndarray:
     first, last = (np.ceil(y - 0.5).clip(0, height).astype(int) for y in (y0, y1))
     crossed = np.abs(last - first)
     edge = np.repeat(np.arange(len(crossed)), crossed)
-    row = np.arange(len(edge)) + (np.minimum(first, last) - np.cumsum(crossed) + crossed)[edge]
+    row = ranges(np.minimum(first, last), crossed)
     x = x0[edge] + (row + 0.5 - y0[edge]) / (y1 - y0)[edge] * (x1 - x0)[edge]
     # Each crossing changes the winding number of every pixel to its right.
     winding = np.zeros((height, width + 1), np.int8)

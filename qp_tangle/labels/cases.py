@@ -6,11 +6,10 @@ from pathlib import Path
 
 from qp_tangle.errors import InputError
 from qp_tangle.files import bare_name
-from qp_tangle.tables import read_table
+from qp_tangle.tables import IMAGE_KEYS, read_table
 
 logger = logging.getLogger(__name__)
 
-_IMAGE_KEYS = ("image", "imagename", "filename", "file", "slide")
 _PEOPLE = ("case", "donor", "participant", "patient", "subject", "brain")
 _CASE_KEYS = (
     *(word + ending for word in _PEOPLE for ending in ("", "id", "no", "number")),
@@ -38,11 +37,11 @@ def read_cases(path: Path, slide_names: list[str]) -> dict[str, Case]:
     table = read_table(
         path,
         lambda keys: (
-            len(keys & {*_IMAGE_KEYS, *_CASE_KEYS, "split"}) > 1 and bool(keys & {*_IMAGE_KEYS})
+            len(keys & {*IMAGE_KEYS, *_CASE_KEYS, "split"}) > 1 and bool(keys & {*IMAGE_KEYS})
         ),
         "the columns slide and case",
     )
-    image_key = next(key for key in _IMAGE_KEYS if key in table.headers)
+    image_key = next(key for key in IMAGE_KEYS if key in table.headers)
     case_key = next((key for key in _CASE_KEYS if key in table.headers), image_key)
     if case_key == image_key:
         logger.warning("%s has no column named case, so each slide is a case.", path.name)
