@@ -9,7 +9,7 @@ from cyclopts import App, CycloptsError, Parameter
 from pydantic import ValidationError
 
 from qp_tangle import __version__
-from qp_tangle.cli import analysis, labels, models
+from qp_tangle.cli import analysis, archive, cohort, labels, models, pet, qupath, sync
 from qp_tangle.cli.console import err, show_warnings
 from qp_tangle.errors import QpTangleError, describe_invalid
 
@@ -35,6 +35,7 @@ _models.command(models.distill)
 _COMMANDS: tuple[Callable[..., object], ...] = (
     *(analysis.demo, analysis.analyze, analysis.info),
     *(labels.convert, labels.masks, _train, labels.evaluate, _review, _models),
+    *(qupath.app, archive.app, sync.app, cohort.app, pet.app),
 )
 for _position, _command in enumerate(_COMMANDS):
     if isinstance(_command, App):

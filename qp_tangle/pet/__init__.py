@@ -1,0 +1,1 @@
+"""THETA, the tau-PET score of Gebre et al."""

@@ -1,0 +1,1 @@
+"""QuPath projects: reading them as data, and writing them through paquo."""

@@ -1,0 +1,1 @@
+"""Two-way sync between a QuPath project and an archive folder."""
