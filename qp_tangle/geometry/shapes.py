@@ -86,16 +86,23 @@ def area_of(geometry: BaseGeometry) -> shapely.MultiPolygon:
 def rasterize(geometries: Any, width: int, height: int) -> np.ndarray:
     """The boolean (height, width) mask of pixels whose centre lies in any of the polygons."""
     rings = shapely.get_rings(shapely.orient_polygons(polygon_parts(geometries)[0]))
-    xy, ring = shapely.get_coordinates(rings, return_index=True)
-    is_edge = ring[1:] == ring[:-1]
+    _, row, column, sign = crossings(*shapely.get_coordinates(rings, return_index=True), height)
+    # Each crossing changes the winding number of every pixel to its right.
+    winding = np.zeros((height, width + 1), np.int8)
+    np.add.at(winding, (row, column.clip(0, width)), sign.astype(np.int8))
+    return np.cumsum(winding, axis=1, dtype=np.int8)[:, :-1] != 0
+
+
+def crossings(xy: np.ndarray, ring: np.ndarray, height: Any) -> tuple[np.ndarray, ...]:
+    """Where rings cross the centres of pixel rows: ring, row, next column, and 1 down or -1 up.
+
+    `height` is the number of rows, for all vertices or for each.
+    """
+    is_edge, rows = ring[1:] == ring[:-1], np.ceil(xy[:, 1] - 0.5).clip(0, height).astype(int)
     (x0, y0), (x1, y1) = xy[:-1][is_edge].T, xy[1:][is_edge].T
-    first, last = (np.ceil(y - 0.5).clip(0, height).astype(int) for y in (y0, y1))
+    first, last = rows[:-1][is_edge], rows[1:][is_edge]
     crossed = np.abs(last - first)
     edge = np.repeat(np.arange(len(crossed)), crossed)
     row = ranges(np.minimum(first, last), crossed)
     x = x0[edge] + (row + 0.5 - y0[edge]) / (y1 - y0)[edge] * (x1 - x0)[edge]
-    # Each crossing changes the winding number of every pixel to its right.
-    winding = np.zeros((height, width + 1), np.int8)
-    column = np.ceil(x - 0.5).clip(0, width).astype(int)
-    np.add.at(winding, (row, column), np.sign(last - first)[edge].astype(np.int8))
-    return np.cumsum(winding, axis=1, dtype=np.int8)[:, :-1] != 0
+    return ring[1:][is_edge][edge], row, np.ceil(x - 0.5).astype(int), np.sign(last - first)[edge]

@@ -33,7 +33,11 @@ class Stains:
 
         Values below `darkest` count as `darkest`.
         """
+        table = self.table(1, darkest).astype(np.float32)
+        return cv2.transform(cv2.LUT(rgb, table[:, None]), np.ones((1, 3), np.float32))
+
+    def table(self, stain: int, darkest: int = 1) -> np.ndarray:
+        """(256, 3): what each level of red, green and blue adds to a stain's density."""
         values = np.maximum(np.arange(256), darkest)[:, None]
         density = np.maximum(0, -np.log10(values / self.background))
-        table = (density * np.linalg.inv(self.matrix)[:, 1]).astype(np.float32)
-        return cv2.transform(cv2.LUT(rgb, table[:, None]), np.ones((1, 3), np.float32))
+        return density * np.linalg.inv(self.matrix)[:, stain]
