@@ -4,7 +4,6 @@ The centres of the experts' cored-plaque boxes are the clicks. Each fold is scor
 boxes, by a model that saw none of its slides. Data: Wong et al., doi:10.17605/OSF.IO/FCPMW.
 """
 
-import csv
 import sys
 from pathlib import Path
 
@@ -17,13 +16,9 @@ from qp_tangle.settings import LabelSettings
 from qp_tangle.tables import write_table
 from qp_tangle.training.recipes import TrainSettings
 from qp_tangle.training.segmenter import train_segmenter
+from recipes.amyloid import read_rows
 
 MPP, CROP_UM, MODEL_MPP, LEAST_IOU = 0.5, 120, 1.0, 0.1
-
-
-def read_rows(path: Path) -> list[dict[str, str]]:
-    with path.open() as file:
-        return list(csv.DictReader(file))
 
 
 def click_on(box: dict[str, str]) -> tuple[float, float]:

@@ -73,13 +73,14 @@ class Census:
         records = records[np.isin(records["zone"], zones)]
         hotspot, density = find_hotspot(records["center"], self._mpp), len(records) / tissue_mm2
         stained = float(100 * self._stained_px2[zones].sum() / tissue_px2)
+        covered = float(100 * records["area_um2"].sum() / 1e6 / tissue_mm2)
         burden = Burden(
             region,
             label,
             tissue_mm2,
             count=len(records),
             density_per_mm2=density,
-            area_percent=float(100 * records["area_um2"].sum() / 1e6 / tissue_mm2),
+            area_percent=None if self._card.kind == "detector" else covered,
             stained_percent=stained if self._card.kind == "stain" else None,
             hotspot_count=hotspot.count if hotspot else 0,
             hotspot_x=hotspot.x if hotspot else None,

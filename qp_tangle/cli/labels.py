@@ -1,4 +1,4 @@
-"""convert, masks, evaluate and review."""
+"""convert, masks, measure and candidates."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -7,16 +7,12 @@ from cyclopts import Parameter, validators
 
 from qp_tangle.cli import console
 from qp_tangle.cli.parameters import (
-    LabelOptions,
-    Labels,
     MaskOptions,
-    ModelName,
-    RunOptions,
-    Slides,
+    SlideOptions,
 )
 from qp_tangle.errors import InputError
 from qp_tangle.files import sha256
-from qp_tangle.settings import LabelSettings, MaskSettings, RunSettings
+from qp_tangle.settings import MaskSettings, SlideSettings
 
 if TYPE_CHECKING:
     from qp_tangle.annotations.annotation import Annotation
@@ -91,101 +87,72 @@ def masks(slide: Path, /, *, points: Path, out: Path, settings: MaskOptions = No
     console.out.print(f"Open the contact sheet: {sheet}")
 
 
-def evaluate(
-    slides: Slides,
-    /,
-    *,
-    labels: Labels,
-    model: ModelName,
-    out: Path,
-    iou: Annotated[float, Parameter(validator=validators.Number(gt=0, lte=1))] = 0.001,
-    reading: LabelOptions = None,
-    running: RunOptions = None,
-) -> None:
-    """Score a model against labels.
+def measure(slide: Path, /, *, objects: Path, out: Path, settings: SlideOptions = None) -> None:
+    """Add QuPath's 54 shape, intensity and texture features to outlines.
 
     Parameters
     ----------
+    slide
+        The slide that they were drawn on.
+    objects
+        The outlines, in any format that convert reads.
     out
-        Folder for the tables and the report.
-    iou
-        The least overlap at which two boxes are the same object. The default is the paper's.
+        The measured outlines: .geojson for QuPath, or .json for HistomicsUI.
     """
-    from qp_tangle.evaluation import evaluate as evaluation
-    from qp_tangle.labels.dataset import load_dataset
-    from qp_tangle.models.catalogue import load_model
-    from qp_tangle.reports.page import format_number
+    from qp_tangle.annotations.formats import write_annotations
+    from qp_tangle.labels import measure as measuring
+    from qp_tangle.slides.slide import open_slide
     from qp_tangle.slides.stains import Stains
 
-    reading, running = reading or LabelSettings(), running or RunSettings()
-    loaded = load_model(model, running.device)
-    with console.showing_progress() as progress:
-        dataset = load_dataset(slides, labels, reading, progress)
-        record = evaluation.evaluate(
-            dataset, loaded, out, running.threshold, iou, Stains.of(reading), progress
-        )
-    keys = ("object_precision", "object_recall", "object_f1", "pixel_f1")
-    console.show_table(
-        (
-            [label, *(format_number(overall["scores"][key]["pooled"]) for key in keys)]
-            for label, overall in record["classes"].items()
-        ),
-        ("Class", "Precision", "Recall", "Object F1", "Pixel F1"),
-    )
-    console.out.print(f"Open the report: {out / 'report.html'}")
+    _refuse_to_overwrite(objects, out)
+    settings = settings or SlideSettings()
+    with open_slide(slide, settings.mpp) as opened, console.showing_progress() as progress:
+        given = _annotations_of(opened, objects)
+        items = measuring.measure(opened, given, Stains.of(settings), progress)
+    write_annotations(out, items)
+    count = sum(new is not old for new, old in zip(items, given, strict=True))
+    console.out.print(f"Measured {count:,} of {len(items):,} objects into {out}")
+    if count < len(items):
+        console.out.print("The others are points or lines, or lie off the slide.")
 
 
-def review_export(
-    slides: Slides,
+def candidates(
+    slide: Path,
     /,
     *,
-    labels: Labels,
-    model: ModelName,
     out: Path,
-    unsure: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 10,
-    reading: LabelOptions = None,
-    running: RunOptions = None,
+    fields: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 10,
+    mpp: float | None = None,
+    seed: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 0,
 ) -> None:
-    """Write the labels together with the model's unmatched and least sure finds.
+    """Box the stained deposits in some fields, so that an expert only has to class them.
 
     Parameters
     ----------
+    slide
+        A slide or a field, with a brown or red chromogen.
     out
-        A new folder for this round of review.
-    unsure
-        How many labels to flag on each slide, of those that the model was least sure of.
+        A new file: .geojson for QuPath, or .json for HistomicsUI.
+    fields
+        How many fields of 0.6 mm² to draw at random from the tissue.
+    mpp
+        Micrometres per pixel, in place of the slide's own.
+    seed
+        Fixes which fields are drawn.
     """
-    from qp_tangle.evaluation.review import PROPOSED, UNSURE, export_review
-    from qp_tangle.labels.dataset import load_dataset
-    from qp_tangle.models.catalogue import load_model
+    from qp_tangle.annotations.formats import write_annotations
+    from qp_tangle.labels.candidates import propose
+    from qp_tangle.labels.roles import CANDIDATE
+    from qp_tangle.slides.slide import open_slide
 
-    running = running or RunSettings()
-    loaded = load_model(model, running.device)
-    with console.showing_progress() as progress:
-        dataset = load_dataset(slides, labels, reading, progress)
-        counts = export_review(dataset, labels, loaded, out, running.threshold, unsure, progress)
-    console.out.print(
-        f"{counts[PROPOSED]} proposed and {counts[UNSURE]} unsure objects are in {out / 'qupath'} "
-        f"and {out / 'histomicsui'}.\nSave the reviewed annotations in {out / 'reviewed'}."
-    )
-
-
-def review_import(review: Path, /, *, out: Path | None = None) -> None:
-    """Take a review back as the next version of the labels.
-
-    Parameters
-    ----------
-    review
-        The folder that review export wrote.
-    out
-        A new folder for the labels. Default: beside the old ones, ending in -v2, -v3 and so on.
-    """
-    from qp_tangle.evaluation.review import import_review
-
-    folder, counts = import_review(review, out)
-    outcomes = ("accepted", "rejected", "added", "removed", "undecided")
-    console.out.print(", ".join(f"{counts[outcome]} {outcome}" for outcome in outcomes) + ".")
-    console.out.print(f"The new labels are in {folder}")
+    if out.exists():
+        raise InputError(f"{out} exists, and labels are never overwritten. Choose another --out.")
+    with open_slide(slide, mpp) as opened:
+        items = propose(opened, fields, seed)
+    write_annotations(out, items)
+    count = sum(item.label == CANDIDATE for item in items)
+    console.out.print(f"Wrote {count} candidates in {len(items) - count} fields to {out}")
+    console.out.print(f"Give each lesion its class. What stays {CANDIDATE} counts as background.")
 
 
 def _annotations_of(slide: "Slide", path: Path) -> "list[Annotation]":

@@ -9,7 +9,7 @@ from cyclopts import App, CycloptsError, Parameter
 from pydantic import ValidationError
 
 from qp_tangle import __version__
-from qp_tangle.cli import analysis, archive, cohort, labels, models, pet, qupath, sync
+from qp_tangle.cli import analysis, archive, cohort, labels, models, pet, qupath, scoring, sync
 from qp_tangle.cli.console import err, show_warnings
 from qp_tangle.errors import QpTangleError, describe_invalid
 
@@ -24,9 +24,10 @@ app = App(
 )
 _train = App(name="train", help="Train a model on your own labels.")
 _train.command(models.segmenter)
+_train.command(models.detector)
 _review = App(name="review", help="Check a model's finds in a viewer, and improve the labels.")
-_review.command(labels.review_export, name="export")
-_review.command(labels.review_import, name="import")
+_review.command(scoring.review_export, name="export")
+_review.command(scoring.review_import, name="import")
 _models = App(name="models", help="List, inspect, import and distil models.")
 _models.command(models.list_models, name="list")
 _models.command(models.show)
@@ -34,7 +35,8 @@ _models.command(models.import_model, name="import")
 _models.command(models.distill)
 _COMMANDS: tuple[Callable[..., object], ...] = (
     *(analysis.demo, analysis.analyze, analysis.info),
-    *(labels.convert, labels.masks, _train, labels.evaluate, _review, _models),
+    *(labels.convert, labels.masks, labels.measure, labels.candidates, _train),
+    *(scoring.evaluate, _review, scoring.raters, _models),
     *(qupath.app, archive.app, sync.app, cohort.app, pet.app),
 )
 for _position, _command in enumerate(_COMMANDS):

@@ -6,13 +6,21 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter, validators
 
 from qp_tangle.cli import console
-from qp_tangle.cli.parameters import LabelOptions, Labels, ModelName, Slides, TrainOptions
+from qp_tangle.cli.parameters import (
+    DetectorOptions,
+    LabelOptions,
+    Labels,
+    ModelName,
+    Slides,
+    TrainOptions,
+)
 from qp_tangle.errors import InputError, require_extra
-from qp_tangle.training.recipes import TrainSettings
+from qp_tangle.training.recipes import DetectorSettings, TrainSettings
 
 if TYPE_CHECKING:
+    from qp_tangle.labels.dataset import Dataset
     from qp_tangle.models.card import Card
-    from qp_tangle.training.segmenter import Trained
+    from qp_tangle.training.cards import Trained
 
 Positive = Annotated[float, Parameter(validator=validators.Number(gt=0.01))]
 
@@ -39,10 +47,35 @@ def segmenter(
 
     with console.showing_progress() as progress:
         dataset = load_dataset(slides, labels, reading, progress)
-        console.out.print(
-            f"Learning {', '.join(dataset.classes)} from {len(dataset.slides)} images."
-        )
+        _announce(dataset)
         trained = train_segmenter(dataset, out, training or TrainSettings(), progress)
+    _conclude(trained, out)
+
+
+def detector(
+    slides: Slides,
+    /,
+    *,
+    labels: Labels,
+    out: Path,
+    reading: LabelOptions = None,
+    training: DetectorOptions = None,
+) -> None:
+    """Train a detector to box what was boxed, outlined or clicked. Run it again to resume.
+
+    Parameters
+    ----------
+    out
+        The model to write, an .onnx file.
+    """
+    _check_new_model(out)
+    from qp_tangle.labels.dataset import load_dataset
+    from qp_tangle.training.detector_trials import train_detector
+
+    with console.showing_progress() as progress:
+        dataset = load_dataset(slides, labels, reading, progress, outline_boxes=False)
+        _announce(dataset)
+        trained = train_detector(dataset, out, training or DetectorSettings(), progress)
     _conclude(trained, out)
 
 
@@ -79,28 +112,32 @@ def import_model(
     *,
     out: Path,
     mpp: Positive = 0.11,
-    label: str = "NFT",
+    label: tuple[str, ...] = (),
     stain: str = "AT8 with DAB",
 ) -> None:
-    """Turn a tangle-tracer checkpoint into a model. No code in the file is run.
+    """Turn a tangle-tracer checkpoint or a YOLOv8 export into a model. No code in it is run.
 
     Parameters
     ----------
     checkpoint
-        A Lightning .ckpt file that holds a ResNet U-Net.
+        A Lightning .ckpt file that holds a ResNet U-Net, or a YOLOv8 detector as .onnx.
     out
         The model to write, an .onnx file.
     mpp
         The micrometres per pixel that it was trained at.
     label
-        The class that it finds.
+        The class that it finds, repeated for each. Default: the file's own, or NFT.
     stain
         For the card: antibody and chromogen.
     """
     _check_new_model(out)
     from qp_tangle.training.lightning import import_checkpoint
+    from qp_tangle.training.yolo import import_yolo
 
-    _show_card(import_checkpoint(checkpoint, out, mpp, label, stain))
+    if checkpoint.suffix.lower() == ".onnx":
+        _show_card(import_yolo(checkpoint, out, mpp, label, stain))
+    else:
+        _show_card(import_checkpoint(checkpoint, out, mpp, (*label, "NFT")[0], stain))
     console.out.print(f"Wrote {out}")
 
 
@@ -148,6 +185,10 @@ def _check_new_model(out: Path) -> None:
         raise InputError(f"{out} exists, and a model is never overwritten. Choose another --out.")
 
 
+def _announce(dataset: "Dataset") -> None:
+    console.out.print(f"Learning {', '.join(dataset.classes)} from {len(dataset.slides)} images.")
+
+
 def _conclude(trained: "Trained | None", out: Path) -> None:
     from qp_tangle.training.report import write_training_report
 
@@ -165,7 +206,7 @@ def _show_card(card: "Card") -> None:
     )
     rows = [
         ("Name", card.name),
-        ("Finds", f"{finds}, of {card.min_area_um2:g} µm² or more"),
+        ("Finds", finds + f", of {card.min_area_um2:g} µm² or more" * (card.min_area_um2 > 0)),
         ("Resolution", f"{card.mpp:g} µm/px, on slides of {card.coarsest_mpp:g} or finer"),
         ("Stain", card.stain),
         ("Trained on", card.trained_on),

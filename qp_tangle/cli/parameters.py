@@ -5,8 +5,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from qp_tangle.settings import LabelSettings, MaskSettings, RunSettings, Settings
-from qp_tangle.training.recipes import TrainSettings
+from qp_tangle.settings import LabelSettings, MaskSettings, RunSettings, Settings, SlideSettings
+from qp_tangle.training.recipes import DetectorSettings, TrainSettings
 
 Slides = Annotated[list[Path], Parameter(help="Slides or fields, or folders of them.")]
 Labels = Annotated[
@@ -19,6 +19,8 @@ ModelName = Annotated[str, Parameter(help="A bundled model (see models list), or
 
 AnalysisOptions = Annotated[Settings | None, Parameter(name="*", group="Settings")]
 RunOptions = Annotated[RunSettings | None, Parameter(name="*", group="Running the model")]
+SlideOptions = Annotated[SlideSettings | None, Parameter(name="*", group="Settings")]
 MaskOptions = Annotated[MaskSettings | None, Parameter(name="*", group="Settings")]
 LabelOptions = Annotated[LabelSettings | None, Parameter(name="*", group="Reading labels")]
+DetectorOptions = Annotated[DetectorSettings | None, Parameter(name="*", group="Training")]
 TrainOptions = Annotated[TrainSettings | None, Parameter(name="*", group="Training")]

@@ -1,10 +1,12 @@
 """Each kind of model: how it scores pixels, and how its blobs become objects."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import shapely
 
+from qp_tangle.detection.boxes import find_boxes
 from qp_tangle.detection.engine import Observer, Scorer, find_blobs
 from qp_tangle.detection.joining import Blobs
 from qp_tangle.detection.objects import Objects, filled
@@ -45,11 +47,17 @@ def detect(
     tile_px: int | None = None,
     observe: Observer | None = None,
 ) -> Iterator[Objects]:
-    """Yield a slide's objects in batches, from top to bottom."""
+    """Yield a slide's objects in batches."""
     check_resolution(slide, model)
     check_threshold(model, threshold)
     card = model.card
     thresholds = card.thresholds if threshold is None else (threshold,) * len(card.classes)
+    if card.kind == "detector":
+        found = find_boxes(slide, model, regions.analysed, thresholds, progress, tile_px, observe)
+        for label, boxes, confidence in found:
+            zones = regions.locate_boxes(boxes)
+            yield Objects.within(regions, label, boxes, confidence, zones, slide.mpp)
+        return
     if model.session:
         raster = slide.at(card.mpp)
         cuts = tuple(min(card.outline_threshold, least) for least in thresholds)
@@ -69,19 +77,9 @@ def detect(
         else:
             outlines, density, zones, stained = _stained(blobs, raster, regions, card.min_area_um2)
             confidence = 1 - thresholds[0] / density
-        outlines, source = shapes.polygon_parts(outlines)
-        names = np.array([zone.name for zone in regions.zones], object)[zones[source]]
         label = card.classes[blobs.class_index]
-        yield Objects(
-            label,
-            outlines,
-            confidence[source],
-            zones[source],
-            names,
-            slide.mpp,
-            stained,
-            blobs.are_pieces,
-        )
+        objects = Objects.within(regions, label, outlines, confidence, zones, slide.mpp)
+        yield replace(objects, stained_px2=stained, are_pieces=blobs.are_pieces)
 
 
 def _segmented(

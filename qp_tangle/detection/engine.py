@@ -1,8 +1,10 @@
 """The tile engine: threads read and score tiles, while the caller's thread joins and outlines."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
+from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -15,12 +17,14 @@ from qp_tangle.parallel import ordered_map
 from qp_tangle.progress import Progress, tracked
 from qp_tangle.slides.raster import Raster
 
-_WINDOW_PX = 1536
+T = TypeVar("T")
+
+WINDOW_PX = 1536
 """A tile with its margins. Larger wastes less on margins, and misses the processor's cache more."""
 _BARE_TILE_PX = 1024
 
-Observer = Callable[[Raster, int, int, np.ndarray, np.ndarray], None]
-"""Shown each tile's raster, x, y, pixels and scores, from any thread."""
+Observer = Callable[[Raster, int, int, np.ndarray, np.ndarray | None], None]
+"""Shown each tile's raster, x, y, pixels and any scores of pixels, from any thread."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,34 @@ class Scorer:
     workers: int | None = None
 
 
+def scan(
+    raster: Raster,
+    bands: list[list[Tile]],
+    margin_px: int,
+    work: Callable[[Tile, np.ndarray], T],
+    workers: int | None,
+    progress: Progress,
+) -> Generator[list[T], None, None]:
+    """Yield, for each row of tiles, what `work` made of each tile's pixels with their margin."""
+
+    def run(tile: Tile) -> T:
+        width, height = (side + 2 * margin_px for side in tile.size)
+        return work(tile, raster.read(tile.x - margin_px, tile.y - margin_px, width, height))
+
+    tiles = [tile for band in bands for tile in band]
+    with closing(ordered_map(run, tiles, workers, ahead=16)) as running:
+        results = tracked(running, len(tiles), "Finding objects", progress)
+        for band in bands:
+            yield list(islice(results, len(band)))
+        next(results, None)  # reports the last tile as done
+
+
+def on_slide(raster: Raster, tile: Tile, margin_px: int) -> tuple[slice, slice]:
+    """The rows and columns of a tile's window that are neither margin nor beyond the slide."""
+    width, height = np.minimum(tile.size, (raster.width - tile.x, raster.height - tile.y))
+    return np.s_[margin_px : margin_px + height, margin_px : margin_px + width]
+
+
 def find_blobs(
     raster: Raster,
     scorer: Scorer,
@@ -43,17 +75,13 @@ def find_blobs(
     observe: Observer | None = None,
 ) -> Iterator[Blobs]:
     """Yield the objects near `area` as soon as no later tile can add to them."""
+    margin = scorer.context_px
 
-    def run(tile: Tile) -> list[Runs]:
-        margin, (width, height) = scorer.context_px, tile.size
-        pixels = raster.read(
-            tile.x - margin, tile.y - margin, width + 2 * margin, height + 2 * margin
-        )
-        bottom = margin + min(height, raster.height - tile.y)
-        right = margin + min(width, raster.width - tile.x)
-        scores = scorer.score(pixels)[:, margin:bottom, margin:right]
+    def find(tile: Tile, pixels: np.ndarray) -> list[Runs]:
+        core = on_slide(raster, tile, margin)
+        scores = scorer.score(pixels)[:, *core]
         if observe:
-            observe(raster, tile.x, tile.y, pixels[margin:bottom, margin:right], scores)
+            observe(raster, tile.x, tile.y, pixels[core], scores)
         masks = class_masks(scores, scorer.thresholds)
         if not tile.cells.all():
             wanted = cv2.resize(
@@ -62,21 +90,14 @@ def find_blobs(
             masks &= wanted.view(bool)[: masks.shape[1], : masks.shape[2]]
         return [find_runs(*layer, tile.x, tile.y) for layer in zip(masks, scores, strict=True)]
 
-    usual_px = _WINDOW_PX - 2 * scorer.context_px if scorer.context_px else _BARE_TILE_PX
+    usual_px = WINDOW_PX - 2 * margin if margin else _BARE_TILE_PX
     bands = plan_tiles(raster, area, tile_px or usual_px)
-    tiles = [tile for band in bands for tile in band]
-    work = ordered_map(run, tiles, scorer.workers, ahead=16)
-    results = tracked(work, len(tiles), "Finding objects", progress)
+    tops = [min(tile.y for tile in band) for band in bands] + [raster.height + CELL_PX]
     joiners = [Joiner(index) for index in range(len(scorer.thresholds))]
-    try:
-        for band, following in zip(bands, [*bands[1:], []], strict=False):
-            frontier = min((tile.y for tile in following), default=raster.height + CELL_PX)
-            by_class = zip(*islice(results, len(band)), strict=True)
-            for joiner, parts in zip(joiners, by_class, strict=True):
+    with closing(scan(raster, bands, margin, find, scorer.workers, progress)) as scanned:
+        for results, frontier in zip(scanned, tops[1:], strict=True):
+            for joiner, parts in zip(joiners, zip(*results, strict=True), strict=True):
                 yield from joiner.add(parts, frontier)
-        next(results, None)  # reports the last tile as done
-    finally:
-        work.close()
 
 
 def class_masks(scores: np.ndarray, thresholds: tuple[float, ...]) -> np.ndarray:

@@ -8,6 +8,8 @@ import numpy as np
 import shapely
 
 from qp_tangle.annotations.annotation import Annotation, stable_id
+from qp_tangle.detection.regions import Regions
+from qp_tangle.geometry import shapes
 
 CONFIDENCE = "Confidence"
 AREA = "Area µm^2"
@@ -34,6 +36,22 @@ class Objects:
     def empty(cls) -> Self:
         nothing = np.empty(0, object)
         return cls("", nothing, np.empty(0), np.empty(0, int), nothing, 1.0)
+
+    @classmethod
+    def within(
+        cls,
+        regions: Regions,
+        label: str,
+        geometries: np.ndarray,
+        confidence: np.ndarray,
+        zones: np.ndarray,
+        mpp: float,
+    ) -> Self:
+        """Each polygon of the geometries that lie in a zone."""
+        outlines, source = shapes.polygon_parts(geometries[zones >= 0])
+        confidence, zones = confidence[zones >= 0][source], zones[zones >= 0][source]
+        names = np.array([zone.name for zone in regions.zones], object)[zones]
+        return cls(label, outlines, confidence, zones, names, mpp)
 
     @cached_property
     def centers(self) -> np.ndarray:
@@ -83,12 +101,13 @@ def as_detection(
 
 
 def shape_features(outlines: np.ndarray, mpp: float) -> dict[str, np.ndarray]:
-    """QuPath's six shape measurements of polygons."""
+    """QuPath's six shape measurements. An object of several polygons has no circularity."""
     area, hulls, shells = shapely.area(outlines), shapely.convex_hull(outlines), filled(outlines)
+    roundness = 4 * np.pi * shapely.area(shells) / shapely.length(shells) ** 2
     return {
         AREA: area * mpp**2,
         "Length µm": shapely.length(outlines) * mpp,
-        "Circularity": 4 * np.pi * shapely.area(shells) / shapely.length(shells) ** 2,
+        "Circularity": np.where(shapely.get_num_geometries(outlines) > 1, np.nan, roundness),
         "Solidity": area / shapely.area(hulls),
         "Max diameter µm": 2 * shapely.minimum_bounding_radius(hulls) * mpp,
         "Min diameter µm": shapely.length(shapely.minimum_width(hulls)) * mpp,

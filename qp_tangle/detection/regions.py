@@ -91,6 +91,20 @@ class Regions:
             located[shapely.intersects_xy(zone.area, xy)] = index
         return located
 
+    def locate_boxes(self, boxes: np.ndarray) -> np.ndarray:
+        """The zone of each box's centre. If that is bare, as a lumen is, the nearest in the box."""
+        centers = shapely.centroid(boxes)
+        located = self.locate(shapely.get_coordinates(centers))
+        bare = (located < 0) & ~shapely.intersects(self.excluded, centers)
+        if self.drawn:
+            bare &= np.any([shapely.intersects(a, centers) for a in self.drawn.values()], axis=0)
+        for index in np.flatnonzero(bare):
+            touched = [i for i, zone in enumerate(self.zones) if zone.area.intersects(boxes[index])]
+            located[index] = min(
+                touched, key=lambda i: self.zones[i].area.distance(centers[index]), default=-1
+            )
+        return located
+
     def clip(self, outlines: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Cut outlines at zones' borders. Returns the pieces, and each one's outline and zone."""
         pieces, sources, zones = [outlines[:0]], [np.empty(0, int)], [np.empty(0, int)]

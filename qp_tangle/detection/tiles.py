@@ -29,7 +29,9 @@ class Tile:
         return self.cells.shape[1] * CELL_PX, self.cells.shape[0] * CELL_PX
 
 
-def plan_tiles(raster: Raster, area: BaseGeometry, tile_px: int) -> list[list[Tile]]:
+def plan_tiles(
+    raster: Raster, area: BaseGeometry, tile_px: int, reach_um: float = _REACH_UM
+) -> list[list[Tile]]:
     """Rows of tiles, trimmed to the cells near `area`. Those do not depend on `tile_px`."""
     columns, rows = -(-raster.width // CELL_PX), -(-raster.height // CELL_PX)
     in_cells = shapes.scaled(area, 1 / (CELL_PX * raster.downsample))
@@ -37,7 +39,7 @@ def plan_tiles(raster: Raster, area: BaseGeometry, tile_px: int) -> list[list[Ti
     # A piece of the area can cross a cell and miss its centre.
     x, y = shapely.get_coordinates(shapely.segmentize(in_cells, 0.25)).astype(int).T
     cells[y.clip(0, rows - 1), x.clip(0, columns - 1)] = True
-    reach = int(np.ceil(_REACH_UM / (CELL_PX * raster.mpp)))
+    reach = int(np.ceil(reach_um / (CELL_PX * raster.mpp)))
     cells = dilated(cells, 2 * reach + 1).view(np.uint8)
 
     side = tile_px // CELL_PX

@@ -8,9 +8,10 @@ import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
-from qp_tangle.detection.detect import detect
+from qp_tangle.detection.detect import check_threshold, detect
 from qp_tangle.detection.regions import Regions, Zone
 from qp_tangle.evaluation.matching import ANY_OVERLAP, MERGE_UM, match_boxes, merge_boxes
+from qp_tangle.evaluation.precision import LEAST_CONFIDENCE, Ranking
 from qp_tangle.evaluation.scores import SCORE_BINS, Tally, probability_bins
 from qp_tangle.geometry import shapes
 from qp_tangle.labels.dataset import LabelledSlide, Target
@@ -33,6 +34,8 @@ class Comparison:
     partner: np.ndarray
     """For each found outline, its index in `targets`, or -1."""
     tally: Tally
+    ranking: Ranking
+    """Of a detector, this also holds the finds below the threshold."""
     stained_percent: float
 
     @property
@@ -48,15 +51,18 @@ def compare(
     stains: Stains | None = None,
 ) -> list[Comparison]:
     """Run a model on a slide's regions, through the engine that analysis uses."""
+    check_threshold(model, threshold)
     classes, searched = model.card.classes, labelled.searched
     zones = [Zone(area, (name,)) for name, area in labelled.regions]
     shapely.prepare([zone.area for zone in zones])
     regions = Regions(dict(labelled.regions), shapely.MultiPolygon(), searched, zones)
     truth = [[target for target in labelled.targets if target.label == name] for name in classes]
     census = _PixelCensus(zones, truth, stains or Stains())
+    gives_boxes = model.card.kind == "detector"
+    lowest = min(LEAST_CONFIDENCE, threshold or 1) if gives_boxes else threshold
     with labelled.open() as slide:
         batches = list(
-            detect(slide, model, regions, threshold=threshold, stains=stains, observe=census)
+            detect(slide, model, regions, threshold=lowest, stains=stains, observe=census)
         )
 
     comparisons = []
@@ -71,21 +77,28 @@ def compare(
         true_zones = _nearest_zone(regions, centers)
 
         # Matched over the whole slide, so that a pair astride two regions is still a pair.
-        boxes, group = merge_boxes(outlines, MERGE_UM / labelled.mpp)
-        partner = match_boxes(boxes, true_boxes, least_iou)
+        boxes, group = merge_boxes(outlines, 0 if gives_boxes else MERGE_UM / labelled.mpp)
+        box_confidence = np.zeros(len(boxes))
+        np.maximum.at(box_confidence, group, confidence)
+        least = (threshold or model.card.thresholds[class_index]) if gives_boxes else 0
+        counted, partner = box_confidence >= least, np.full(len(boxes), -1)
+        partner[counted] = match_boxes(boxes[counted], true_boxes, least_iou)
+        ranking = Ranking.of(boxes, box_confidence, true_boxes)
         box_zones = found_zones[np.unique(group, return_index=True)[1]]
         box_zones[partner >= 0] = true_zones[partner[partner >= 0]]
         predicted = shapely.union_all(outlines)
         drawn = shapely.union_all([target.outline for target in targets])
         for index, zone in enumerate(zones):
             members = np.flatnonzero(true_zones == index)
-            hits = np.count_nonzero(partner[box_zones == index] >= 0)
+            in_zone = counted & (box_zones == index)
+            hits = np.count_nonzero(partner[in_zone] >= 0)
+            areas = np.zeros(4) if gives_boxes else _pixel_areas(predicted, drawn, zone.area)
             tally = Tally(
-                _pixel_areas(predicted, drawn, zone.area) * labelled.mpp**2,
-                np.array([hits, np.count_nonzero(box_zones == index) - hits, len(members) - hits]),
+                areas * labelled.mpp**2,
+                np.array([hits, np.count_nonzero(in_zone) - hits, len(members) - hits]),
                 census.histograms[index, class_index],
             )
-            here = box_zones[group] == index
+            here = in_zone[group]
             paired = partner[group][here]
             comparisons.append(
                 Comparison(
@@ -98,7 +111,8 @@ def compare(
                     confidence[here],
                     np.where(paired >= 0, np.searchsorted(members, paired), -1),
                     tally,
-                    100 * census.stained[index] / max(1, census.histograms[index, 0].sum()),
+                    ranking.only(box_zones == index, len(members)),
+                    100 * census.stained[index] / max(1, census.seen[index]),
                 )
             )
     return comparisons
@@ -123,12 +137,12 @@ class _PixelCensus:
         self._zones, self._stains, self._lock = zones, stains, threading.Lock()
         self._truth = [shapely.STRtree([target.outline for target in group]) for group in truth]
         self.histograms = np.zeros((len(zones), len(truth), 2, SCORE_BINS), np.int64)
-        self.stained = np.zeros(len(zones), np.int64)
+        self.seen, self.stained = np.zeros((2, len(zones)), np.int64)
 
     def __call__(
-        self, raster: Raster, x: int, y: int, pixels: np.ndarray, scores: np.ndarray
+        self, raster: Raster, x: int, y: int, pixels: np.ndarray, scores: np.ndarray | None
     ) -> None:
-        height, width = scores.shape[1:]
+        height, width = pixels.shape[:2]
         window = shapes.scaled(shapely.box(x, y, x + width, y + height), raster.downsample)
 
         def mask(geometries: object) -> np.ndarray:
@@ -138,12 +152,14 @@ class _PixelCensus:
         stained = self._stains.dab_density(pixels) > STAIN.thresholds[0]
         codes = [
             probability_bins(layer) + SCORE_BINS * mask(tree.geometries[tree.query(window)])
-            for layer, tree in zip(scores, self._truth, strict=True)
+            for layer, tree in zip(() if scores is None else scores, self._truth, strict=False)
         ]
         for index, zone in enumerate(self._zones):
             if zone.area.envelope.intersects(window):
                 inside = mask(zone.area)
                 counts = [np.bincount(code[inside], minlength=2 * SCORE_BINS) for code in codes]
                 with self._lock:
-                    self.histograms[index] += np.reshape(counts, (-1, 2, SCORE_BINS))
+                    if counts:
+                        self.histograms[index] += np.reshape(counts, (-1, 2, SCORE_BINS))
+                    self.seen[index] += np.count_nonzero(inside)
                     self.stained[index] += np.count_nonzero(stained & inside)

@@ -14,11 +14,12 @@ from qp_tangle.burden.grades import is_tangle, nftdetector_score
 from qp_tangle.errors import InputError
 from qp_tangle.evaluation.compare import Comparison, compare
 from qp_tangle.evaluation.matching import ANY_OVERLAP
+from qp_tangle.evaluation.precision import Ranking
 from qp_tangle.evaluation.report import write_evaluation_report
 from qp_tangle.evaluation.scores import intervals, total
 from qp_tangle.files import write_json
 from qp_tangle.labels.dataset import Dataset, LabelledSlide
-from qp_tangle.models.card import Card
+from qp_tangle.models.card import Card, find_class
 from qp_tangle.models.catalogue import Model
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.slides.discovery import fingerprint
@@ -85,12 +86,8 @@ def model_classes(dataset: Dataset, card: Card) -> dict[str, str]:
     """The model's name for each class of label that it finds. One on each side is the same."""
     if len(dataset.classes) == len(card.classes) == 1:
         return {dataset.classes[0]: card.classes[0]}
-    return {
-        label: name
-        for label in dataset.classes
-        for name in card.classes
-        if label.rpartition(": ")[2].casefold() == name.rpartition(": ")[2].casefold()
-    }
+    names = {label: find_class(label, card.classes) for label in dataset.classes}
+    return {label: name for label, name in names.items() if name}
 
 
 def with_model_classes(dataset: Dataset, card: Card) -> list[LabelledSlide]:
@@ -155,4 +152,5 @@ def _overall(rows: list[Comparison]) -> dict[str, Any]:
         scores[name] = {"pooled": value, "interval": bounds.get(name), "mean_of_regions": mean}
     true, false, missed = total(cases).objects.tolist()
     counts = {"true": true, "false": false, "missed": missed}
-    return {"cases": len(cases), "regions": len(rows), **counts, "scores": scores}
+    precision = {"average_precision": Ranking.pooled([row.ranking for row in rows]).over_ious()}
+    return {"cases": len(cases), "regions": len(rows), **counts, "scores": scores, **precision}

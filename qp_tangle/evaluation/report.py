@@ -9,9 +9,10 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from qp_tangle.evaluation.compare import Comparison
+from qp_tangle.evaluation.precision import IOUS, Ranking
 from qp_tangle.geometry import shapes
 from qp_tangle.models.card import Card
-from qp_tangle.reports.charts import chart
+from qp_tangle.reports.charts import Chart, chart
 from qp_tangle.reports.page import write_page
 from qp_tangle.reports.pictures import View, close_up
 
@@ -56,12 +57,17 @@ def write_evaluation_report(
         ]
         for label in card.classes
     }
+    rankings = {
+        label: Ranking.pooled([row.ranking for row in comparisons if row.label == label])
+        for label in card.classes
+    }
     write_page(
         path,
         "evaluation.html",
         card=card,
         record=record,
         slides=slides,
+        curves=_curves(rankings, record["least_iou"]),
         by_burden=chart(by_burden, "Stained area of the region, %", "Object F1"),
         densities=chart(densities, "Labelled per mm²", "Found per mm²"),
         maps=[(row, agreement_map(row)) for row in ranked[:_MAPS]],
@@ -75,6 +81,21 @@ def write_evaluation_report(
             ],
         },
     )
+
+
+def _curves(rankings: dict[str, Ranking], least_iou: float) -> dict[str, Chart]:
+    curves = {label: ranking.curve(least_iou) for label, ranking in rankings.items()}
+    precision = {label: np.c_[c.recall, c.precision] for label, c in curves.items()}
+    f1 = {label: np.c_[c.confidence, c.f1] for label, c in curves.items()}
+    average = {
+        label: [(iou, ranking.average_precision(iou)) for iou in IOUS]
+        for label, ranking in rankings.items()
+    }
+    return {
+        "precision": chart(precision, "Recall", "Precision", joined=True, top=1),
+        "f1": chart(f1, "Least confidence", "F1", joined=True, top=1),
+        "average": chart(average, "Least IoU", "Average precision", joined=True, top=1),
+    }
 
 
 def agreement_map(row: Comparison) -> np.ndarray:

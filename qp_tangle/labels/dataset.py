@@ -72,8 +72,9 @@ def load_dataset(
     labels: str | Path,
     settings: LabelSettings | None = None,
     progress: Progress = silent,
+    outline_boxes: bool = True,
 ) -> Dataset:
-    """Pair slides with labels, and outline each click and the centre of each box."""
+    """Pair slides with labels. Outline each click and, unless told not to, what each box holds."""
     settings = settings or LabelSettings()
     found = _read_labels(find_slides(slides), AnnotationSource(Path(labels)), settings.mpp)
     roles = Roles(list(found.values()), settings.classes)
@@ -86,7 +87,7 @@ def load_dataset(
     ):
         with open_slide(path, mpp) as slide:
             regions = _regions(slide, annotations, roles)
-            targets = _targets(slide, annotations, regions, roles, settings, notes)
+            targets = _targets(slide, annotations, regions, roles, settings, notes, outline_boxes)
         loaded.append(LabelledSlide(path, mpp, cases[path.name], regions, targets, annotations))
     for note, count in notes.items():
         logger.warning("%d %s.", count, note)
@@ -154,6 +155,7 @@ def _targets(
     roles: Roles,
     settings: LabelSettings,
     notes: Counter[str],
+    outline_boxes: bool,
 ) -> list[Target]:
     searched = shapely.union_all([area for _, area in regions])
     shapely.prepare(searched)
@@ -171,7 +173,7 @@ def _targets(
                 notes[f"labels of class {item.label or 'none'} count as background"] += 1
             elif not searched.intersects(part.centroid):
                 notes["labels lie outside every region, and are not used"] += 1
-            elif is_click_or_box(part):
+            elif is_click_or_box(part) and (outline_boxes or not part.area):
                 clicks.append(Target(label, part.centroid, part, part))
             else:
                 outline = merged([item])

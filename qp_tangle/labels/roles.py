@@ -18,6 +18,8 @@ from qp_tangle.geometry.shapes import as_array
 DEFAULT_CLASS = "NFT"
 REJECTED = "Rejected"
 """The class of finds that a reviewer turned down. They are background."""
+CANDIDATE = "Candidate"
+"""The class of proposed boxes. Those that nobody gave another class are background."""
 
 _MAYBE_REGION_UM2, _SURELY_REGION_UM2 = 10_000, 50_000
 _DWARFS = 200
@@ -36,7 +38,8 @@ class Roles:
             item for _, annotations in slides for item in annotations if self.is_mark(item)
         ):
             marks.setdefault(item.label.casefold(), item.label)
-        marks.pop(REJECTED.casefold(), None)
+        for name in (REJECTED, CANDIDATE):
+            marks.pop(name.casefold(), None)
         self.classes = tuple(wanted or sorted(filter(None, marks.values())) or [DEFAULT_CLASS])
         self._by_key = {name.casefold(): name for name in self.classes}
         if unclassed := (

@@ -20,7 +20,7 @@ _MAX_CPU_WORKERS = 6
 
 
 class Session:
-    """A network from uint8 RGB (n, h, w, 3) to scores (n, classes, h, w). Any thread may run it."""
+    """A model's graph, which any thread may run. Networks take uint8 RGB (n, h, w, 3) `pixels`."""
 
     def __init__(self, path: Path, device: Device) -> None:
         self.path = path
@@ -34,14 +34,26 @@ class Session:
                 if device == "cuda":
                     raise
                 logger.warning("Using the CPU. %s", error)
+        # ONNX Runtime wants every input of a file that holds several models.
+        self._blanks = {item.name: _blank(item) for item in self._session.get_inputs()}
         self.device = "cuda" if _CUDA in self._session.get_providers() else "cpu"
 
     def run(self, pixels: np.ndarray) -> np.ndarray:
-        """Scores for one (h, w, 3) tile, without the batch axis."""
+        """The output for one (h, w, 3) tile, without the batch axis."""
+        return self.call(pixels=pixels[None])[0][0]
+
+    def call(self, **inputs: np.ndarray) -> list[np.ndarray]:
         try:
-            return self._session.run(None, {"pixels": pixels[None]})[0][0]
+            return self._session.run(None, self._blanks | inputs)
         except Exception as error:  # ONNX Runtime's errors have no common base
             raise ModelError(f"{self.path.name} failed to run ({error}).") from error
+
+
+def _blank(wanted: ort.NodeArg) -> np.ndarray:
+    """One small image, or a table of no rows."""
+    if wanted.type == "tensor(uint8)":
+        return np.zeros([1, *(n if isinstance(n, int) else 32 for n in wanted.shape[1:])], np.uint8)
+    return np.zeros([n if isinstance(n, int) else 0 for n in wanted.shape], np.float32)
 
 
 def half_precision(path: Path) -> bytes:

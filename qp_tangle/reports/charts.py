@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 
 import numpy as np
 
-_COLORS = ("#1e64dc", "#d9730d", "#009e60", "#a23bc4")
+_COLORS = ("#1e64dc", "#d9730d", "#009e60", "#a23bc4", "#c4283c", "#1d2330")
+_MOST_VERTICES = 1000
 
-Points = Sequence[tuple[float, float]]
+Points = Sequence[tuple[float, float]] | np.ndarray
 
 
 @dataclass(frozen=True)
@@ -21,19 +23,31 @@ class Chart:
     series: list[tuple[str, str, list[list[float]]]]
     """Name, colour and points."""
     joined: bool
+    band: list[list[float]]
+    """The outline of a shaded area, if there is one."""
 
 
-def chart(series: Mapping[str, Points], x_title: str, y_title: str, joined: bool = False) -> Chart:
-    """Points, or with `joined` lines, on axes that start at zero. Undefined points are omitted."""
-    arrays = [np.reshape(np.array(points, float), (-1, 2)) for points in series.values()]
+def chart(
+    series: Mapping[str, Points],
+    x_title: str,
+    y_title: str,
+    joined: bool = False,
+    top: float = 0,
+    band: Points = (),
+) -> Chart:
+    """Points, or with `joined` lines, on axes from zero to at least `top`. NaNs are omitted."""
+    arrays = [np.reshape(np.array(points, float), (-1, 2)) for points in (band, *series.values())]
     arrays = [xy[np.isfinite(xy).all(axis=1)] for xy in arrays]
-    x_ticks, y_ticks = (_ticks(top) for top in np.vstack(arrays).max(axis=0, initial=0))
-    drawn = [
-        (name, _COLORS[index % len(_COLORS)], (xy / (x_ticks[-1], y_ticks[-1])).round(4).tolist())
-        for index, (name, xy) in enumerate(zip(series, arrays, strict=True))
-    ]
+    x_ticks, y_ticks = map(_ticks, np.vstack(arrays).max(axis=0, initial=top))
+
+    def placed(xy: np.ndarray) -> list[list[float]]:
+        if joined and len(xy) > _MOST_VERTICES:
+            xy = xy[np.linspace(0, len(xy) - 1, _MOST_VERTICES).round().astype(int)]
+        return (xy / (x_ticks[-1], y_ticks[-1])).round(4).tolist()
+
+    drawn = list(zip(series, cycle(_COLORS), map(placed, arrays[1:])))
     x, y = ([(tick / ticks[-1], f"{tick:g}") for tick in ticks] for ticks in (x_ticks, y_ticks))
-    return Chart(x_title, y_title, x, y, drawn, joined)
+    return Chart(x_title, y_title, x, y, drawn, joined, placed(arrays[0]))
 
 
 def _ticks(top: float) -> np.ndarray:

@@ -6,25 +6,52 @@ import numpy as np
 from qp_tangle.slides.stains import Stains
 
 _STAINS = Stains().matrix
+_TO_RED = np.array([[0, 0, 0], [-0.1, 0.28, -0.25], [0, 0, 0]])
 _DENSITY = -np.log((np.arange(256, dtype=np.float32) + 1) / 256)
 
 
-def placement(rng: np.random.Generator, center: np.ndarray, tile_px: int) -> np.ndarray:
+def placement(
+    rng: np.random.Generator, center: np.ndarray, tile_px: int, upright: bool = False
+) -> np.ndarray:
     """The 2 by 3 map from a tile's pixels to a patch's: turned, flipped, scaled and sheared."""
-    angle = rng.uniform(0, 2 * np.pi)
+    quarters = rng.uniform(0, 4)
+    angle = (int(quarters) if upright else quarters) * np.pi / 2
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     stretch = np.diag([rng.choice([-1, 1]), 1]) + rng.normal(0, 0.04, (2, 2))
     linear = turn @ stretch * np.exp(rng.uniform(-0.15, 0.15))
     return np.column_stack([linear, center - linear.sum(axis=1) * tile_px / 2])
 
 
-def restained(rng: np.random.Generator, rgb: np.ndarray) -> np.ndarray:
-    """The same tissue with other stain strengths and hues, under another lamp."""
+def restained(rng: np.random.Generator, rgb: np.ndarray, redness: float = 0) -> np.ndarray:
+    """The same tissue with other stain strengths and hues, under another lamp.
+
+    A `redness` of 1 turns DAB into a red chromogen.
+    """
+    stains = _STAINS + redness * _TO_RED
     strength = np.exp(rng.normal(0, [0.22, 0.18, 0.3]))[:, None]
-    mix = np.linalg.inv(_STAINS) @ (strength * (_STAINS + rng.normal(0, 0.045, (3, 3))))
+    mix = np.linalg.inv(_STAINS) @ (strength * (stains + rng.normal(0, 0.045, (3, 3))))
     shift = rng.uniform(-0.05, 0.1) + rng.normal(0, 0.015, 3)
     density = cv2.transform(cv2.LUT(rgb, _DENSITY), -np.column_stack([mix.T, shift]))
     return cv2.convertScaleAbs(cv2.exp(density), alpha=255)
+
+
+def marred(rng: np.random.Generator, rgb: np.ndarray) -> np.ndarray:
+    """With a fold, which may trap chromogen, or with dirt or a bubble's rim on the coverslip."""
+    side, density = len(rgb), cv2.LUT(rgb, _DENSITY)
+    shape, middle = np.zeros((side, side), np.float32), rng.uniform(0.2, 0.8, 2) * side
+    if rng.random() < 0.6:
+        path = middle + np.outer([-1, -0.3, 0.3, 1], rng.normal(0, side, 2))
+        path = (path + rng.normal(0, side / 16, path.shape)).astype(np.int32)
+        cv2.polylines(shape, [path], False, 1, int(rng.integers(5, side // 3)))
+        layer = np.minimum(density[::-1, ::-1], 1) * rng.uniform(1, 5)
+        layer += (_STAINS[1] * rng.uniform(-0.5, 0.7)).clip(0)
+    else:
+        axes = (np.exp(rng.uniform(1.5, 4.2)) * rng.uniform(0.6, 1, 2)).astype(int).tolist()
+        rim = int(rng.choice([cv2.FILLED, rng.integers(2, 12)]))
+        cv2.ellipse(shape, middle.astype(int).tolist(), axes, rng.uniform(0, 180), 0, 360, 1, rim)
+        layer = rng.uniform(0.3, 3) * rng.uniform([0.8, 0.7, 0.6], 1.1)
+    density += cv2.GaussianBlur(shape, (0, 0), rng.uniform(0.7, 4))[..., None] * layer
+    return cv2.convertScaleAbs(cv2.exp(-density), alpha=255)
 
 
 def rescanned(rng: np.random.Generator, rgb: np.ndarray) -> np.ndarray:

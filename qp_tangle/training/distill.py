@@ -7,8 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import shapely
-from shapely.geometry.base import BaseGeometry
 
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.annotations.formats import read_annotations, write_annotations
@@ -22,11 +20,12 @@ from qp_tangle.models.card import Trial
 from qp_tangle.models.catalogue import Model, load_model
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.slides.discovery import find_slides
-from qp_tangle.slides.slide import Slide, open_slide
-from qp_tangle.slides.tissue import find_tissue
+from qp_tangle.slides.sampling import sample_fields
+from qp_tangle.slides.slide import open_slide
+from qp_tangle.training.cards import Trained
 from qp_tangle.training.export import rewrite_card
 from qp_tangle.training.recipes import TrainSettings
-from qp_tangle.training.segmenter import Trained, train_segmenter
+from qp_tangle.training.segmenter import train_segmenter
 
 _FIELD_UM = 700
 
@@ -50,7 +49,9 @@ def distill(
     fields = []
     for path in paths:
         with open_slide(path, mpp) as slide:
-            fields += [(path, slide.mpp, area) for area in _sample_fields(slide, per_slide, rng)]
+            fields += [
+                (path, slide.mpp, area) for area in sample_fields(slide, per_slide, _FIELD_UM, rng)
+            ]
     labelled = []
     for number, (path, slide_mpp, area) in enumerate(
         tracked(fields, len(fields), "Running the teacher", progress)
@@ -91,26 +92,6 @@ def distill(
     card = trained.card.model_copy(update={"tested_on": tuple(trials), "notes": teacher.card.notes})
     rewrite_card(out, card)
     return replace(trained, card=card)
-
-
-def _sample_fields(slide: Slide, count: int, rng: np.random.Generator) -> list[BaseGeometry]:
-    """Squares of a grid, drawn in proportion to the tissue in them."""
-    tissue, side = find_tissue(slide), _FIELD_UM / slide.mpp
-    x, y = (
-        v.ravel()
-        for v in np.meshgrid(np.arange(0, slide.width, side), np.arange(0, slide.height, side))
-    )
-    squares = shapely.box(
-        x, y, np.minimum(x + side, slide.width), np.minimum(y + side, slide.height)
-    )
-    shapely.prepare(tissue)
-    squares = squares[shapely.intersects(tissue, squares)]
-    weights = shapely.area(shapely.intersection(squares, tissue))
-    if not (available := int(np.count_nonzero(weights))):
-        return []
-    return list(
-        rng.choice(squares, min(count, available), replace=False, p=weights / weights.sum())
-    )
 
 
 def _teacher_targets(teacher: Model, field: LabelledSlide, cache: Path) -> list[Target]:

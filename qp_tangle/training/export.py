@@ -10,33 +10,44 @@ import torch
 from onnx import numpy_helper
 from onnxscript import optimizer
 
+from qp_tangle.detection.decoding import CHECK_PX
 from qp_tangle.errors import ModelError
 from qp_tangle.files import staged
 from qp_tangle.models.card import METADATA_KEY, Card
 from qp_tangle.models.session import Session
-from qp_tangle.training.network import Segmenter
+from qp_tangle.training.network import Network
 
 _TOLERANCE = 2e-3
 _PREFIX = "0."
-"""Of the network's weights, in the exported sequence of network and sigmoid."""
+"""Of the network's weights, in the exported graph."""
 _SETTLED = 1e-3
 _MAX_CONTEXT_PX = 256
 
 
-def export(network: Segmenter, card: Card, path: Path, sample: np.ndarray) -> Card:
-    """Write the model once it gives torch's probabilities on `sample`, a uint8 RGB image."""
-    graph = torch.nn.Sequential(network, torch.nn.Sigmoid()).cpu().eval()
+class _Graph(torch.nn.Sequential):
+    """A network with its activation, and beside it any second one, each with its own input."""
+
+    def forward(self, *images: torch.Tensor) -> list[torch.Tensor]:
+        return [net.activate(net(image)) for net, image in zip(self, images, strict=True)]  # type: ignore[operator]
+
+
+def export(
+    network: Network, card: Card, path: Path, sample: np.ndarray, checker: Network | None = None
+) -> Card:
+    """Write the model once it gives torch's output on `sample`, a uint8 RGB image."""
+    graph = _Graph(network, *filter(None, [checker])).cpu().eval()
     graph.to(memory_format=torch.contiguous_format)
     card = card.model_copy(update={"context_px": _context_px(network, sample)})
-    dynamic = torch.export.Dim.DYNAMIC
+    sizes = dict.fromkeys(range(3), torch.export.Dim.DYNAMIC)
+    examples = torch.zeros(2, 64, 96, 3), torch.zeros(1, CHECK_PX, CHECK_PX, 3)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):  # torch warns of its own deprecated internals
         program = torch.onnx.export(
             graph,
-            (torch.zeros(2, 64, 96, 3, dtype=torch.uint8),),
-            input_names=["pixels"],
-            output_names=["probabilities"],
-            dynamic_shapes=({0: dynamic, 1: dynamic, 2: dynamic},),
+            tuple(example.byte() for example in examples[: len(graph)]),
+            input_names=["pixels", "crops"][: len(graph)],
+            output_names=["probabilities", "checks"][: len(graph)],
+            dynamic_shapes=((sizes, {})[: len(graph)],),
             opset_version=18,
             # Unfolded weights keep their names for fine-tuning. ONNX Runtime folds them on loading.
             optimize=False,
@@ -48,12 +59,12 @@ def export(network: Segmenter, card: Card, path: Path, sample: np.ndarray) -> Ca
     model = program.model_proto
     _strip_traces(model)
     with staged(path) as draft:
-        _save(model, card, draft)
+        save(model, card, draft)
         pixels = np.ascontiguousarray(
             sample[: len(sample) // 32 * 32, : sample.shape[1] // 32 * 32]
         )
         with torch.inference_mode():
-            expected = graph(torch.from_numpy(pixels)[None])[0].numpy()
+            expected = network.activate(network(torch.from_numpy(pixels)[None]))[0].numpy()
         error = np.abs(Session(draft, "cpu").run(pixels) - expected).max()
         if not error <= _TOLERANCE:
             raise ModelError(
@@ -65,19 +76,21 @@ def export(network: Segmenter, card: Card, path: Path, sample: np.ndarray) -> Ca
 def rewrite_card(path: Path, card: Card, out: Path | None = None) -> None:
     """Give a model another card, in place or in a copy at `out`."""
     with staged(out or path) as draft:
-        _save(onnx.load(path), card, draft)
+        save(onnx.load(path), card, draft)
 
 
-def read_weights(path: Path) -> dict[str, torch.Tensor]:
-    """An exported network's weights, under their names in `Segmenter`."""
-    return {
-        item.name.removeprefix(_PREFIX): torch.tensor(numpy_helper.to_array(item))
+def inherit(network: Network, path: Path) -> None:
+    """Give a network the weights of an exported one, but for a head of another size."""
+    own = network.state_dict()
+    weights = {
+        name: torch.tensor(numpy_helper.to_array(item))
         for item in onnx.load(path).graph.initializer
-        if item.name.startswith(_PREFIX + "model.")
+        if (name := item.name.removeprefix(_PREFIX)) in own and own[name].shape == tuple(item.dims)
     }
+    network.load_state_dict(weights, strict=False)  # the file omits layers that are never run
 
 
-def _save(model: onnx.ModelProto, card: Card, path: Path) -> None:
+def save(model: onnx.ModelProto, card: Card, path: Path) -> None:
     onnx.helper.set_model_props(model, {METADATA_KEY: card.model_dump_json()})
     onnx.save(model, path, format="protobuf")
 
@@ -96,7 +109,7 @@ def _strip_traces(model: onnx.ModelProto) -> None:
         item.ClearField("metadata_props")
 
 
-def _context_px(network: Segmenter, sample: np.ndarray) -> int:
+def _context_px(network: Network, sample: np.ndarray) -> int:
     """The least margin at which cutting the image changes no probability near the cut."""
     side = 2 * _MAX_CONTEXT_PX + 128
     tiled = np.pad(
@@ -107,7 +120,8 @@ def _context_px(network: Segmenter, sample: np.ndarray) -> int:
     def middle(margin: int) -> torch.Tensor:
         window = slice(_MAX_CONTEXT_PX - margin, side - _MAX_CONTEXT_PX + margin)
         with torch.inference_mode():
-            return network(pixels[:, window, window])[..., margin:-margin, margin:-margin]
+            kept = slice(margin // network.stride_px, -margin // network.stride_px)
+            return network(pixels[:, window, window])[..., kept, kept]
 
     reference = middle(_MAX_CONTEXT_PX)
     for margin in range(32, _MAX_CONTEXT_PX, 32):

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch.nn import functional
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
 
@@ -18,40 +17,46 @@ from qp_tangle.parallel import core_count
 from qp_tangle.progress import Progress
 from qp_tangle.training.devices import Worker
 from qp_tangle.training.mining import find_mistakes
-from qp_tangle.training.network import Segmenter
-from qp_tangle.training.patches import IGNORED, Patch
+from qp_tangle.training.network import Network
 from qp_tangle.training.recipes import Recipe
 from qp_tangle.training.sampler import Batches
-from qp_tangle.training.validation import Predict, Validation, validate
+from qp_tangle.training.validation import Predict, Validation
 
 _WARM_UP_SHARE = 0.03
 _AVERAGED_STEPS = 200
 
 
 @dataclass(frozen=True)
-class Material:
-    """What a run learns from and is judged by."""
+class Lesson:
+    """What a run learns from, and is judged by."""
 
-    train: Sequence[Patch]
-    validation: Sequence[Patch]
-    typical_um2: float
-    seed: int
+    batches: Batches
+    loss: Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
+    validate: Callable[[Predict], Validation] | None = None
+    """Without it, every step is run and the last is kept."""
+    patience: float = math.inf
+    mines: bool = True
+    """Whether each epoch looks for the network's present mistakes."""
 
 
 @dataclass(frozen=True)
 class Epoch:
     step: int
     loss: float
-    validation: Validation
+    validation: Validation | None
+
+    @property
+    def score(self) -> float:
+        return self.validation.score if self.validation else self.step
 
 
 def best_epoch(history: Sequence[Epoch]) -> Epoch:
-    return max(history, key=lambda epoch: epoch.validation.score)
+    return max(history, key=lambda epoch: epoch.score)
 
 
 def fit(
-    network: Segmenter,
-    material: Material,
+    network: Network,
+    lesson: Lesson,
     recipe: Recipe,
     worker: Worker,
     checkpoint: Path,
@@ -73,7 +78,8 @@ def fit(
         averaged.load_state_dict(state["averaged"])
         optimizer.load_state_dict(state["optimizer"])
         history = [
-            Epoch(e["step"], e["loss"], Validation(**e["validation"])) for e in state["history"]
+            Epoch(e["step"], e["loss"], e["validation"] and Validation(**e["validation"]))
+            for e in state["history"]
         ]
         best = state["best"]
     # An encoder keeps the layers past the depth that the U-Net uses.
@@ -82,23 +88,19 @@ def fit(
         if worker.count > 1
         else network
     )
-    batches = Batches(
-        material.train, recipe.tile_px, recipe.batch_size, (material.seed, worker.rank)
-    )
-    predict = _predictor(averaged, worker)
+    batches, predict = lesson.batches, predictor(averaged, worker)
 
-    while not _finished(history, recipe):
+    while not _finished(history, recipe.steps, lesson.patience):
         first = history[-1].step if history else 0
         steps = range(first, min(first + recipe.epoch_steps, recipe.steps))
-        stage = "Training" + (
-            f", best F1 {best_epoch(history).validation.object_f1:.2f}" if history else ""
-        )
-        if first:
-            rng = np.random.default_rng([material.seed, worker.rank, first])
-            batches.mistakes = find_mistakes(predict, material.train, rng)
+        leading = best_epoch(history).validation if history else None
+        stage = f"Training, best F1 {leading.object_f1:.2f}" if leading else "Training"
+        if first and lesson.mines:
+            rng = np.random.default_rng([*batches.seed, first])
+            batches.mistakes = find_mistakes(predict, batches.patches, rng)
         losses = []
         for step, loss in zip(
-            steps, _train(shared, optimizer, batches, steps, recipe, worker), strict=True
+            steps, _train(shared, optimizer, lesson, steps, recipe, worker), strict=True
         ):
             losses.append(loss)
             _blend(averaged, network, max(1 / _AVERAGED_STEPS, 10 / (step + 10)))
@@ -106,11 +108,8 @@ def fit(
         if not np.isfinite(losses).all():
             raise InputError("Training diverged. Lower --learning-rate.")
         validation = worker.agree(
-            validate(predict, material.validation, recipe.mpp, material.typical_um2)
-            if worker.leads
-            else None
+            lesson.validate(predict) if lesson.validate and worker.leads else None
         )
-        assert validation is not None
         history.append(Epoch(steps.stop, float(np.mean(losses)), validation))
         if best_epoch(history) is history[-1]:
             best = {name: tensor.clone() for name, tensor in averaged.state_dict().items()}
@@ -129,38 +128,43 @@ def fit(
     return history
 
 
-def _blend(averaged: Segmenter, network: Segmenter, weight: float) -> None:
-    pairs = zip(averaged.state_dict().values(), network.state_dict().values(), strict=True)
-    for mean, latest in pairs:
-        if mean.is_floating_point():
-            mean.lerp_(latest, weight)
+def _blend(averaged: Network, network: Network, weight: float) -> None:
+    means, latest = (
+        [
+            value.data
+            for value in (*model.parameters(), *model.buffers())
+            if value.is_floating_point()
+        ]
+        for model in (averaged, network)
+    )
+    torch._foreach_lerp_(means, latest, weight)
 
 
-def _finished(history: Sequence[Epoch], recipe: Recipe) -> bool:
+def _finished(history: Sequence[Epoch], steps: int, patience: float) -> bool:
     if not history:
         return False
     stale = len(history) - 1 - history.index(best_epoch(history))
-    return history[-1].step >= recipe.steps or stale >= recipe.patience
+    return history[-1].step >= steps or stale >= patience
 
 
 def _train(
     network: torch.nn.Module,
     optimizer: torch.optim.Optimizer,
-    batches: Batches,
+    lesson: Lesson,
     steps: range,
     recipe: Recipe,
     worker: Worker,
 ) -> Iterator[float]:
     network.train()
     helpers = min(12, core_count() // worker.count) if worker.device.type == "cuda" else 0
-    loader = DataLoader(batches, batch_size=None, sampler=steps, num_workers=helpers)
+    loader = DataLoader(lesson.batches, batch_size=None, sampler=steps, num_workers=helpers)
     for step, (pixels, labels) in zip(steps, loader, strict=True):
         done = (step + 0.5) / recipe.steps
         rate = recipe.learning_rate * min(done / _WARM_UP_SHARE, (1 + math.cos(math.pi * done)) / 2)
         optimizer.param_groups[0]["lr"] = rate
         with worker.autocast():
             logits = network(pixels.to(worker.device))
-        loss = segmentation_loss(logits.float(), labels.to(worker.device), recipe)
+        loss = lesson.loss(logits.float(), labels.to(worker.device))
         optimizer.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 2.0)
@@ -168,24 +172,11 @@ def _train(
         yield loss.item()
 
 
-def segmentation_loss(logits: torch.Tensor, labels: torch.Tensor, recipe: Recipe) -> torch.Tensor:
-    """Tversky loss over the batch, plus weighted cross-entropy, on the pixels that count."""
-    numbers = torch.arange(1, logits.shape[1] + 1, dtype=labels.dtype, device=labels.device)
-    truth = (labels[:, None] == numbers[:, None, None]).float()
-    counted = (labels != IGNORED)[:, None].float()
-    probability, pixels = logits.sigmoid() * counted, (0, 2, 3)
-    overlap = (probability * truth).sum(pixels)
-    weighted = recipe.alpha * probability.sum(pixels) + (1 - recipe.alpha) * truth.sum(pixels)
-    entropy = functional.binary_cross_entropy_with_logits(logits, truth, counted)
-    tversky = 1 - ((overlap + 1) / (weighted + 1)).mean()
-    return recipe.tversky * tversky + recipe.cross_entropy * entropy
-
-
-def _predictor(network: Segmenter, worker: Worker) -> Predict:
+def predictor(network: Network, worker: Worker) -> Predict:
     def predict(pixels: np.ndarray) -> np.ndarray:
         network.eval()
         with torch.inference_mode(), worker.autocast():
             logits = network(torch.from_numpy(pixels)[None].to(worker.device))
-        return logits[0].float().sigmoid().cpu().numpy()
+        return network.activate(logits.float())[0].cpu().numpy()
 
     return predict

@@ -24,7 +24,8 @@ def find_mistakes(
         data = np.array(patches[index].load())
         labels = cv2.extractChannel(data, 3)
         near_object = cv2.dilate(cv2.inRange(labels, 1, IGNORED - 1), np.ones((SPOT_PX, SPOT_PX)))
-        probability = predict(np.ascontiguousarray(data[..., :3])).max(axis=0)
+        scores = predict(np.ascontiguousarray(data[..., :3]))[: len(patches[index].boxes)]
+        probability = cv2.resize(scores.max(axis=0), labels.shape[::-1])
         wrong = shrunk(probability * ((near_object == 0) & (labels == 0)))
         xy, heights = peaks(wrong, _LEAST_PROBABILITY)
         spots.append(np.insert(xy, 0, index, axis=1))

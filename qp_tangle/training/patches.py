@@ -7,11 +7,15 @@ from pathlib import Path
 
 import numpy as np
 import shapely
+from filelock import FileLock
 
+from qp_tangle.detection.reinhard import normalizer
 from qp_tangle.files import staged
 from qp_tangle.geometry import shapes
 from qp_tangle.labels.dataset import LabelledSlide
-from qp_tangle.slides.raster import Raster
+from qp_tangle.models.card import ColorStatistics
+from qp_tangle.progress import Progress, tracked
+from qp_tangle.slides.slide import Slide
 
 IGNORED = 255
 """In a patch's fourth channel: 0 is background, and 1, 2, … are the classes."""
@@ -33,17 +37,31 @@ class Patch:
 
 
 def cut_patches(
-    slides: Sequence[LabelledSlide], classes: Sequence[str], mpp: float, folder: Path
-) -> Iterator[list[Patch]]:
-    """Yield each slide's patches. Those that `folder` already holds are not cut again."""
-    for labelled in slides:
-        with labelled.open() as slide:
-            raster = slide.at(mpp)
-            yield [
-                _cut(labelled, raster, classes, core, folder)
-                for _, area in labelled.regions
-                for core in _cores(shapes.scaled(area, 1 / raster.downsample))
-            ]
+    slides: Sequence[LabelledSlide],
+    classes: Sequence[str],
+    mpp: float,
+    folder: Path,
+    progress: Progress,
+    colors: ColorStatistics | None = None,
+) -> list[Patch]:
+    """The slides' regions, normalised to any `colors`. What `folder` holds is not cut again."""
+    folder.mkdir(parents=True, exist_ok=True)
+    patches = []
+    with FileLock(folder / "lock"):  # under torchrun, one process cuts and the others reuse
+        for labelled in tracked(slides, len(slides), "Reading labelled regions", progress):
+            with labelled.open() as slide:
+                cores = [
+                    core
+                    for _, area in labelled.regions
+                    for core in _cores(shapes.scaled(area, 1 / slide.at(mpp).downsample))
+                ]
+                patches += [_cut(labelled, slide, mpp, classes, c, folder, colors) for c in cores]
+    return patches
+
+
+def sample_of(patches: Sequence[Patch]) -> np.ndarray:
+    """RGB pixels with objects in them."""
+    return np.array(max(patches, key=lambda p: sum(map(len, p.boxes))).load()[:1024, :1024, :3])
 
 
 def _cores(area: shapely.Geometry) -> Iterator[shapely.MultiPolygon]:
@@ -57,12 +75,14 @@ def _cores(area: shapely.Geometry) -> Iterator[shapely.MultiPolygon]:
 
 def _cut(
     labelled: LabelledSlide,
-    raster: Raster,
+    slide: Slide,
+    mpp: float,
     classes: Sequence[str],
     core: shapely.MultiPolygon,
     folder: Path,
+    colors: ColorStatistics | None,
 ) -> Patch:
-    left, top, right, bottom = core.bounds
+    raster, (left, top, right, bottom) = slide.at(mpp), core.bounds
     x, y = int(left) - _MARGIN_PX, int(top) - _MARGIN_PX
     width, height = (
         -(-int(np.ceil(end) + _MARGIN_PX - start) // 32) * 32
@@ -89,12 +109,14 @@ def _cut(
         y,
         classes,
         core.wkb,
+        colors,
     )
     contents = [(target.label, target.outline.wkb, target.traced) for target in targets]
     path = folder / f"{hashlib.sha1(repr((identity, contents)).encode()).hexdigest()}.npy"
     if not path.exists():
         data = np.zeros((height, width, 4), np.uint8)
         raster.read_large(x, y, data[..., :3])
+        data[..., :3] = normalizer(slide, colors)(data[..., :3])
         for number, name in enumerate(classes, 1):
             outlines = shapes.as_array(t.outline for t in targets if t.label == name)
             data[shapes.rasterize(outlines, width, height), 3] = number

@@ -1,6 +1,7 @@
 """Balanced batches of augmented tiles. A batch depends on its step, and on no earlier batch."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -11,16 +12,29 @@ from qp_tangle.slides.stains import Stains
 from qp_tangle.training import augment
 from qp_tangle.training.patches import IGNORED, Patch
 
-_SHARES = (0.4, 0.4, 0.1, 0.1)
-"""Of tiles around an object, around a mistake, around other strong stain, and anywhere."""
 SPOT_PX = 16
 
 
+class Cut(NamedTuple):
+    patch: Patch
+    pixels: np.ndarray
+    labels: np.ndarray
+    from_patch: np.ndarray
+    """The 2 by 3 map from the patch's pixels to the tile's."""
+
+
 class Batches(Dataset):
+    """Labelled pixel by pixel, for a segmenter."""
+
+    shares = (0.4, 0.4, 0.1, 0.1)
+    """Of tiles around an object, around a mistake, around other strong stain, and anywhere."""
+    jitter = 0.35
+    """How far off centre that spot can lie, as a share of the tile."""
+
     def __init__(
         self, patches: Sequence[Patch], tile_px: int, size: int, seed: Sequence[int]
     ) -> None:
-        self._patches, self._tile_px, self._size, self._seed = patches, tile_px, size, seed
+        self.patches, self._tile_px, self._size, self.seed = patches, tile_px, size, seed
         objects = [
             _spots([shapely.get_coordinates(shapely.centroid(boxes)) for boxes in of_class])
             for of_class in zip(*(patch.boxes for patch in patches), strict=True)
@@ -33,33 +47,38 @@ class Batches(Dataset):
         """Where the network last took background for an object."""
 
     def __getitem__(self, step: int) -> tuple[np.ndarray, np.ndarray]:
-        """uint8 pixels (n, tile, tile, 3) and labels (n, tile, tile)."""
-        rng = np.random.default_rng([*self._seed, step])
+        """uint8 pixels (n, tile, tile, 3) and their labels."""
+        rng = np.random.default_rng([*self.seed, step])
         pixels, labels = zip(*(self._tile(rng) for _ in range(self._size)), strict=True)
         return np.stack(pixels), np.stack(labels)
 
     def _tile(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        cut = self._cut(rng)
+        return augment.rescanned(rng, augment.restained(rng, cut.pixels)), cut.labels
+
+    def _cut(self, rng: np.random.Generator, upright: bool = False) -> Cut:
         objects = self._objects[rng.integers(len(self._objects))]
         mistakes = self.mistakes if len(self.mistakes) else self._stained
-        spots = (objects, mistakes, self._stained, self._anywhere)[rng.choice(4, p=_SHARES)]
+        spots = (objects, mistakes, self._stained, self._anywhere)[rng.choice(4, p=self.shares)]
         index, *spot = spots[rng.integers(len(spots))]
-        side = self._tile_px
-        center = spot + rng.uniform(-0.35, 0.35, 2) * side
+        patch, side = self.patches[int(index)], self._tile_px
+        center = spot + rng.uniform(-self.jitter, self.jitter, 2) * side
         left, top = corner = (center - side).astype(int).clip(0)
-        data = np.array(
-            self._patches[int(index)].load()[top : top + 2 * side, left : left + 2 * side]
-        )
-        to_patch = augment.placement(rng, center - corner, side)
+        data = np.array(patch.load()[top : top + 2 * side, left : left + 2 * side])
+        to_data = augment.placement(rng, center - corner, side, upright)
 
         def warp(layers: np.ndarray, method: int, outside: int) -> np.ndarray:
             flags = method | cv2.WARP_INVERSE_MAP
             return cv2.warpAffine(
-                layers, to_patch, (side, side), flags=flags, borderValue=[outside] * 4
+                layers, to_data, (side, side), flags=flags, borderValue=[outside] * 4
             )
 
-        pixels = cv2.cvtColor(warp(data, cv2.INTER_LINEAR, 255), cv2.COLOR_RGBA2RGB)
-        labels = warp(cv2.extractChannel(data, 3), cv2.INTER_NEAREST, IGNORED)
-        return augment.rescanned(rng, augment.restained(rng, pixels)), labels
+        return Cut(
+            patch,
+            cv2.cvtColor(warp(data, cv2.INTER_LINEAR, 255), cv2.COLOR_RGBA2RGB),
+            warp(cv2.extractChannel(data, 3), cv2.INTER_NEAREST, IGNORED),
+            cv2.invertAffineTransform(to_data + np.c_[np.zeros((2, 2)), corner]),
+        )
 
 
 def _spots(by_patch: Sequence[np.ndarray]) -> np.ndarray:

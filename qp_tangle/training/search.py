@@ -7,9 +7,9 @@ import optuna
 
 from qp_tangle.progress import Progress, prefixed
 from qp_tangle.training.devices import Worker
-from qp_tangle.training.fit import Epoch, Material, best_epoch, fit
+from qp_tangle.training.fit import Epoch, Lesson, best_epoch, fit
 from qp_tangle.training.network import Segmenter
-from qp_tangle.training.recipes import Recipe
+from qp_tangle.training.recipes import SegmenterRecipe
 
 _TRIAL_SHARE = 0.25
 """Of the recipe's steps."""
@@ -18,13 +18,14 @@ _TRIAL_EPOCHS = 4
 
 def search(
     build: Callable[[], Segmenter],
-    material: Material,
-    recipe: Recipe,
+    teach: Callable[[SegmenterRecipe], Lesson],
+    recipe: SegmenterRecipe,
     trials: int,
+    seed: int,
     worker: Worker,
     folder: Path,
     progress: Progress,
-) -> Recipe:
+) -> SegmenterRecipe:
     """The recipe with the best values found. A trial that lags the median is stopped early.
 
     The sampler is seeded and each trial has a checkpoint, so a rerun replays finished trials.
@@ -42,24 +43,25 @@ def search(
         }
 
         def report(history: list[Epoch]) -> None:
-            trial.report(history[-1].validation.score, len(history))
+            trial.report(history[-1].score, len(history))
             if trial.should_prune():
                 raise optuna.TrialPruned
 
+        tried = recipe.model_copy(update=short | values)
         history = fit(
             build(),
-            material,
-            recipe.model_copy(update=short | values),
+            teach(tried),
+            tried,
             worker,
             folder / f"trial-{trial.number}.pt",
             prefixed(progress, f"Trial {trial.number + 1} of {trials}"),
             report,
         )
-        return best_epoch(history).validation.score
+        return best_epoch(history).score
 
     study = optuna.create_study(
         direction="maximize",
-        sampler=optuna.samplers.TPESampler(seed=material.seed, n_startup_trials=5),
+        sampler=optuna.samplers.TPESampler(seed=seed, n_startup_trials=5),
         pruner=optuna.pruners.MedianPruner(n_startup_trials=2, n_warmup_steps=2),
     )
     study.enqueue_trial(recipe.model_dump(include={"learning_rate", "weight_decay", "alpha"}))

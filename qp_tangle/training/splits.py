@@ -1,6 +1,7 @@
 """Dividing labelled slides into training, validation and test sets, by case."""
 
 import logging
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -43,6 +44,14 @@ def split_by_case(slides: list[LabelledSlide], seed: int) -> Split:
     if not split.test:
         logger.warning("No case is left for testing, so the model's card will give no scores.")
     return split
+
+
+def deal_folds(cases: Collection[str], count: int, seed: int) -> dict[str, str]:
+    """Each case's fold, numbered from 1."""
+    if len(cases) < count:
+        raise InputError(f"--folds is {count}, and there are only {len(cases)} cases.")
+    shuffled = np.random.default_rng(seed).permutation(sorted(cases)).tolist()
+    return {case: str(index % count + 1) for index, case in enumerate(shuffled)}
 
 
 def _assign(roles: dict[str, str], with_targets: set[str], seed: int) -> None:

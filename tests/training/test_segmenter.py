@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,11 @@ from qp_tangle import load_model
 from qp_tangle.errors import InputError
 from qp_tangle.labels.cases import Case
 from qp_tangle.labels.dataset import LabelledSlide, Target, load_dataset
+from qp_tangle.progress import silent
 from qp_tangle.training.devices import Worker
-from qp_tangle.training.export import read_weights
-from qp_tangle.training.fit import Material, best_epoch, fit, segmentation_loss
+from qp_tangle.training.export import inherit
+from qp_tangle.training.fit import Lesson, best_epoch, fit
+from qp_tangle.training.losses import segmentation_loss
 from qp_tangle.training.network import Segmenter
 from qp_tangle.training.patches import IGNORED, cut_patches
 from qp_tangle.training.recipes import RECIPES
@@ -78,7 +81,7 @@ def test_every_encoder_starts_from_imagenet(recipe):
 def test_two_classes_get_a_threshold_each(clicked, tmp_path):
     slide = load_dataset([clicked[0]], clicked[1]).slides[0]
     targets = [replace(target, label="AB"[n % 2]) for n, target in enumerate(slide.targets)]
-    (patches,) = cut_patches([replace(slide, targets=targets)], ("A", "B"), 0.5, tmp_path)
+    patches = cut_patches([replace(slide, targets=targets)], ("A", "B"), 0.5, tmp_path, silent)
     labels = patches[0].load()[..., 3]
     perfect = validate(lambda _: np.float32([labels == 1, labels == 2]), patches, 0.5, 100)
     swapped = validate(lambda _: np.float32([labels == 2, labels == 1]), patches, 0.5, 100)
@@ -88,19 +91,24 @@ def test_two_classes_get_a_threshold_each(clicked, tmp_path):
 
 def test_a_resumed_run_ends_where_an_unbroken_one_does(clicked, tmp_path):
     dataset = load_dataset([clicked[0]], clicked[1])
-    first, second, *_ = cut_patches(dataset.slides, dataset.classes, 0.5, tmp_path)
+    first, second, *_ = cut_patches(dataset.slides, dataset.classes, 0.5, tmp_path, silent)
     recipe = FAST.model_copy(update={"steps": 6, "epoch_steps": 2, "batch_size": 2})
 
     def train(name, after_epoch=None):
         torch.manual_seed(0)
-        network, material = Segmenter(FAST.architecture, 1), Material(first, second, 100, 0)
+        network = Segmenter(FAST.architecture, 1)
+        lesson = Lesson(
+            Batches([first], recipe.tile_px, recipe.batch_size, [0]),
+            partial(segmentation_loss, recipe=recipe),
+            lambda predict: validate(predict, [second], 0.5, 100),
+        )
         history = fit(
             network,
-            material,
+            lesson,
             recipe,
             Worker(torch.device("cpu")),
             tmp_path / name,
-            lambda *_: None,
+            silent,
             after_epoch,
         )
         return history, network.state_dict()
@@ -173,11 +181,11 @@ def test_fine_tuning_with_a_search_in_two_processes(clicked, tmp_path):
     tuned = load_model(out)
     assert "Fine-tuned from nft-simulated" in tuned.card.trained_on
     assert tuned.card.tested_on[0].scores["object_f1"] > 0.7
-    before, after = (
-        read_weights(model.session.path) for model in (load_model("nft-simulated"), tuned)
-    )
-    name = "model.segmentation_head.0.weight"
-    assert 0 < (before[name] - after[name]).abs().max() < 0.01
+    before, after = (Segmenter(FAST.architecture, 1) for _ in "ab")
+    inherit(before, load_model("nft-simulated").session.path)
+    inherit(after, out)
+    heads = [network.model.segmentation_head[0].weight for network in (before, after)]
+    assert 0 < (heads[0] - heads[1]).abs().max() < 0.01
     assert len(list(tmp_path.glob("tuned.work/*/trial-*.pt"))) == 2
 
 

@@ -1,0 +1,93 @@
+"""Several raters' own boxes on the same slides: their objects, consensus and precision."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import permutations
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from qp_tangle.errors import InputError
+from qp_tangle.evaluation.agreement import group_boxes
+from qp_tangle.evaluation.precision import Ranking
+from qp_tangle.geometry import shapes
+from qp_tangle.labels.dataset import LabelledSlide, Target, load_dataset
+from qp_tangle.progress import Progress
+from qp_tangle.settings import LabelSettings
+
+NOT_DRAWN = "(not drawn)"
+
+
+@dataclass(frozen=True)
+class RatedSlide:
+    slide: LabelledSlide
+    """With the regions that every rater searched."""
+    drawn: dict[str, list[Target]]
+    """By rater."""
+
+    def boxes(self, rater: str, label: str) -> np.ndarray:
+        return shapes.as_array(t.box for t in self.drawn[rater] if t.label == label)
+
+    def calls(self, least_iou: float) -> Iterator[dict[str, str]]:
+        """For each object that anyone drew, what every rater made of it."""
+        boxes = [shapes.as_array(t.box for t in targets) for targets in self.drawn.values()]
+        for group in group_boxes(boxes, least_iou):
+            yield {
+                rater: targets[group[number]].label if number in group else NOT_DRAWN
+                for number, (rater, targets) in enumerate(self.drawn.items())
+            }
+
+    def consensus(self, classes: Sequence[str], least: int, least_iou: float) -> LabelledSlide:
+        """The mean box of each object that `least` raters or more drew with one class."""
+        targets = []
+        for label in classes:
+            boxes = [self.boxes(rater, label) for rater in self.drawn]
+            for group in group_boxes(boxes, least_iou):
+                if len(group) >= least:
+                    box = shapely.box(*np.mean([boxes[r][i].bounds for r, i in group.items()], 0))
+                    targets.append(Target(label, box, box, box))
+        return replace(self.slide, targets=targets)
+
+
+def read_panel(
+    slides: Sequence[Path], labels: Sequence[Path], settings: LabelSettings, progress: Progress
+) -> tuple[tuple[str, ...], list[RatedSlide]]:
+    """The classes, and the slides that all raters saw. A rater is named after their labels."""
+    names = [path.resolve().stem for path in labels]
+    if len(set(names)) < len(names):
+        names = [path.resolve().parent.name for path in labels]
+    if len(set(names)) < max(2, len(names)):
+        raise InputError("Give --labels two raters or more, as files or folders named after them.")
+    datasets = [load_dataset(slides, path, settings, progress, False) for path in labels]
+    spelling = {name.casefold(): name for dataset in datasets[::-1] for name in dataset.classes}
+    by_path = [{slide.path: slide for slide in dataset.slides} for dataset in datasets]
+    rated = []
+    for path, slide in sorted({p: s for own in by_path for p, s in own.items()}.items()):
+        # A table cannot list an image in which its rater found nothing. A folder can.
+        if any(path not in own and at.is_dir() for own, at in zip(by_path, labels, strict=True)):
+            continue
+        shared = shapely.intersection_all([own[path].searched for own in by_path if path in own])
+        drawn = {
+            name: [
+                replace(target, label=spelling[target.label.casefold()])
+                for target in (own[path].targets if path in own else [])
+                if shared.intersects(target.box.centroid)
+            ]
+            for name, own in zip(names, by_path, strict=True)
+        }
+        if shared.area:
+            rated.append(
+                RatedSlide(replace(slide, regions=[("Region", shapes.area_of(shared))]), drawn)
+            )
+    used = {t.label for slide in rated for targets in slide.drawn.values() for t in targets}
+    if not used:
+        raise InputError("No labelled object lies in an area that every rater searched.")
+    return tuple(sorted(used)), rated
+
+
+def rank_raters(rated: Sequence[RatedSlide], label: str) -> Iterator[Ranking]:
+    """Each rater's boxes as finds of equal confidence, against each other rater's."""
+    for one, other in permutations(rated[0].drawn, 2):
+        pairs = [(slide.boxes(one, label), slide.boxes(other, label)) for slide in rated]
+        yield Ranking.pooled([Ranking.of(a, np.ones(len(a)), b) for a, b in pairs])
