@@ -20,7 +20,7 @@ from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.burden.census import Census
 from qp_tangle.burden.summary import Provenance, SlideFacts, Summary
 from qp_tangle.detection.detect import check_resolution, detect
-from qp_tangle.detection.regions import WHOLE, Regions
+from qp_tangle.detection.regions import WHOLE, Regions, is_exclusion, merged
 from qp_tangle.errors import SlideError
 from qp_tangle.files import sha256, staged, write_json
 from qp_tangle.models.catalogue import Model
@@ -63,10 +63,12 @@ def analyze_slide(
     drawn: Sequence[Annotation] = (),
     progress: Progress = silent,
     report: bool = True,
+    known_fingerprint: str = "",
 ) -> Result:
     """Analyse the tissue within the `drawn` regions. `folder` is written whole or not at all."""
     check_resolution(slide, model)
-    regions = Regions.within(find_tissue(slide, settings.tissue, progress), drawn)
+    wanted = merged([item for item in drawn if not is_exclusion(item)])
+    regions = Regions.within(find_tissue(slide, settings.tissue, progress, wanted), drawn)
     warnings = _check_regions(slide, regions)
     census = Census(model.card, regions, slide.mpp)
     with staged(folder) as draft:
@@ -92,7 +94,7 @@ def analyze_slide(
                 width_px=slide.width,
                 height_px=slide.height,
                 mpp=slide.mpp,
-                fingerprint=fingerprint(slide.path),
+                fingerprint=known_fingerprint or fingerprint(slide.path),
             ),
             tissue_area_mm2=burden[0].tissue_area_mm2,
             counts={row.label: row.count or 0 for row in burden if row.region == WHOLE},
@@ -151,14 +153,18 @@ def _model_caveats(slide: Slide, model: Model) -> list[str]:
     return []
 
 
-def _provenance(model: Model, settings: Settings, drawn: Sequence[Annotation]) -> Provenance:
+def regions_sha256(drawn: Sequence[Annotation]) -> str | None:
     shapes = repr([(item.label, item.name, item.geometry.wkb) for item in drawn])
+    return hashlib.sha256(shapes.encode()).hexdigest() if drawn else None
+
+
+def _provenance(model: Model, settings: Settings, drawn: Sequence[Annotation]) -> Provenance:
     return Provenance(
         version=__version__,
         model=model.card.model_copy(update={"seen_images": ()}),
         model_sha256=model.sha256,
         device=model.device,
         settings=settings,
-        regions_sha256=hashlib.sha256(shapes.encode()).hexdigest() if drawn else None,
+        regions_sha256=regions_sha256(drawn),
         finished=datetime.now(UTC).isoformat(timespec="seconds"),
     )
