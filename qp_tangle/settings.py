@@ -60,7 +60,14 @@ class RunSettings(Options):
     threshold: Annotated[float, Field(gt=0)] | None = Field(
         None,
         title="Threshold",
-        description="Least confidence, or for stain least DAB density. Default: the model's own.",
+        description="Least confidence; for stain and classifiers, least DAB density. Default: the "
+        "model's own.",
+    )
+    region: str | None = Field(
+        None,
+        title="Brain region",
+        description="For a classifier, the region of the whole slide, such as cortex or putamen. "
+        "Default: each drawn region's name.",
     )
     device: Device = Field(
         "auto", title="Device", description="auto takes a GPU if there is one; cuda insists on it."
@@ -89,9 +96,7 @@ class MaskSettings(SlideSettings):
     )
 
 
-class LabelSettings(MaskSettings):
-    """How to read labels for training, evaluation and review."""
-
+class _ClassSettings(Options):
     classes: tuple[str, ...] = Field(
         (),
         title="Classes",
@@ -101,4 +106,22 @@ class LabelSettings(MaskSettings):
         None,
         title="Case sheet",
         description="A table with the columns slide and case, and optionally split.",
+    )
+
+
+class LabelSettings(_ClassSettings, MaskSettings):
+    """How to read labels for training, evaluation and review."""
+
+
+class ExampleSettings(_ClassSettings, SlideSettings):
+    """How to read classed objects for a classifier."""
+
+    region: str | None = Field(
+        None, description="The brain region of all objects. Default: each drawn region's name."
+    )
+    unlabelled: str | None = Field(
+        None, description="The class of the stained objects that have none. Default: not used."
+    )
+    threshold: Annotated[float, Field(gt=0)] | None = Field(
+        None, description="The least DAB density of an object. Default: 0.25."
     )

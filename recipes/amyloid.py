@@ -15,7 +15,7 @@ from qp_tangle.settings import LabelSettings
 from qp_tangle.training.detector import DetectorTrainer
 from qp_tangle.training.detector_trials import cross_validate, train_detector, trials
 from qp_tangle.training.devices import join_workers
-from qp_tangle.training.export import rewrite_card
+from qp_tangle.training.model_file import rewrite_card
 from qp_tangle.training.recipes import DetectorSettings
 
 MPP = 0.5

@@ -22,7 +22,7 @@ from qp_tangle.settings import LabelSettings
 from qp_tangle.simulation.canvas import turned
 from qp_tangle.simulation.fields import Field, Look, simulate_field
 from qp_tangle.tables import write_table
-from qp_tangle.training.export import rewrite_card
+from qp_tangle.training.model_file import rewrite_card
 from qp_tangle.training.recipes import TrainSettings
 
 MODEL = Path(__file__).parent.parent / "onnx_models" / "nft-simulated.onnx"

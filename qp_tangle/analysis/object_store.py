@@ -1,7 +1,7 @@
 """A slide's objects on disk, written batch by batch as GeoJSON and as a GeoParquet table."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -24,8 +24,10 @@ _GEO = {
 
 
 @contextmanager
-def object_writer(folder: Path) -> Iterator[Callable[[Objects], None]]:
-    schema = _table(Objects.empty()).schema.with_metadata({"geo": json.dumps(_GEO)})
+def object_writer(
+    folder: Path, features: Sequence[str] = ()
+) -> Iterator[Callable[[Objects], None]]:
+    schema = _table(Objects.empty(features)).schema.with_metadata({"geo": json.dumps(_GEO)})
     with (
         geojson.writer(folder / GEOJSON) as append_features,
         pq.ParquetWriter(folder / PARQUET, schema, use_dictionary=["class", "region"]) as table,

@@ -20,6 +20,7 @@ from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.burden.census import Census
 from qp_tangle.burden.summary import Provenance, SlideFacts, Summary
 from qp_tangle.detection.detect import check_resolution, detect
+from qp_tangle.detection.features import FEATURES
 from qp_tangle.detection.regions import WHOLE, Regions, is_exclusion, merged
 from qp_tangle.errors import SlideError
 from qp_tangle.files import sha256, staged, write_json
@@ -70,16 +71,17 @@ def analyze_slide(
     wanted = merged([item for item in drawn if not is_exclusion(item)])
     regions = Regions.within(find_tissue(slide, settings.tissue, progress, wanted), drawn)
     warnings = _check_regions(slide, regions)
-    census = Census(model.card, regions, slide.mpp)
+    census = Census(model.card, regions, slide.mpp, settings.region)
     with staged(folder) as draft:
         draft.mkdir()
-        with object_writer(draft) as append:
+        with object_writer(draft, FEATURES if model.card.forests else ()) as append:
             for objects in detect(
                 slide,
                 model,
                 regions,
                 threshold=settings.threshold,
                 stains=Stains.of(settings),
+                region=settings.region,
                 progress=progress,
             ):
                 append(objects)
@@ -96,8 +98,12 @@ def analyze_slide(
                 mpp=slide.mpp,
                 fingerprint=known_fingerprint or fingerprint(slide.path),
             ),
-            tissue_area_mm2=burden[0].tissue_area_mm2,
-            counts={row.label: row.count or 0 for row in burden if row.region == WHOLE},
+            tissue_area_mm2=max(row.tissue_area_mm2 for row in burden),
+            counts={
+                row.label: row.count or 0
+                for row in burden
+                if row.region == WHOLE and row.label not in model.card.totals
+            },
             regions=burden,
             warnings=warnings + _model_caveats(slide, model),
             provenance=_provenance(model, settings, drawn),

@@ -6,6 +6,7 @@ import numpy as np
 
 from qp_tangle.burden.grades import cerad_like_grade, is_tangle, nftdetector_score
 from qp_tangle.burden.hotspot import find_hotspot
+from qp_tangle.detection.classify import choose_forests
 from qp_tangle.detection.objects import AREA, Objects
 from qp_tangle.detection.regions import WHOLE, Regions
 from qp_tangle.models.card import Card
@@ -34,9 +35,10 @@ class Burden:
 class Census:
     """Keeps a few numbers per object, so that their outlines need not stay in memory."""
 
-    def __init__(self, card: Card, regions: Regions, mpp: float) -> None:
+    def __init__(self, card: Card, regions: Regions, mpp: float, region: str | None = None) -> None:
         self._card, self._regions, self._mpp = card, regions, mpp
-        self._records = {label: [np.empty(0, _RECORD)] for label in card.classes}
+        self._records = {label: [np.empty(0, _RECORD)] for label in card.classes + card.uncounted}
+        self._forests = choose_forests(card, regions, region) if card.forests else []
         self._stained_px2 = np.zeros(len(regions.zones))
 
     def add(self, objects: Objects) -> None:
@@ -55,22 +57,28 @@ class Census:
         return [
             self._measure(region, label)
             for region in (WHOLE, *self._regions.drawn)
-            for label in self._card.classes
+            for label in (*self._card.classes, *self._card.totals, *self._card.uncounted)
         ]
 
     def _all(self, label: str) -> np.ndarray:
+        if parts := self._card.totals.get(label):
+            return np.concatenate([self._all(part) for part in parts])
         if len(self._records[label]) > 1:
             self._records[label] = [np.concatenate(self._records[label])]
         return self._records[label][0]
 
     def _measure(self, region: str, label: str) -> Burden:
-        zones = self._regions.zones_of(region)
-        tissue_px2 = sum(self._regions.zones[zone].area.area for zone in zones)
+        zones = sought = self._regions.zones_of(region)
+        if self._forests and label in self._card.classes:  # some forests lack some classes
+            sought = [zone for zone in zones if label in self._forests[zone].classes]
+        tissue_px2 = sum(self._regions.zones[zone].area.area for zone in sought or zones)
         tissue_mm2 = tissue_px2 * self._mpp**2 / 1e6
-        if not tissue_px2:
-            return Burden(region, label, 0.0)
+        if not (tissue_px2 and sought):
+            return Burden(region, label, tissue_mm2)
         records = self._all(label)
         records = records[np.isin(records["zone"], zones)]
+        if label in self._card.uncounted:
+            return Burden(region, label, tissue_mm2, count=len(records))
         hotspot, density = find_hotspot(records["center"], self._mpp), len(records) / tissue_mm2
         stained = float(100 * self._stained_px2[zones].sum() / tissue_px2)
         covered = float(100 * records["area_um2"].sum() / 1e6 / tissue_mm2)
@@ -86,7 +94,7 @@ class Census:
             hotspot_x=hotspot.x if hotspot else None,
             hotspot_y=hotspot.y if hotspot else None,
         )
-        if not is_tangle(label):
+        if self._forests or not is_tangle(label):
             return burden
         return replace(
             burden,

@@ -54,6 +54,12 @@ class Summary(_Record):
         return [
             {"slide": self.slide.name, "region": row.region, "class": row.label, "model": model}
             | {key: value for key, value in asdict(row).items() if key != "label"}
-            | {"status": "no tissue" if row.count is None else "measured"}
+            | {"status": _status(row)}
             for row in self.regions
         ]
+
+
+def _status(row: Burden) -> str:
+    if row.count is None:
+        return "not sought in this region" if row.tissue_area_mm2 else "no tissue"
+    return "measured"

@@ -1,4 +1,4 @@
-"""convert, masks, measure and candidates."""
+"""convert, masks, measure, regions and candidates."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,7 +12,7 @@ from qp_tangle.cli.parameters import (
 )
 from qp_tangle.errors import InputError
 from qp_tangle.files import sha256
-from qp_tangle.settings import MaskSettings, SlideSettings
+from qp_tangle.settings import Device, MaskSettings, SlideSettings
 
 if TYPE_CHECKING:
     from qp_tangle.annotations.annotation import Annotation
@@ -116,6 +116,36 @@ def measure(slide: Path, /, *, objects: Path, out: Path, settings: SlideOptions 
         console.out.print("The others are points or lines, or lie off the slide.")
 
 
+def regions(
+    slide: Path, /, *, model: Path, out: Path, mpp: float | None = None, device: Device = "auto"
+) -> None:
+    """Outline regions with a model, so that you can correct them and pass them to --regions.
+
+    Parameters
+    ----------
+    slide
+        The slide to outline.
+    model
+        A model from train segmenter --recipe regions.
+    out
+        A new file: .geojson for QuPath, or .json for HistomicsUI.
+    mpp
+        Micrometres per pixel, in place of the slide's own.
+    device
+        auto takes a GPU if there is one.
+    """
+    from qp_tangle.annotations.formats import write_annotations
+    from qp_tangle.detection.anatomy import find_regions, load_region_model
+    from qp_tangle.slides.slide import open_slide
+
+    _require_new(out)
+    with open_slide(slide, mpp) as opened, console.showing_progress() as progress:
+        items = find_regions(opened, load_region_model(model, device), progress)
+    write_annotations(out, items)
+    console.show_table((i.label, f"{i.geometry.area * opened.mpp**2 / 1e6:.3g} mm²") for i in items)
+    console.out.print(f"Wrote {out}")
+
+
 def candidates(
     slide: Path,
     /,
@@ -145,8 +175,7 @@ def candidates(
     from qp_tangle.labels.roles import CANDIDATE
     from qp_tangle.slides.slide import open_slide
 
-    if out.exists():
-        raise InputError(f"{out} exists, and labels are never overwritten. Choose another --out.")
+    _require_new(out)
     with open_slide(slide, mpp) as opened:
         items = propose(opened, fields, seed)
     write_annotations(out, items)
@@ -161,6 +190,11 @@ def _annotations_of(slide: "Slide", path: Path) -> "list[Annotation]":
     if (found := AnnotationSource(path).read(slide.name, slide.frame)) is None:
         raise InputError(f"{path} has no annotations for {slide.name}.")
     return found
+
+
+def _require_new(out: Path) -> None:
+    if out.exists():
+        raise InputError(f"{out} exists, and labels are never overwritten. Choose another --out.")
 
 
 def _refuse_to_overwrite(source: Path, target: Path) -> None:

@@ -25,6 +25,7 @@ app = App(
 _train = App(name="train", help="Train a model on your own labels.")
 _train.command(models.segmenter)
 _train.command(models.detector)
+_train.command(models.classifier)
 _review = App(name="review", help="Check a model's finds in a viewer, and improve the labels.")
 _review.command(scoring.review_export, name="export")
 _review.command(scoring.review_import, name="import")
@@ -35,7 +36,7 @@ _models.command(models.import_model, name="import")
 _models.command(models.distill)
 _COMMANDS: tuple[Callable[..., object], ...] = (
     *(analysis.demo, analysis.analyze, analysis.info),
-    *(labels.convert, labels.masks, labels.measure, labels.candidates, _train),
+    *(labels.convert, labels.masks, labels.measure, labels.regions, labels.candidates, _train),
     *(scoring.evaluate, _review, scoring.raters, _models),
     *(qupath.app, archive.app, sync.app, cohort.app, pet.app),
 )

@@ -7,7 +7,9 @@ from cyclopts import Parameter, validators
 
 from qp_tangle.cli import console
 from qp_tangle.cli.parameters import (
+    ClassifierOptions,
     DetectorOptions,
+    ExampleOptions,
     LabelOptions,
     Labels,
     ModelName,
@@ -15,7 +17,7 @@ from qp_tangle.cli.parameters import (
     TrainOptions,
 )
 from qp_tangle.errors import InputError, require_extra
-from qp_tangle.training.recipes import DetectorSettings, TrainSettings
+from qp_tangle.training.recipes import ClassifierSettings, DetectorSettings, TrainSettings
 
 if TYPE_CHECKING:
     from qp_tangle.labels.dataset import Dataset
@@ -34,7 +36,7 @@ def segmenter(
     reading: LabelOptions = None,
     training: TrainOptions = None,
 ) -> None:
-    """Train a U-Net to outline what was clicked. Run it again to resume.
+    """Train a U-Net to outline what was clicked or drawn. Run it again to resume.
 
     Parameters
     ----------
@@ -42,13 +44,16 @@ def segmenter(
         The model to write, an .onnx file.
     """
     _check_new_model(out)
+    from qp_tangle.labels.areas import load_areas
     from qp_tangle.labels.dataset import load_dataset
     from qp_tangle.training.segmenter import train_segmenter
 
+    training = training or TrainSettings()
+    load = load_areas if training.recipe == "regions" else load_dataset
     with console.showing_progress() as progress:
-        dataset = load_dataset(slides, labels, reading, progress)
+        dataset = load(slides, labels, reading, progress)
         _announce(dataset)
-        trained = train_segmenter(dataset, out, training or TrainSettings(), progress)
+        trained = train_segmenter(dataset, out, training, progress)
     _conclude(trained, out)
 
 
@@ -77,6 +82,41 @@ def detector(
         _announce(dataset)
         trained = train_detector(dataset, out, training or DetectorSettings(), progress)
     _conclude(trained, out)
+
+
+def classifier(
+    sources: list[Path],
+    /,
+    *,
+    out: Path,
+    labels: Path | None = None,
+    reading: ExampleOptions = None,
+    training: ClassifierOptions = None,
+) -> None:
+    """Train random forests to tell the types of stained objects apart.
+
+    Parameters
+    ----------
+    sources
+        Slides, or folders of them. Without --labels: QuPath measurement tables, or the files that
+        measure writes.
+    out
+        The model to write, an .onnx file.
+    labels
+        Classed objects, or clicks or boxes on them: a file, a table, or a folder of files.
+    """
+    _check_new_model(out)
+    from qp_tangle.labels.examples import load_examples
+    from qp_tangle.reports.page import write_page
+    from qp_tangle.training.classifier import train_classifier
+
+    training, threshold = training or ClassifierSettings(), reading.threshold if reading else None
+    with console.showing_progress() as progress:
+        examples = load_examples(sources, labels, reading, progress)
+        card, tested = train_classifier(examples, out, training, threshold, progress)
+    write_page(out.with_suffix(".html"), "classifier.html", card=card, tested=tested)
+    _show_card(card)
+    console.out.print(f"Wrote {out}. Its report is {out.with_suffix('.html')}")
 
 
 def list_models() -> None:
@@ -204,11 +244,14 @@ def _show_card(card: "Card") -> None:
     finds = ", ".join(
         f"{name} above {cut:g}" for name, cut in zip(card.classes, card.thresholds, strict=True)
     )
+    if card.forests:
+        finds = f"{', '.join(card.classes)}, in stain above {card.thresholds[0]:g}"
     rows = [
         ("Name", card.name),
         ("Finds", finds + f", of {card.min_area_um2:g} µm² or more" * (card.min_area_um2 > 0)),
         ("Resolution", f"{card.mpp:g} µm/px, on slides of {card.coarsest_mpp:g} or finer"),
         ("Stain", card.stain),
+        *(("Region", f"{f.region}: {', '.join(f.classes)}") for f in card.forests if f.region),
         ("Trained on", card.trained_on),
     ]
     for trial in card.tested_on:

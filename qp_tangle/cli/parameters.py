@@ -5,8 +5,15 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from qp_tangle.settings import LabelSettings, MaskSettings, RunSettings, Settings, SlideSettings
-from qp_tangle.training.recipes import DetectorSettings, TrainSettings
+from qp_tangle.settings import (
+    ExampleSettings,
+    LabelSettings,
+    MaskSettings,
+    RunSettings,
+    Settings,
+    SlideSettings,
+)
+from qp_tangle.training.recipes import ClassifierSettings, DetectorSettings, TrainSettings
 
 Slides = Annotated[list[Path], Parameter(help="Slides or fields, or folders of them.")]
 Labels = Annotated[
@@ -22,5 +29,7 @@ RunOptions = Annotated[RunSettings | None, Parameter(name="*", group="Running th
 SlideOptions = Annotated[SlideSettings | None, Parameter(name="*", group="Settings")]
 MaskOptions = Annotated[MaskSettings | None, Parameter(name="*", group="Settings")]
 LabelOptions = Annotated[LabelSettings | None, Parameter(name="*", group="Reading labels")]
+ExampleOptions = Annotated[ExampleSettings | None, Parameter(name="*", group="Reading labels")]
+ClassifierOptions = Annotated[ClassifierSettings | None, Parameter(name="*", group="Training")]
 DetectorOptions = Annotated[DetectorSettings | None, Parameter(name="*", group="Training")]
 TrainOptions = Annotated[TrainSettings | None, Parameter(name="*", group="Training")]

@@ -50,7 +50,14 @@ def evaluate(
     with console.showing_progress() as progress:
         dataset = load_dataset(slides, labels, reading, progress, loaded.card.kind != "detector")
         record = evaluation.evaluate(
-            dataset, loaded, out, running.threshold, iou, Stains.of(reading), progress
+            dataset,
+            loaded,
+            out,
+            running.threshold,
+            iou,
+            Stains.of(reading),
+            progress,
+            running.region,
         )
     keys = ("object_precision", "object_recall", "object_f1", "pixel_f1")
     rows = [
@@ -92,7 +99,9 @@ def review_export(
     loaded = load_model(model, running.device)
     with console.showing_progress() as progress:
         dataset = load_dataset(slides, labels, reading, progress, loaded.card.kind != "detector")
-        counts = export_review(dataset, labels, loaded, out, running.threshold, unsure, progress)
+        counts = export_review(
+            dataset, labels, loaded, out, running.threshold, unsure, progress, running.region
+        )
     console.out.print(
         f"{counts[PROPOSED]} proposed and {counts[UNSURE]} unsure objects are in {out / 'qupath'} "
         f"and {out / 'histomicsui'}.\nSave the reviewed annotations in {out / 'reviewed'}."

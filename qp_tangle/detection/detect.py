@@ -7,6 +7,7 @@ import numpy as np
 import shapely
 
 from qp_tangle.detection.boxes import find_boxes
+from qp_tangle.detection.classify import classifier
 from qp_tangle.detection.engine import Observer, Scorer, find_blobs
 from qp_tangle.detection.joining import Blobs
 from qp_tangle.detection.objects import Objects, filled
@@ -14,7 +15,7 @@ from qp_tangle.detection.regions import Regions
 from qp_tangle.errors import InputError, SlideError
 from qp_tangle.geometry import shapes
 from qp_tangle.geometry.tracing import trace_runs
-from qp_tangle.models.catalogue import Model
+from qp_tangle.models.catalogue import STAIN, Model
 from qp_tangle.progress import Progress, silent
 from qp_tangle.slides.raster import Raster
 from qp_tangle.slides.slide import Slide
@@ -32,7 +33,7 @@ def check_resolution(slide: Slide, model: Model) -> None:
 
 
 def check_threshold(model: Model, threshold: float | None) -> None:
-    if model.session and threshold is not None and threshold >= 1:
+    if not model.card.thresholds_stain and threshold is not None and threshold >= 1:
         raise InputError(f"--threshold is a probability for {model.card.name}. Give one below 1.")
 
 
@@ -43,15 +44,26 @@ def detect(
     *,
     threshold: float | None = None,
     stains: Stains | None = None,
+    region: str | None = None,
     progress: Progress = silent,
     tile_px: int | None = None,
     observe: Observer | None = None,
 ) -> Iterator[Objects]:
-    """Yield a slide's objects in batches."""
+    """Yield a slide's objects in batches. `region` names the brain region of the whole slide."""
     check_resolution(slide, model)
     check_threshold(model, threshold)
     card = model.card
     thresholds = card.thresholds if threshold is None else (threshold,) * len(card.classes)
+    if card.kind == "classifier":
+        classify = classifier(slide, model, regions, stains or Stains(), region)
+        plain = {"thresholds": thresholds[:1], "min_area_um2": card.min_area_um2, "mpp": card.mpp}
+        shown = observe and (lambda raster, x, y, pixels, _: observe(raster, x, y, pixels, None))
+        stain = Model(STAIN.model_copy(update=plain), "")
+        for objects in detect(
+            slide, stain, regions, stains=stains, progress=progress, tile_px=tile_px, observe=shown
+        ):
+            yield from classify(objects)
+        return
     if card.kind == "detector":
         found = find_boxes(slide, model, regions.analysed, thresholds, progress, tile_px, observe)
         for label, boxes, confidence in found:

@@ -1,6 +1,7 @@
 """Found objects as columns, and their shape in micrometres under QuPath's names."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
@@ -31,11 +32,13 @@ class Objects:
     """For `stain`, the positive area in each zone, with that of specks too small to be objects."""
     are_pieces: bool = False
     """Whether they were cut from one object that was too intricate to outline whole."""
+    features: dict[str, np.ndarray] = field(default_factory=dict)
+    """For a classifier, all 54."""
 
     @classmethod
-    def empty(cls) -> Self:
-        nothing = np.empty(0, object)
-        return cls("", nothing, np.empty(0), np.empty(0, int), nothing, 1.0)
+    def empty(cls, features: Sequence[str] = ()) -> Self:
+        nothing, columns = np.empty(0, object), dict.fromkeys(features, np.empty(0))
+        return cls("", nothing, np.empty(0), np.empty(0, int), nothing, 1.0, features=columns)
 
     @classmethod
     def within(
@@ -59,8 +62,8 @@ class Objects:
 
     @cached_property
     def measurements(self) -> dict[str, np.ndarray]:
-        values = {CONFIDENCE: self.confidence, **shape_features(self.outlines, self.mpp)}
-        return {name: column.round(6) for name, column in values.items()}
+        features = self.features or shape_features(self.outlines, self.mpp)
+        return {CONFIDENCE: self.confidence.round(6), **features}
 
     @cached_property
     def wkb(self) -> np.ndarray:
@@ -104,7 +107,7 @@ def shape_features(outlines: np.ndarray, mpp: float) -> dict[str, np.ndarray]:
     """QuPath's six shape measurements. An object of several polygons has no circularity."""
     area, hulls, shells = shapely.area(outlines), shapely.convex_hull(outlines), filled(outlines)
     roundness = 4 * np.pi * shapely.area(shells) / shapely.length(shells) ** 2
-    return {
+    features = {
         AREA: area * mpp**2,
         "Length µm": shapely.length(outlines) * mpp,
         "Circularity": np.where(shapely.get_num_geometries(outlines) > 1, np.nan, roundness),
@@ -112,6 +115,7 @@ def shape_features(outlines: np.ndarray, mpp: float) -> dict[str, np.ndarray]:
         "Max diameter µm": 2 * shapely.minimum_bounding_radius(hulls) * mpp,
         "Min diameter µm": shapely.length(shapely.minimum_width(hulls)) * mpp,
     }
+    return {name: column.round(6) for name, column in features.items()}
 
 
 def filled(outlines: np.ndarray) -> np.ndarray:

@@ -49,6 +49,7 @@ def compare(
     threshold: float | None = None,
     least_iou: float = ANY_OVERLAP,
     stains: Stains | None = None,
+    region: str | None = None,
 ) -> list[Comparison]:
     """Run a model on a slide's regions, through the engine that analysis uses."""
     check_threshold(model, threshold)
@@ -59,10 +60,19 @@ def compare(
     truth = [[target for target in labelled.targets if target.label == name] for name in classes]
     census = _PixelCensus(zones, truth, stains or Stains())
     gives_boxes = model.card.kind == "detector"
+    stay_apart = model.card.kind in ("detector", "classifier")
     lowest = min(LEAST_CONFIDENCE, threshold or 1) if gives_boxes else threshold
     with labelled.open() as slide:
         batches = list(
-            detect(slide, model, regions, threshold=lowest, stains=stains, observe=census)
+            detect(
+                slide,
+                model,
+                regions,
+                threshold=lowest,
+                stains=stains,
+                region=region,
+                observe=census,
+            )
         )
 
     comparisons = []
@@ -77,7 +87,7 @@ def compare(
         true_zones = _nearest_zone(regions, centers)
 
         # Matched over the whole slide, so that a pair astride two regions is still a pair.
-        boxes, group = merge_boxes(outlines, 0 if gives_boxes else MERGE_UM / labelled.mpp)
+        boxes, group = merge_boxes(outlines, 0 if stay_apart else MERGE_UM / labelled.mpp)
         box_confidence = np.zeros(len(boxes))
         np.maximum.at(box_confidence, group, confidence)
         least = (threshold or model.card.thresholds[class_index]) if gives_boxes else 0

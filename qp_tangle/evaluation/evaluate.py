@@ -19,8 +19,9 @@ from qp_tangle.evaluation.report import write_evaluation_report
 from qp_tangle.evaluation.scores import intervals, total
 from qp_tangle.files import write_json
 from qp_tangle.labels.dataset import Dataset, LabelledSlide
-from qp_tangle.models.card import Card, find_class
+from qp_tangle.models.card import Card
 from qp_tangle.models.catalogue import Model
+from qp_tangle.models.classes import find_class
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.slides.discovery import fingerprint
 from qp_tangle.slides.stains import Stains
@@ -39,13 +40,14 @@ def evaluate(
     least_iou: float = ANY_OVERLAP,
     stains: Stains | None = None,
     progress: Progress = silent,
+    region: str | None = None,
 ) -> dict[str, Any]:
     """Write scores.json, regions.csv, slides.csv and report.html, and return the first."""
     slides = with_model_classes(dataset, model.card)
     comparisons = [
         row
         for slide in tracked(slides, len(slides), "Evaluating", progress)
-        for row in compare(slide, model, threshold, least_iou, stains)
+        for row in compare(slide, model, threshold, least_iou, stains, region)
     ]
     seen = [s.path.name for s in slides if fingerprint(s.path) in model.card.seen_images]
     warnings = [

@@ -42,6 +42,7 @@ def export_review(
     threshold: float | None = None,
     unsure: int = 10,
     progress: Progress = silent,
+    region: str | None = None,
 ) -> Counter[str]:
     """Write each slide's labels with the model's unmatched finds, for QuPath and HistomicsUI.
 
@@ -56,7 +57,7 @@ def export_review(
     words = {name: label for label, name in model_classes(dataset, model.card).items()}
     with staged(out) as draft:
         for slide in tracked(slides, len(slides), "Comparing", progress):
-            items = _for_review(slide, model, words, threshold, unsure)
+            items = _for_review(slide, model, words, threshold, unsure, region)
             counts.update(_flag(item) for item in items if _flag(item))
             name = slide.path.name
             write_annotations(draft / "qupath" / f"{name}.geojson", items)
@@ -70,14 +71,19 @@ def export_review(
 
 
 def _for_review(
-    slide: LabelledSlide, model: Model, words: dict[str, str], threshold: float | None, unsure: int
+    slide: LabelledSlide,
+    model: Model,
+    words: dict[str, str],
+    threshold: float | None,
+    unsure: int,
+    region: str | None,
 ) -> list[Annotation]:
     items = single_clicks(slide.annotations)
     rejected = shapely.STRtree(
         [i.geometry for i in items if i.label.casefold() == REJECTED.casefold()]
     )
     proposals, matched = [], []
-    for row in compare(slide, model, threshold):
+    for row in compare(slide, model, threshold, region=region):
         label = words.get(row.label, row.label)
         for outline, confidence, partner in zip(
             row.found, row.confidence, row.partner, strict=True

@@ -86,7 +86,8 @@ def area_of(geometry: BaseGeometry) -> shapely.MultiPolygon:
 def rasterize(geometries: Any, width: int, height: int) -> np.ndarray:
     """The boolean (height, width) mask of pixels whose centre lies in any of the polygons."""
     rings = shapely.get_rings(shapely.orient_polygons(polygon_parts(geometries)[0]))
-    _, row, column, sign = crossings(*shapely.get_coordinates(rings, return_index=True), height)
+    xy, ring = shapely.get_coordinates(rings, return_index=True)
+    _, row, column, sign = crossings(xy, ring, height)
     # Each crossing changes the winding number of every pixel to its right.
     winding = np.zeros((height, width + 1), np.int8)
     np.add.at(winding, (row, column.clip(0, width)), sign.astype(np.int8))

@@ -76,7 +76,7 @@ def load_dataset(
 ) -> Dataset:
     """Pair slides with labels. Outline each click and, unless told not to, what each box holds."""
     settings = settings or LabelSettings()
-    found = _read_labels(find_slides(slides), AnnotationSource(Path(labels)), settings.mpp)
+    found = read_labels(find_slides(slides), AnnotationSource(Path(labels)), settings.mpp)
     roles = Roles(list(found.values()), settings.classes)
     names = [path.name for path in found]
     cases = read_cases(settings.cases, names) if settings.cases else {n: Case(n) for n in names}
@@ -94,7 +94,7 @@ def load_dataset(
     return Dataset(roles.classes, loaded)
 
 
-def _read_labels(
+def read_labels(
     paths: list[Path], source: AnnotationSource, mpp: float | None
 ) -> dict[Path, tuple[float, list[Annotation]]]:
     found = {}

@@ -57,7 +57,7 @@ class Roles:
 
     def is_mark(self, item: Annotation) -> bool:
         is_line = shapely.get_dimensions(item.geometry) == 1
-        return not (is_line or is_exclusion(item) or _is_named_region(item) or self.is_region(item))
+        return not (is_line or is_exclusion(item) or is_named_region(item) or self.is_region(item))
 
     def class_of(self, label: str) -> str | None:
         """`Tau: NFT` is an NFT, unless it is a class by itself."""
@@ -80,7 +80,7 @@ def is_click_or_box(geometry: shapely.Geometry) -> bool:
     return geometry.area >= geometry.envelope.area * (1 - 1e-9)
 
 
-def _is_named_region(item: Annotation) -> bool:
+def is_named_region(item: Annotation) -> bool:
     return item.label.casefold().rstrip("*") in ("region", "roi")
 
 
@@ -109,7 +109,7 @@ def _find_regions(
         for item, size, held in members:
             stands_out = size >= _DWARFS * typical and (held or size >= _SURELY_REGION_UM2)
             if size and (
-                is_region_class or _is_named_region(item) or stands_out or (not key and held >= 3)
+                is_region_class or is_named_region(item) or stands_out or (not key and held >= 3)
             ):
                 regions.add(id(item))
     return regions

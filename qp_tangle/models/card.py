@@ -1,10 +1,12 @@
 """What a model is, how to run it, and how far it has been tested. Stored inside its ONNX file."""
 
-import re
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from qp_tangle.models.classes import AMBIGUOUS, FRAGMENT, find_class
 
 METADATA_KEY = "qp_tangle.card"
 FORMAT_VERSION = 1
@@ -32,6 +34,23 @@ class Trial(_Record):
     data: str
     scores: dict[str, float]
 
+    @classmethod
+    def of(cls, data: str, scores: Mapping[str, float]) -> Self:
+        """Without the scores that are undefined."""
+        return cls(
+            data=data, scores={k: round(v, 4) for k, v in scores.items() if math.isfinite(v)}
+        )
+
+
+class Forest(_Record):
+    """One of a classifier's random forests."""
+
+    region: str = ""
+    """The group of brain regions that it is for. Without one, it is for any."""
+    classes: tuple[str, ...]
+    thresholds: tuple[float, ...] = ()
+    """The least probability of each class. Without them, the likeliest class is taken."""
+
 
 class ColorStatistics(_Record):
     """Of tissue, in the l, alpha and beta channels of Reinhard et al."""
@@ -43,10 +62,10 @@ class ColorStatistics(_Record):
 class Card(_Record):
     format_version: int = FORMAT_VERSION
     name: str
-    kind: Literal["stain", "segmenter", "detector"]
+    kind: Literal["stain", "segmenter", "detector", "classifier", "regions"]
     classes: Annotated[tuple[str, ...], Field(min_length=1)]
     thresholds: tuple[float, ...]
-    """For each class, the least confidence of an object. For `stain`, the least DAB density."""
+    """For each class, the least confidence of an object, or the least DAB density."""
     outline_threshold: Annotated[float, Field(gt=0, lt=1)] = 0.5
     """The probability at which a network's objects are outlined."""
     min_area_um2: Annotated[float, Field(ge=0)]
@@ -72,6 +91,28 @@ class Card(_Record):
     """A second network looks at a crop around each find of these classes, and may drop it."""
     reinhard: ColorStatistics | None = None
     """What each slide's colours are normalised to, before the network sees them."""
+    screening: Forest | None = None
+    """Sets aside the objects of its second class, before the other forests see them."""
+    forests: tuple[Forest, ...] = ()
+
+    @property
+    def thresholds_stain(self) -> bool:
+        return self.kind in ("stain", "classifier")
+
+    @property
+    def uncounted(self) -> tuple[str, ...]:
+        """The further classes that a classifier's objects can get. They have no density."""
+        return (AMBIGUOUS,) * bool(self.forests) + (
+            self.screening.classes[1:] if self.screening else ()
+        )
+
+    @property
+    def totals(self) -> dict[str, tuple[str, ...]]:
+        """The sums of Pansuwan et al., for a classifier that knows tau fragments."""
+        if not (self.forests and (fragment := find_class(FRAGMENT, self.classes))):
+            return {}
+        hallmarks = tuple(label for label in self.classes if label != fragment)
+        return {"All tau": self.classes, "Hallmarks": hallmarks}
 
     @model_validator(mode="after")
     def _agrees_with_classes(self) -> Self:
@@ -85,20 +126,3 @@ class Card(_Record):
 def coarsest_for(mpp: float) -> float:
     """The largest pixels that a network of this resolution accepts. 20x scans always pass."""
     return max(0.6, 2.5 * mpp)
-
-
-def find_class(label: str, classes: Sequence[str]) -> str | None:
-    """The one class that a label means: `Tau: NFT` is `NFT`, and `cored` is `Cored plaque`."""
-
-    def words(name: str) -> list[str]:
-        return [word.removesuffix("s") for word in re.split(r"[\W_]+", name.casefold())]
-
-    whole, last = words(label), words(label.rpartition(": ")[2])
-    for fits in (
-        lambda name: words(name) == whole,
-        lambda name: words(name.rpartition(": ")[2]) == last,
-        lambda name: words(name)[:-1] == last,
-    ):
-        if len(found := list(filter(fits, classes))) == 1:
-            return found[0]
-    return None

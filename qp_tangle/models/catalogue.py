@@ -36,7 +36,7 @@ class Model:
     card: Card
     sha256: str
     session: Session | None = None
-    """None for `stain`, which has no network."""
+    """None for `stain`, which has no graph."""
 
     @property
     def device(self) -> str:

@@ -27,7 +27,8 @@ class Session:
         self.workers = min(core_count(), _MAX_CPU_WORKERS)
         self._session = _open(path, path, ["CPUExecutionProvider"], core_count() - self.workers + 1)
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
-        if device == "cuda" or (device == "auto" and _has_nvidia_driver()):
+        is_network = any(item.name == "pixels" for item in self._session.get_inputs())
+        if is_network and (device == "cuda" or (device == "auto" and _has_nvidia_driver())):
             try:
                 self._session, self.workers = _open_on_cuda(path), min(core_count(), 16)
             except InputError as error:

@@ -38,7 +38,15 @@ def _image_url(rgb: np.ndarray) -> str:
 
 
 def score_name(key: str) -> str:
-    spellings = {"f1": "F1", "iou": "IoU", "miou": "mIoU", "auroc": "AUROC", "ap": "AP"}
+    spellings = {
+        "f1": "F1",
+        "iou": "IoU",
+        "miou": "mIoU",
+        "auroc": "AUROC",
+        "ap": "AP",
+        "pr": "PR",
+        "auc": "AUC",
+    }
     first, *rest = (spellings.get(word, word) for word in key.split("_"))
     return " ".join([first[:1].upper() + first[1:], *rest])
 

@@ -36,7 +36,11 @@ def write_slide_report(
     if regions.drawn and not regions.analysed.is_empty:
         bounds = padded_bounds(shapely.union_all(list(regions.drawn.values())), slide)
     base = View.of(slide, bounds, _MAP_PX)
-    wholes = [row for row in summary.regions if row.region == WHOLE]
+    wholes = [
+        row
+        for row in summary.regions
+        if row.region == WHOLE and row.label not in summary.provenance.model.uncounted
+    ]
     maps = []
     for row in wholes:
         density = density_map(base, census.centers(row.label), regions.analysed, slide.mpp)

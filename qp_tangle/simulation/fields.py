@@ -87,10 +87,10 @@ def simulate_field(
             centers.append(center)
     tangles = [tau.paint_tangle(canvas, center, look.darkness) for center in centers]
     light = look.glass if background is None else background
-    return Field(_photograph(canvas, look, light), [scaled(shape, 1 / mpp) for shape in tangles])
+    return Field(photograph(canvas, look, light), [scaled(shape, 1 / mpp) for shape in tangles])
 
 
-def _photograph(canvas: Canvas, look: Look, light: np.ndarray) -> np.ndarray:
+def photograph(canvas: Canvas, look: Look, light: np.ndarray) -> np.ndarray:
     layers = cv2.merge([canvas.hematoxylin, canvas.dab, canvas.lipofuscin])
     transmitted = cv2.exp(cv2.transform(np.maximum(layers, 0), -np.log(10) * look.stains.T))
     transmitted = cv2.GaussianBlur(transmitted, (0, 0), max(0.3, look.blur_um / canvas.mpp))

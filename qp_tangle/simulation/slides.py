@@ -62,7 +62,29 @@ def simulate_slide(
     trend = np.linspace(0, 1, columns) + rng.normal(0, 0.3, (rows, columns))
     layout = trend.ravel().argsort().argsort().reshape(rows, columns) * len(fields) // trend.size
     tissue = _section(size_px, tissue_share, rng)
-    section = _Section(fields, layout, tissue, style)
+    write_section(path, [field.pixels for field in fields], layout, tissue, style, size_px, mpp)
+    placed = [
+        shapes.scaled(outline, 1, (column * side, row * side))
+        for (row, column), index in np.ndenumerate(layout)
+        for outline in fields[index].tangles
+    ]
+    kept = shapely.intersection(
+        [shape for shape in placed if tissue.contains(shape.centroid)], tissue
+    )
+    return Truth([Annotation(outline, TANGLE) for outline in kept], tissue)
+
+
+def write_section(
+    path: Path,
+    fields: list[np.ndarray],
+    layout: np.ndarray,
+    tissue: BaseGeometry,
+    look: Look,
+    size_px: tuple[int, int],
+    mpp: float,
+) -> None:
+    """`layout` gives the index of the square field at each place of a grid."""
+    section = _Section(fields, layout, tissue, look)
     with staged(path) as draft, tifffile.TiffWriter(draft, bigtiff=True) as tiff:
         for reduction in _REDUCTIONS:
             width, height = (length // reduction for length in size_px)
@@ -79,15 +101,6 @@ def simulate_slide(
                 description="Simulated tissue",
                 metadata=None,
             )
-    placed = [
-        shapes.scaled(outline, 1, (column * side, row * side))
-        for (row, column), index in np.ndenumerate(layout)
-        for outline in fields[index].tangles
-    ]
-    kept = shapely.intersection(
-        [shape for shape in placed if tissue.contains(shape.centroid)], tissue
-    )
-    return Truth([Annotation(outline, TANGLE) for outline in kept], tissue)
 
 
 def simulate_demo(path: Path, progress: Progress = silent) -> Truth:
@@ -111,7 +124,7 @@ def _section(size_px: tuple[int, int], share: float, rng: np.random.Generator) -
 
 @dataclass
 class _Section:
-    fields: list[Field]
+    fields: list[np.ndarray]
     layout: np.ndarray
     tissue: BaseGeometry
     look: Look
@@ -119,9 +132,7 @@ class _Section:
     def tiles(self, width: int, height: int, reduction: int) -> Iterator[bytes]:
         """One level's JPEG tiles. Those that repeat are encoded once."""
         small = [
-            cv2.resize(
-                f.pixels, None, fx=1 / reduction, fy=1 / reduction, interpolation=cv2.INTER_AREA
-            )
+            cv2.resize(f, None, fx=1 / reduction, fy=1 / reduction, interpolation=cv2.INTER_AREA)
             for f in self.fields
         ]
         side = len(small[0])

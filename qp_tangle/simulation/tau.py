@@ -55,10 +55,12 @@ def paint_pretangle(canvas: Canvas, center: np.ndarray, darkness: float) -> None
     patch.dab += darkness * canvas.rng.uniform(0.12, 0.33) * cytoplasm * granules
 
 
-def paint_tangle(canvas: Canvas, center: np.ndarray, darkness: float) -> BaseGeometry:
+def paint_tangle(
+    canvas: Canvas, center: np.ndarray, darkness: float, typical_um2: float = 105
+) -> BaseGeometry:
     """Paint a flame-shaped or globose tangle, and return its outline in µm."""
     rng, patch = canvas.rng, canvas.patch(center, TANGLE_REACH_UM)
-    area = np.clip(rng.lognormal(np.log(105), 0.38), 50, 300)
+    area = typical_um2 / 105 * np.clip(rng.lognormal(np.log(105), 0.38), 50, 300)
     wraps_nucleus = rng.random() < 0.25
     if rng.random() < (0.4 if wraps_nucleus else 0.65):
         outline, fibrils = _flame(rng, area)

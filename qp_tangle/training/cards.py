@@ -1,8 +1,7 @@
 """What every training run does around its network: its parent, its checks and its card."""
 
 import hashlib
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from qp_tangle.errors import InputError
 from qp_tangle.labels.dataset import LabelledSlide
-from qp_tangle.models.card import Card, Trial, coarsest_for
+from qp_tangle.models.card import Card, coarsest_for
 from qp_tangle.models.catalogue import Model, load_model
 from qp_tangle.slides.discovery import fingerprint
 from qp_tangle.slides.slide import MAX_FIELD_MM2
@@ -50,7 +49,11 @@ def run_name(*identity: object) -> str:
 
 
 def origin(
-    split: Split, recipe: Recipe, settings: NetworkSettings, parent: Model | None
+    split: Split,
+    recipe: Recipe,
+    settings: NetworkSettings,
+    parent: Model | None,
+    counts: bool = True,
 ) -> dict[str, Any]:
     """The fields of a card that say where a network came from."""
     lineage = f"Fine-tuned from {parent.card.name}." if parent else ""
@@ -62,18 +65,13 @@ def origin(
         "stain": settings.stain,
         "median_tissue_area_mm2": _median_tissue_area_mm2(split.train),
         "trained_on": " ".join(
-            filter(None, [f"{describe(split.train)}.", lineage, settings.credit])
+            filter(None, [f"{describe(split.train, counts)}.", lineage, settings.credit])
         ),
         "seen_images": tuple(sorted(seen.union(parent.card.seen_images if parent else ()))),
     }
 
 
-def trial(data: str, scores: Mapping[str, float]) -> Trial:
-    kept = {name: round(value, 4) for name, value in scores.items() if math.isfinite(value)}
-    return Trial(data=data, scores=kept)
-
-
-def describe(slides: Sequence[LabelledSlide]) -> str:
+def describe(slides: Sequence[LabelledSlide], counts: bool = True) -> str:
     objects = sum(len(slide.targets) for slide in slides)
     area = sum(slide.searched.area * slide.mpp**2 for slide in slides) / 1e6
     images, cases = {slide.path for slide in slides}, {slide.case.name for slide in slides}
@@ -81,7 +79,7 @@ def describe(slides: Sequence[LabelledSlide]) -> str:
         f"{count:,} {noun}" + "s" * (count != 1)
         for count, noun in ((objects, "object"), (len(images), "image"), (len(cases), "case"))
     )
-    return f"{what} in {area:.3g} mm² of {where} from {whose}"
+    return f"{what} in " * counts + f"{area:.3g} mm² of {where} from {whose}"
 
 
 def _median_tissue_area_mm2(slides: Sequence[LabelledSlide]) -> float | None:

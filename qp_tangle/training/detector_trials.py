@@ -18,7 +18,7 @@ from qp_tangle.training import cards
 from qp_tangle.training.cards import Trained
 from qp_tangle.training.detector import DetectorTrainer, Fitted
 from qp_tangle.training.devices import join_workers
-from qp_tangle.training.export import rewrite_card
+from qp_tangle.training.model_file import rewrite_card
 from qp_tangle.training.recipes import DetectorSettings
 from qp_tangle.training.splits import Split, deal_folds, split_by_case
 
@@ -98,7 +98,7 @@ def trials(rows: Sequence[Comparison], how: str) -> tuple[Trial, ...]:
         slides = {id(r.slide): r.slide for r in own}.values()
         counted = [replace(s, targets=[t for t in s.targets if t.label == label]) for s in slides]
         data = f"{label}, {how}: {cards.describe(counted)}"
-        result.append(cards.trial(data, scores | total([row.tally for row in own]).scores()))
+        result.append(Trial.of(data, scores | total([row.tally for row in own]).scores()))
     return tuple(result)
 
 

@@ -23,7 +23,7 @@ from qp_tangle.slides.discovery import find_slides
 from qp_tangle.slides.sampling import sample_fields
 from qp_tangle.slides.slide import open_slide
 from qp_tangle.training.cards import Trained
-from qp_tangle.training.export import rewrite_card
+from qp_tangle.training.model_file import rewrite_card
 from qp_tangle.training.recipes import TrainSettings
 from qp_tangle.training.segmenter import train_segmenter
 

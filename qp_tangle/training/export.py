@@ -13,8 +13,9 @@ from onnxscript import optimizer
 from qp_tangle.detection.decoding import CHECK_PX
 from qp_tangle.errors import ModelError
 from qp_tangle.files import staged
-from qp_tangle.models.card import METADATA_KEY, Card
+from qp_tangle.models.card import Card
 from qp_tangle.models.session import Session
+from qp_tangle.training.model_file import save
 from qp_tangle.training.network import Network
 
 _TOLERANCE = 2e-3
@@ -73,12 +74,6 @@ def export(
     return card
 
 
-def rewrite_card(path: Path, card: Card, out: Path | None = None) -> None:
-    """Give a model another card, in place or in a copy at `out`."""
-    with staged(out or path) as draft:
-        save(onnx.load(path), card, draft)
-
-
 def inherit(network: Network, path: Path) -> None:
     """Give a network the weights of an exported one, but for a head of another size."""
     own = network.state_dict()
@@ -88,11 +83,6 @@ def inherit(network: Network, path: Path) -> None:
         if (name := item.name.removeprefix(_PREFIX)) in own and own[name].shape == tuple(item.dims)
     }
     network.load_state_dict(weights, strict=False)  # the file omits layers that are never run
-
-
-def save(model: onnx.ModelProto, card: Card, path: Path) -> None:
-    onnx.helper.set_model_props(model, {METADATA_KEY: card.model_dump_json()})
-    onnx.save(model, path, format="protobuf")
 
 
 def _strip_traces(model: onnx.ModelProto) -> None:

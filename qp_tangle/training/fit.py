@@ -94,7 +94,7 @@ def fit(
         first = history[-1].step if history else 0
         steps = range(first, min(first + recipe.epoch_steps, recipe.steps))
         leading = best_epoch(history).validation if history else None
-        stage = f"Training, best F1 {leading.object_f1:.2f}" if leading else "Training"
+        stage = f"Training, best F1 {leading.score:.2f}" if leading else "Training"
         if first and lesson.mines:
             rng = np.random.default_rng([*batches.seed, first])
             batches.mistakes = find_mistakes(predict, batches.patches, rng)

@@ -69,6 +69,9 @@ RECIPES = {
         patience=10,
     ),
 }
+RECIPES["regions"] = RECIPES["fast"].model_copy(
+    update={"mpp": 8.0, "batch_size": 8, "steps": 800, "epoch_steps": 200, "cross_entropy": 2.0}
+)
 DETECTOR = Recipe(
     architecture=Architecture(
         encoder="resnet18", depth=4, decoder_channels=(64,), blocks=(1, 1, 1, 1)
@@ -132,8 +135,10 @@ class NetworkSettings(CardSettings):
 class TrainSettings(NetworkSettings):
     """How to train a segmenter."""
 
-    recipe: Literal["fast", "paper"] = Field(
-        "fast", description="fast suits a CPU; paper is the ResNet-50 U-Net, and needs a GPU."
+    recipe: Literal["fast", "paper", "regions"] = Field(
+        "fast",
+        description="fast suits a CPU; paper is the ResNet-50 U-Net, and needs a GPU; regions "
+        "learns drawn areas, such as grey matter, at 8 µm/px.",
     )
     alpha: Annotated[float, Field(gt=0, lt=1)] | None = Field(
         None, description="Tversky weight of false positives, against 1 - alpha for misses."
@@ -158,4 +163,18 @@ class DetectorSettings(NetworkSettings):
     )
     check: tuple[str, ...] = Field(
         (), description="Classes whose finds a second network has to confirm."
+    )
+
+
+class ClassifierSettings(CardSettings):
+    """How to train a classifier."""
+
+    folds: Literal["slide", "stratified"] = Field(
+        "slide",
+        description="slide holds out whole cases, where each class has three; stratified is the "
+        "paper's ten folds of objects.",
+    )
+    search: int = Field(0, ge=0, description="Random trials of the paper's search, in each fold.")
+    trees: Annotated[int, Field(ge=1)] | None = Field(
+        None, description="Trees per forest. Default: the paper's 100 to 800."
     )

@@ -41,7 +41,7 @@ class Batches(Dataset):
         ]
         self._objects = [spots for spots in objects if len(spots)]
         stained, anywhere = zip(*map(_background_spots, patches), strict=True)
-        self._anywhere = _spots(anywhere)
+        self._anywhere = _spots(anywhere) if any(map(len, anywhere)) else self._objects[0]
         self._stained = _spots(stained) if any(map(len, stained)) else self._anywhere
         self.mistakes = np.empty((0, 3))
         """Where the network last took background for an object."""
@@ -79,6 +79,12 @@ class Batches(Dataset):
             warp(cv2.extractChannel(data, 3), cv2.INTER_NEAREST, IGNORED),
             cv2.invertAffineTransform(to_data + np.c_[np.zeros((2, 2)), corner]),
         )
+
+
+class AreaBatches(Batches):
+    """Regions fill most of what is labelled, so most tiles lie on them."""
+
+    shares = (0.8, 0.1, 0.0, 0.1)
 
 
 def _spots(by_patch: Sequence[np.ndarray]) -> np.ndarray:

@@ -18,16 +18,17 @@ from qp_tangle.settings import Device
 from qp_tangle.training import cards
 from qp_tangle.training.cards import Trained
 from qp_tangle.training.devices import join_workers
-from qp_tangle.training.export import export, inherit, rewrite_card
+from qp_tangle.training.export import export, inherit
 from qp_tangle.training.fit import Lesson, best_epoch, fit
 from qp_tangle.training.losses import segmentation_loss
+from qp_tangle.training.model_file import rewrite_card
 from qp_tangle.training.network import Segmenter
 from qp_tangle.training.patches import cut_patches, sample_of
 from qp_tangle.training.recipes import RECIPES, SegmenterRecipe, TrainSettings
-from qp_tangle.training.sampler import Batches
+from qp_tangle.training.sampler import AreaBatches, Batches
 from qp_tangle.training.search import search
 from qp_tangle.training.splits import split_by_case
-from qp_tangle.training.validation import validate
+from qp_tangle.training.validation import validate, validate_areas
 
 
 def train_segmenter(
@@ -37,9 +38,11 @@ def train_segmenter(
 
     Under torchrun, the first process writes the model and the others return None.
     """
-    parent = cards.load_parent(settings, "segmenter")
-    alike = (r for r in RECIPES.values() if parent and r.architecture == parent.card.architecture)
-    recipe = settings.adjust(next(alike, RECIPES[settings.recipe]), parent.card if parent else None)
+    of_areas = settings.recipe == "regions"
+    parent = cards.load_parent(settings, "regions" if of_areas else "segmenter")
+    known = RECIPES[settings.recipe], *RECIPES.values()
+    alike = (r for r in known if parent and r.architecture == parent.card.architecture)
+    recipe = settings.adjust(next(alike, known[0]), parent.card if parent else None)
     cards.check_resolutions(dataset.slides, recipe.mpp)
     split, work = split_by_case(dataset.slides, settings.seed), settings.work_folder(out)
     train, validation = (
@@ -60,10 +63,12 @@ def train_segmenter(
         return network
 
     def teach(recipe: SegmenterRecipe) -> Lesson:
+        sampler = AreaBatches if of_areas else Batches
+        judge = partial(validate, mpp=recipe.mpp, typical_um2=np.median(sizes))
         return Lesson(
-            Batches(train, recipe.tile_px, recipe.batch_size, (settings.seed, worker.rank)),
+            sampler(train, recipe.tile_px, recipe.batch_size, (settings.seed, worker.rank)),
             partial(segmentation_loss, recipe=recipe),
-            partial(validate, patches=validation, mpp=recipe.mpp, typical_um2=np.median(sizes)),
+            partial(validate_areas if of_areas else judge, patches=validation),
             recipe.patience,
         )
 
@@ -79,12 +84,12 @@ def train_segmenter(
     assert chosen is not None
     card = Card(
         name=out.stem,
-        kind="segmenter",
+        kind="regions" if of_areas else "segmenter",
         classes=dataset.classes,
         thresholds=chosen.thresholds,
         outline_threshold=chosen.outline_threshold,
         min_area_um2=chosen.min_area_um2,
-        **cards.origin(split, recipe, settings, parent),
+        **cards.origin(split, recipe, settings, parent, not of_areas),
     )
     progress("Exporting", 0)
     card = export(network, card, draft := run / "model.onnx", sample_of(validation))
@@ -108,10 +113,10 @@ def _test(
         for slide in tracked(slides, len(slides), "Testing", progress)
         for row in compare(slide, model)
     ]
-    return tuple(
-        cards.trial(
-            f"{label}, on held-out cases: {cards.describe(slides)}",
-            total([row.tally for row in rows if row.label == label]).scores(),
-        )
-        for label in model.card.classes
-    )
+    trials, of_areas = [], model.card.kind == "regions"
+    for label in model.card.classes:
+        scores = total([row.tally for row in rows if row.label == label]).scores()
+        scores = {k: v for k, v in scores.items() if not (of_areas and k.startswith("object"))}
+        data = f"{label}, on held-out cases: {cards.describe(slides, not of_areas)}"
+        trials.append(Trial.of(data, scores))
+    return tuple(trials)

@@ -8,6 +8,7 @@ import numpy as np
 import shapely
 from scipy.ndimage import uniform_filter1d
 
+from qp_tangle.detection.engine import class_masks
 from qp_tangle.evaluation.matching import MERGE_UM, match_boxes, merge_boxes
 from qp_tangle.evaluation.scores import f1
 from qp_tangle.training.patches import IGNORED, Patch
@@ -19,6 +20,8 @@ _OUTLINE_CUTS = np.array([0.2, 0.35, 0.5, 0.7])
 _CONFIDENCE_CUTS = np.arange(0.3, 0.96, 0.05).round(2)
 _AREA_SHARES = np.array([0.1, 0.2, 0.35])
 """Least areas to try, as shares of the median labelled object's."""
+_AREA_CUT, _LEAST_REGION_UM2 = 0.4, 250_000
+"""The cut is below one half, so that no gap opens where two regions meet."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class Validation:
     @property
     def score(self) -> float:
         """Users want both the count and the outlines right."""
-        return (self.object_f1 + self.pixel_f1) / 2
+        return float(np.nanmean([self.object_f1, self.pixel_f1]))
 
 
 def validate(
@@ -66,6 +69,18 @@ def validate(
         tuple(np.maximum(_CONFIDENCE_CUTS[cuts], _OUTLINE_CUTS[level]).tolist()),
         round(float(_AREA_SHARES[area] * typical_um2), 1),
     )
+
+
+def validate_areas(predict: Predict, patches: Sequence[Patch]) -> Validation:
+    """Regions are judged by their pixels alone, at fixed cuts."""
+    cuts, counts = (_AREA_CUT,) * len(patches[0].boxes), np.zeros((3, len(patches[0].boxes)))
+    for patch in patches:
+        data = np.array(patch.load())
+        counted = data[..., 3] != IGNORED
+        found = class_masks(predict(np.ascontiguousarray(data[..., :3])), cuts)[:, counted]
+        truth = data[..., 3][counted] == np.arange(1, len(cuts) + 1)[:, None]
+        counts += np.sum([found & truth, found & ~truth, truth & ~found], axis=2)
+    return Validation(np.nan, float(np.nanmean(f1(*counts))), _AREA_CUT, cuts, _LEAST_REGION_UM2)
 
 
 def _count(

@@ -13,7 +13,7 @@ from qp_tangle.errors import ModelError
 from qp_tangle.files import sha256, staged
 from qp_tangle.models.card import METADATA_KEY, Card, coarsest_for
 from qp_tangle.models.session import Session
-from qp_tangle.training.export import save
+from qp_tangle.training.model_file import save
 
 _CONFIDENCE = 0.25
 """Ultralytics' default."""

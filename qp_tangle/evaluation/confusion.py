@@ -1,0 +1,50 @@
+"""Scores of classes that were given to objects, against their true ones."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from qp_tangle.evaluation.agreement import compare_pair
+from qp_tangle.evaluation.scores import f1
+from qp_tangle.models.classes import AMBIGUOUS
+
+
+@dataclass(frozen=True)
+class Confusion:
+    classes: tuple[str, ...]
+    counts: np.ndarray
+    """A row for each true class. A column for each given one, and last for the ambiguous."""
+    kappa: float
+
+    @classmethod
+    def of(cls, truth: np.ndarray, called: np.ndarray, classes: Sequence[str]) -> Self:
+        counts = [
+            [np.sum((truth == a) & (called == b)) for b in (*classes, AMBIGUOUS)] for a in classes
+        ]
+        calls = [{"truth": a, "model": b} for a, b in zip(truth, called, strict=True)]
+        kappa = compare_pair(calls, "truth", "model")["cohen_kappa"]
+        return cls(tuple(classes), np.array(counts), kappa)
+
+    def by_class(self) -> dict[str, dict[str, float]]:
+        """An ambiguous object counts as missed."""
+        true, labelled = self.counts.diagonal(), self.counts.sum(axis=1)
+        called = self.counts.sum(axis=0)[:-1]
+        with np.errstate(invalid="ignore"):
+            scores = np.c_[true / called, true / labelled, f1(true, called - true, labelled - true)]
+        return {
+            label: dict(zip(("precision", "recall", "f1"), row, strict=True))
+            for label, row in zip(self.classes, scores.tolist(), strict=True)
+        }
+
+    def scores(self) -> dict[str, float]:
+        """Pansuwan et al. leave ambiguous objects out of their F1, so that is given too."""
+        clear = type(self)(self.classes, self.counts * np.r_[[1] * len(self.classes), 0], np.nan)
+        strict, lenient = ([s["f1"] for s in c.by_class().values()] for c in (self, clear))
+        return {
+            "macro_f1": float(np.mean(strict)),
+            "macro_f1_without_ambiguous": float(np.mean(lenient)),
+            "kappa": self.kappa,
+            "ambiguous_share": float(self.counts[:, -1].sum() / self.counts.sum()),
+        }

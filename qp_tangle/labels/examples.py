@@ -1,0 +1,214 @@
+"""Classed objects with their 54 features, from slides and labels or from measurement tables."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from qp_tangle.annotations.annotation import Annotation, Frame
+from qp_tangle.annotations.formats import read_annotations
+from qp_tangle.annotations.pairing import AnnotationSource
+from qp_tangle.detection.detect import detect
+from qp_tangle.detection.features import FEATURES
+from qp_tangle.detection.regions import Regions, is_exclusion
+from qp_tangle.errors import InputError
+from qp_tangle.geometry import shapes
+from qp_tangle.labels.cases import Case, read_cases
+from qp_tangle.labels.dataset import read_labels
+from qp_tangle.labels.measure import measure
+from qp_tangle.labels.roles import CANDIDATE, REJECTED, Roles, is_click_or_box, single_clicks
+from qp_tangle.models.brain_regions import region_group
+from qp_tangle.models.catalogue import STAIN, load_model
+from qp_tangle.models.classes import AMBIGUOUS, NON_TAU, class_key, find_class
+from qp_tangle.progress import Progress, silent, tracked
+from qp_tangle.settings import ExampleSettings
+from qp_tangle.slides.discovery import find_slides, fingerprint
+from qp_tangle.slides.slide import MAX_FIELD_MM2, Slide, open_slide
+from qp_tangle.slides.stains import Stains
+from qp_tangle.tables import column_key
+
+logger = logging.getLogger(__name__)
+
+_NO_CLASS = {*map(class_key, ("", *STAIN.classes, AMBIGUOUS, CANDIDATE, "Unlabelled", "Unlabeled"))}
+_CLICK_UM = 3
+"""How far beside an object a click may land."""
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Each array has one entry per object."""
+
+    features: np.ndarray
+    labels: np.ndarray
+    groups: np.ndarray
+    """Of brain regions. Empty where none is named."""
+    cases: np.ndarray
+    held_out: np.ndarray
+    """Whether the case sheet keeps it for testing."""
+    fingerprints: tuple[str, ...] = ()
+
+
+def load_examples(
+    sources: Iterable[str | Path],
+    labels: str | Path | None = None,
+    settings: ExampleSettings | None = None,
+    progress: Progress = silent,
+) -> Examples:
+    """`sources` are slides or, without `labels`, files of objects that have their features."""
+    settings, prints = settings or ExampleSettings(), {}
+    if labels is None:
+        items = [item for path in sources for item in _from_table(Path(path), settings)]
+    else:
+        found = read_labels(find_slides(sources), AnnotationSource(Path(labels)), settings.mpp)
+        roles, items = Roles(list(found.values())), []
+        for path, (mpp, given) in tracked(found.items(), len(found), "Measuring objects", progress):
+            with open_slide(path, mpp) as slide:
+                items += _from_slide(slide, given, roles, settings)
+            prints[path.name] = fingerprint(path)
+    items = list(_in_classes(items, settings.classes))
+    if len({item.label for item in items}) < 2:
+        raise InputError("The objects need two classes or more. See also --unlabelled.")
+    names = list(dict.fromkeys(item.image for item in items))
+    cases = read_cases(settings.cases, names) if settings.cases else {n: Case(n) for n in names}
+    regions = [settings.region or item.metadata.get("Region", "") for item in items]
+    group_of = {name: region_group(name) for name in set(regions)}
+    return Examples(
+        np.array([[item.measurements.get(name, np.nan) for name in FEATURES] for item in items]),
+        np.array([item.label for item in items], object),
+        np.array([group_of[name] for name in regions], object),
+        np.array([cases[item.image].name for item in items], object),
+        np.array([cases[item.image].split == "test" for item in items]),
+        tuple(sorted(prints[n] for n in names if n in prints and cases[n].split != "test")),
+    )
+
+
+def _label(item: Annotation, unlabelled: str | None) -> str | None:
+    if is_exclusion(item) or item.label.casefold() == REJECTED.casefold():
+        return NON_TAU
+    if class_key(item.label) in _NO_CLASS:
+        return None if class_key(item.label) == class_key(AMBIGUOUS) else unlabelled
+    return item.label
+
+
+def _in_classes(items: Sequence[Annotation], wanted: Sequence[str]) -> Iterator[Annotation]:
+    """With one spelling for each class, and only the `wanted` ones, if any are."""
+    counts, spelling = Counter(item.label for item in items), {class_key(NON_TAU): NON_TAU}
+    names = {}
+    for label, count in counts.most_common():
+        name = find_class(label, [NON_TAU]) or (find_class(label, wanted) if wanted else label)
+        if name:
+            names[label] = spelling.setdefault(class_key(name), name)
+        else:
+            logger.warning("%d objects of class %s are not used.", count, label)
+    return (replace(item, label=names[item.label]) for item in items if item.label in names)
+
+
+def _from_table(path: Path, settings: ExampleSettings) -> Iterator[Annotation]:
+    items = read_annotations(path, Frame(mpp=1))
+    headers = {
+        column_key(name): name for name in {key for item in items for key in item.measurements}
+    }
+    if missing := [name for name in FEATURES if column_key(name) not in headers]:
+        raise InputError(
+            f"{path.name} lacks {len(missing)} of the 54 features, such as {missing[0]}. "
+            "Add them with `qp-tangle measure`, or give the slides and --labels."
+        )
+    columns = {name: headers[column_key(name)] for name in FEATURES}
+    for item in items:
+        values = {
+            name: item.measurements[h] for name, h in columns.items() if h in item.measurements
+        }
+        details = {column_key(key): value for key, value in item.metadata.items()}
+        # Regions share a table with their objects, and have a shape at most.
+        if len(values) > len(FEATURES) / 2 and (label := _label(item, settings.unlabelled)):
+            region = {"Region": details.get("region") or details.get("parent", "")}
+            image = item.image or path.name
+            yield Annotation(
+                item.geometry, label, measurements=values, metadata=region, image=image
+            )
+
+
+def _from_slide(
+    slide: Slide, given: Sequence[Annotation], roles: Roles, settings: ExampleSettings
+) -> list[Annotation]:
+    def is_area(item: Annotation) -> bool:
+        is_drawn = item.kind == "annotation" and item.geometry.area > 0
+        return roles.is_region(item) or (is_drawn and is_exclusion(item))
+
+    bounds, stains = shapely.box(0, 0, slide.width, slide.height), Stains.of(settings)
+    regions = Regions.within(bounds, list(filter(is_area, given)))
+    marks = [
+        replace(item, label=label)
+        for item in single_clicks([item for item in given if not is_area(item)])
+        if shapely.get_dimensions(item.geometry) != 1
+        and (label := _label(item, settings.unlabelled))
+    ]
+    pointing = [m.kind == "annotation" and is_click_or_box(m.geometry) for m in marks]
+    objects = [mark for mark, points in zip(marks, pointing, strict=True) if not points]
+    pointers = [mark for mark, points in zip(marks, pointing, strict=True) if points]
+    if pointers:
+        if (
+            settings.unlabelled
+            and not regions.drawn
+            and bounds.area * slide.mpp**2 > MAX_FIELD_MM2 * 1e6
+        ):
+            raise InputError(f"--unlabelled needs a region around the labels of {slide.name}.")
+        objects += _pointed_at(slide, pointers, objects, regions, settings)
+    centers = shapely.centroid(shapes.as_array(item.geometry for item in objects))
+    zones = regions.locate(shapely.get_coordinates(centers))
+    named = [next(filter(region_group, zone.regions), "") for zone in regions.zones] + [""]
+    kept = [
+        replace(
+            item,
+            image=slide.name,
+            metadata={"Region": named[zone]} if named[zone] else item.metadata,
+        )
+        for item, zone, center in zip(objects, zones, centers, strict=True)
+        if not regions.excluded.intersects(center)
+    ]
+    return [item for item in measure(slide, kept, stains) if FEATURES[0] in item.measurements]
+
+
+def _pointed_at(
+    slide: Slide,
+    pointers: Sequence[Annotation],
+    outlined: Sequence[Annotation],
+    regions: Regions,
+    settings: ExampleSettings,
+) -> list[Annotation]:
+    """The stained object nearest each click, and the one that fills most of each box."""
+    marks, reach = shapes.as_array(item.geometry for item in pointers), _CLICK_UM / slide.mpp
+    if not settings.unlabelled:
+        regions = Regions.within(
+            shapes.area_of(shapely.union_all(shapely.buffer(marks, 30 * reach)))
+        )
+    batches = detect(
+        slide,
+        load_model(STAIN.name),
+        regions,
+        threshold=settings.threshold,
+        stains=Stains.of(settings),
+    )
+    outlines = np.concatenate([np.empty(0, object), *(batch.outlines for batch in batches)])
+    mark, found = shapely.STRtree(outlines).query(marks, "dwithin", reach)
+    shared = shapely.area(shapely.intersection(marks[mark], outlines[found]))
+    order = np.argsort(shared - shapely.distance(marks[mark], outlines[found]), kind="stable")
+    chosen = dict(zip(mark[order], found[order], strict=True))
+    if missed := len(marks) - len(chosen):
+        logger.warning("%s: %d labels are on no stained object.", slide.name, missed)
+    votes = {(index, pointers[number].label) for number, index in chosen.items()}
+    claims = Counter(index for index, _ in {(i, class_key(label)) for i, label in votes})
+    if disputed := sum(count > 1 for count in claims.values()):
+        logger.warning("%s: %d objects have two classes, and are not used.", slide.name, disputed)
+    labels = {index: label for index, label in sorted(votes) if claims[index] == 1}
+    if settings.unlabelled:
+        # The lesser pieces of a boxed lesion are neither that lesion nor something else.
+        areas = [item.geometry for item in (*pointers, *outlined) if item.geometry.area]
+        inside = shapely.STRtree(areas).query(shapely.point_on_surface(outlines), "within")[0]
+        rest = np.setdiff1d(np.arange(len(outlines)), [*claims, *inside])
+        labels |= dict.fromkeys(rest, settings.unlabelled)
+    return [Annotation(outlines[index], label) for index, label in labels.items()]
