@@ -82,7 +82,7 @@ def predict(
     for number, forest in enumerate(filter(None, (card.screening, *card.forests))):
         screens = forest is card.screening
         rows = passed if screens else passed & (group == forest.region)
-        probabilities = session.call(**{f"features{number}": table[rows]})[number]
+        probabilities = session.call(**{f"{number}.features": table[rows]})[number]
         labels[rows], confidence[rows] = decide(forest, probabilities)
         if screens:
             passed = labels == forest.classes[0]

@@ -35,6 +35,17 @@ def restained(rng: np.random.Generator, rgb: np.ndarray, redness: float = 0) -> 
     return cv2.convertScaleAbs(cv2.exp(density), alpha=255)
 
 
+def destained(rng: np.random.Generator, rgb: np.ndarray) -> np.ndarray:
+    """The same structures in haematoxylin, with a trace of their chromogen at most."""
+    density, darkest = cv2.LUT(rgb, _DENSITY), rng.uniform(0.3, 1)
+    grey = darkest * np.tanh(cv2.transform(density, np.full((1, 3), 1 / 3 / darkest)))
+    hue = 1 + rng.uniform(0.3, 1) * (_STAINS[0] / _STAINS[0].mean() - 1)
+    density = cv2.addWeighted(
+        grey[..., None] * np.float32(hue), -1, density, -rng.uniform(0, 0.1), 0
+    )
+    return cv2.convertScaleAbs(cv2.exp(density), alpha=255)
+
+
 def marred(rng: np.random.Generator, rgb: np.ndarray) -> np.ndarray:
     """With a fold, which may trap chromogen, or with dirt or a bubble's rim on the coverslip."""
     side, density = len(rgb), cv2.LUT(rgb, _DENSITY)

@@ -1,16 +1,18 @@
 """Batches for a detector, and for the network that checks its finds."""
 
+import cv2
 import numpy as np
 import shapely
 
 from qp_tangle.detection.decoding import STRIDE_PX
+from qp_tangle.slides.source import WHITE
 from qp_tangle.training import augment
 from qp_tangle.training.patches import IGNORED
 from qp_tangle.training.sampler import Batches, Cut
 
 _UPRIGHT_SHARE = 0.4
 """Only quarter turns keep a box exact. Other turns treat its object as an ellipse."""
-_RED_SHARE, _MARRED_SHARE = 0.3, 0.15
+_RED_SHARE, _MARRED_SHARE, _DESTAINED_SHARE = 0.3, 0.15, 0.1
 
 
 class BoxBatches(Batches):
@@ -24,15 +26,21 @@ class BoxBatches(Batches):
 
     def _tile(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         cut = self._cut(rng, upright=rng.random() < _UPRIGHT_SHARE)
-        pixels, is_bare = cut.pixels, not ((cut.labels > 0) & (cut.labels != IGNORED)).any()
-        # Labelled fields rarely show folds or dirt, and whole slides always do.
-        if is_bare and rng.random() < _MARRED_SHARE:
+        pixels, labels = cut.pixels, self._labels(cut)
+        red, _, blue, _ = cv2.mean(pixels, cv2.inRange(cut.labels, 1, IGNORED - 1))
+        # Labelled fields rarely show folds, dirt or healthy vessels, and whole slides always do.
+        if not red and rng.random() < _MARRED_SHARE:
             pixels = augment.marred(rng, pixels)
+        elif red > blue and rng.random() < _DESTAINED_SHARE:
+            pixels = augment.destained(rng, pixels)
+            labels[: len(cut.patch.boxes)] = 0
         redness = rng.uniform(-0.5, 1) * (rng.random() < _RED_SHARE)
-        return augment.rescanned(rng, augment.restained(rng, pixels, redness)), self._labels(cut)
+        return augment.rescanned(rng, augment.restained(rng, pixels, redness)), labels
 
     def _labels(self, cut: Cut) -> np.ndarray:
-        counted = cut.labels[STRIDE_PX // 2 :: STRIDE_PX, STRIDE_PX // 2 :: STRIDE_PX] != IGNORED
+        middles = np.s_[STRIDE_PX // 2 :: STRIDE_PX, STRIDE_PX // 2 :: STRIDE_PX]
+        # The white beyond a field counts, or a plaque cut by the edge would pass for a vessel.
+        counted = (cut.labels[middles] != IGNORED) | (cut.pixels[middles] == WHITE).all(axis=2)
         classes, linear = len(cut.patch.boxes), cut.from_patch[:, :2]
         labels = np.zeros((classes + 6, *counted.shape), np.float32)
         cells = (np.indices(counted.shape)[::-1] + 0.5) * STRIDE_PX

@@ -161,7 +161,7 @@ def _check_export(model: Model, tested: Sequence[Tested], table: np.ndarray) -> 
     assert model.session is not None
     rows = table[:: -(-len(table) // 5000)]
     for number, item in enumerate(tested):
-        exported = model.session.call(**{f"features{number}": rows})[number]
+        exported = model.session.call(**{f"{number}.features": rows})[number]
         if not np.abs(exported - item.grown.pipeline.predict_proba(rows)).max() < 1e-4:
             raise ModelError("The ONNX export differs from scikit-learn, and was not kept.")
 
