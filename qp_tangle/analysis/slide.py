@@ -17,7 +17,7 @@ from qp_tangle.analysis.object_store import (
     sample_by_confidence,
 )
 from qp_tangle.annotations.annotation import Annotation
-from qp_tangle.burden.census import Census
+from qp_tangle.burden.census import Burden, Census
 from qp_tangle.burden.summary import Provenance, SlideFacts, Summary
 from qp_tangle.detection.detect import check_resolution, detect
 from qp_tangle.detection.features import FEATURES
@@ -99,11 +99,7 @@ def analyze_slide(
                 fingerprint=known_fingerprint or fingerprint(slide.path),
             ),
             tissue_area_mm2=max(row.tissue_area_mm2 for row in burden),
-            counts={
-                row.label: row.count or 0
-                for row in burden
-                if row.region == WHOLE and row.label not in model.card.totals
-            },
+            counts=_counts(burden, model),
             regions=burden,
             warnings=warnings + _model_caveats(slide, model),
             provenance=_provenance(model, settings, drawn),
@@ -117,6 +113,12 @@ def analyze_slide(
     for warning in warnings:
         logger.warning("%s: %s", slide.name, warning)
     return Result(folder, summary)
+
+
+def _counts(burden: list[Burden], model: Model) -> dict[str, int]:
+    """Without totals, and without the classes that were not sought."""
+    rows = (row for row in burden if row.region == WHOLE and row.label not in model.card.totals)
+    return {r.label: r.count or 0 for r in rows if r.count is not None or not r.tissue_area_mm2}
 
 
 def _check_regions(slide: Slide, regions: Regions) -> list[str]:

@@ -97,14 +97,14 @@ def measure(slide: Path, /, *, objects: Path, out: Path, settings: SlideOptions 
     objects
         The outlines, in any format that convert reads.
     out
-        The measured outlines: .geojson for QuPath, or .json for HistomicsUI.
+        A new file: .geojson for QuPath, or .json for HistomicsUI.
     """
     from qp_tangle.annotations.formats import write_annotations
     from qp_tangle.labels import measure as measuring
     from qp_tangle.slides.slide import open_slide
     from qp_tangle.slides.stains import Stains
 
-    _refuse_to_overwrite(objects, out)
+    _require_new(out)
     settings = settings or SlideSettings()
     with open_slide(slide, settings.mpp) as opened, console.showing_progress() as progress:
         given = _annotations_of(opened, objects)

@@ -110,10 +110,10 @@ def classifier(
     from qp_tangle.reports.page import write_page
     from qp_tangle.training.classifier import train_classifier
 
-    training, threshold = training or ClassifierSettings(), reading.threshold if reading else None
+    training = training or ClassifierSettings()
     with console.showing_progress() as progress:
         examples = load_examples(sources, labels, reading, progress)
-        card, tested = train_classifier(examples, out, training, threshold, progress)
+        card, tested = train_classifier(examples, out, training, progress)
     write_page(out.with_suffix(".html"), "classifier.html", card=card, tested=tested)
     _show_card(card)
     console.out.print(f"Wrote {out}. Its report is {out.with_suffix('.html')}")
@@ -176,6 +176,8 @@ def import_model(
 
     if checkpoint.suffix.lower() == ".onnx":
         _show_card(import_yolo(checkpoint, out, mpp, label, stain))
+    elif len(label) > 1:
+        raise InputError("A checkpoint has one class. Give --label once.")
     else:
         _show_card(import_checkpoint(checkpoint, out, mpp, (*label, "NFT")[0], stain))
     console.out.print(f"Wrote {out}")

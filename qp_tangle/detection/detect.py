@@ -55,7 +55,8 @@ def detect(
     card = model.card
     thresholds = card.thresholds if threshold is None else (threshold,) * len(card.classes)
     if card.kind == "classifier":
-        classify = classifier(slide, model, regions, stains or Stains(), region)
+        stains = stains if stains and stains != Stains() else Stains(*card.stain_vectors or ())
+        classify = classifier(slide, model, regions, stains, region)
         plain = {"thresholds": thresholds[:1], "min_area_um2": card.min_area_um2, "mpp": card.mpp}
         shown = observe and (lambda raster, x, y, pixels, _: observe(raster, x, y, pixels, None))
         stain = Model(STAIN.model_copy(update=plain), "")

@@ -6,13 +6,27 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from qp_tangle.errors import InputError
+from qp_tangle.models.classes import class_key
 from qp_tangle.tables import IMAGE_KEYS, Row, Table, read_table
 
-MAX_RATERS = 200
+MAX_RATERS, _MAX_CLASSES = 200, 50
 _RATER_KEYS = ("rater", "raters", "annotator", "annotators", "groups")
 _CALL_KEYS = ("class", "label", "labels", "call", "calls")
 _ITEM_KEYS = ("item", "id", "object", "objectid", "candidate")
-_PLACE_KEYS = (*_ITEM_KEYS, *IMAGE_KEYS, "case", "region", "x", "y", "ptx", "pty", "boxcoords")
+_PLACE_KEYS: tuple[str, ...] = (
+    *_ITEM_KEYS,
+    *IMAGE_KEYS,
+    "case",
+    "region",
+    "ptx",
+    "pty",
+    "boxcoords",
+)
+_PLACE_KEYS += (
+    *(axis + end for axis in "xy" for end in ("", *"012", "min", "max")),
+    "width",
+    "height",
+)
 _UNSEEN = ("", "na", "n/a", "nan")
 
 
@@ -45,7 +59,7 @@ def read_calls(path: Path) -> list[Item]:
             rater = rater_names.setdefault(rater.casefold(), rater)
             if rater in item.calls:
                 raise row.error(f"{rater} has called this item before")
-            item.calls[rater] = class_names.setdefault(call.casefold(), call)
+            item.calls[rater] = class_names.setdefault(class_key(call) or call, call)
     if not 2 <= len(rater_names) <= MAX_RATERS:
         raise InputError(f"{path.name} has {len(rater_names)} raters. Give 2 to {MAX_RATERS}.")
     _refuse_strangers(path, list(items.values()), list(rater_names.values()))
@@ -72,8 +86,9 @@ def _refuse_strangers(path: Path, items: list[Item], raters: list[str]) -> None:
     """A column of notes or sizes would otherwise count as a rater who never agrees."""
     words = {rater: {item.calls.get(rater) for item in items} - {None} for rater in raters}
     for rater, own in words.items():
-        if all(own.isdisjoint(others) for name, others in words.items() if name != rater):
+        shares = [not own.isdisjoint(others) for name, others in words.items() if name != rater]
+        if sum(shares) < len(shares) / 2 or len(own) > _MAX_CLASSES:
             raise InputError(
-                f"In {path.name}, {rater} uses none of the other raters' classes. "
+                f"In {path.name}, {rater} does not use the other raters' classes. "
                 "If it is not a rater, remove it."
             )

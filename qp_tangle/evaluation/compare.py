@@ -96,7 +96,7 @@ def compare(
         ranking = Ranking.of(boxes, box_confidence, true_boxes)
         box_zones = found_zones[np.unique(group, return_index=True)[1]]
         box_zones[partner >= 0] = true_zones[partner[partner >= 0]]
-        predicted = shapely.union_all(outlines)
+        predicted = shapely.union_all([] if gives_boxes else outlines)
         drawn = shapely.union_all([target.outline for target in targets])
         for index, zone in enumerate(zones):
             members = np.flatnonzero(true_zones == index)

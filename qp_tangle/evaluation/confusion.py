@@ -41,7 +41,8 @@ class Confusion:
     def scores(self) -> dict[str, float]:
         """Pansuwan et al. leave ambiguous objects out of their F1, so that is given too."""
         clear = type(self)(self.classes, self.counts * np.r_[[1] * len(self.classes), 0], np.nan)
-        strict, lenient = ([s["f1"] for s in c.by_class().values()] for c in (self, clear))
+        f1s = [[scores["f1"] for scores in c.by_class().values()] for c in (self, clear)]
+        strict, lenient = np.nan_to_num(f1s)[:, self.counts.any(axis=1)]
         return {
             "macro_f1": float(np.mean(strict)),
             "macro_f1_without_ambiguous": float(np.mean(lenient)),

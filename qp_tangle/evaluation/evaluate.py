@@ -94,6 +94,8 @@ def model_classes(dataset: Dataset, card: Card) -> dict[str, str]:
 
 def with_model_classes(dataset: Dataset, card: Card) -> list[LabelledSlide]:
     """The slides, labelled in the model's words."""
+    if card.kind == "regions":
+        raise InputError(f"{card.name} finds regions, and not objects. Its card has its scores.")
     if not (names := model_classes(dataset, card)):
         raise InputError(
             f"{card.name} finds {', '.join(card.classes)}, and the labels have "

@@ -13,6 +13,7 @@ from qp_tangle.evaluation.agreement import group_boxes
 from qp_tangle.evaluation.precision import Ranking
 from qp_tangle.geometry import shapes
 from qp_tangle.labels.dataset import LabelledSlide, Target, load_dataset
+from qp_tangle.models.classes import one_spelling
 from qp_tangle.progress import Progress
 from qp_tangle.settings import LabelSettings
 
@@ -60,7 +61,7 @@ def read_panel(
     if len(set(names)) < max(2, len(names)):
         raise InputError("Give --labels two raters or more, as files or folders named after them.")
     datasets = [load_dataset(slides, path, settings, progress, False) for path in labels]
-    spelling = {name.casefold(): name for dataset in datasets[::-1] for name in dataset.classes}
+    spelling = one_spelling(name for dataset in datasets for name in dataset.classes)
     by_path = [{slide.path: slide for slide in dataset.slides} for dataset in datasets]
     rated = []
     for path, slide in sorted({p: s for own in by_path for p, s in own.items()}.items()):
@@ -70,16 +71,17 @@ def read_panel(
         shared = shapely.intersection_all([own[path].searched for own in by_path if path in own])
         drawn = {
             name: [
-                replace(target, label=spelling[target.label.casefold()])
+                replace(target, label=spelling[target.label])
                 for target in (own[path].targets if path in own else [])
                 if shared.intersects(target.box.centroid)
             ]
             for name, own in zip(names, by_path, strict=True)
         }
-        if shared.area:
-            rated.append(
-                RatedSlide(replace(slide, regions=[("Region", shapes.area_of(shared))]), drawn)
-            )
+        cut = [
+            (name, shapes.area_of(area & shapes.area_of(shared))) for name, area in slide.regions
+        ]
+        if regions := [(name, area) for name, area in cut if area.area]:
+            rated.append(RatedSlide(replace(slide, regions=regions), drawn))
     used = {t.label for slide in rated for targets in slide.drawn.values() for t in targets}
     if not used:
         raise InputError("No labelled object lies in an area that every rater searched.")

@@ -1,5 +1,6 @@
 """The `raters` job: agreement, kappas and consensus, and a model among the experts."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import combinations
 from pathlib import Path
@@ -14,7 +15,7 @@ from qp_tangle.errors import InputError
 from qp_tangle.evaluation import agreement
 from qp_tangle.evaluation.calls import Item
 from qp_tangle.evaluation.compare import compare
-from qp_tangle.evaluation.evaluate import model_classes
+from qp_tangle.evaluation.evaluate import model_classes, with_model_classes
 from qp_tangle.evaluation.matching import match_boxes
 from qp_tangle.evaluation.panel import RatedSlide, rank_raters
 from qp_tangle.evaluation.precision import IOUS, Ranking
@@ -58,6 +59,8 @@ def rate_boxes(
     progress: Progress = silent,
 ) -> dict[str, Any]:
     """As `rate_calls`, with the consensus as a folder of labels."""
+    if (out / "consensus").exists():
+        raise InputError(f"{out} holds a consensus, which may be in use. Choose another --out.")
     record = _agreement([calls for slide in rated for calls in slide.calls(least_iou)], least)
     record |= {"least_iou": least_iou, "model": model and model.card.name}
     agreed = [slide.consensus(classes, record["consensus_of"], least_iou) for slide in rated]
@@ -126,16 +129,15 @@ def _run(
     model: Model, dataset: Dataset, progress: Progress
 ) -> dict[str, tuple[list[np.ndarray], list[np.ndarray]]]:
     """For each class of label that the model finds, its boxes and confidences on each slide."""
-    names = model_classes(dataset, model.card)
-    rows = [
-        row
-        for slide in tracked(dataset.slides, len(dataset.slides), "Running the model", progress)
-        for row in compare(slide, model)
-    ]
-    own = {
-        label: [row.ranking for row in rows if row.label == name] for label, name in names.items()
+    names, found = model_classes(dataset, model.card), defaultdict(list)
+    slides = with_model_classes(dataset, model.card)
+    for slide in tracked(slides, len(slides), "Running the model", progress):
+        rows = compare(slide, model)
+        for label, name in names.items():
+            found[label].append(Ranking.pooled([row.ranking for row in rows if row.label == name]))
+    return {
+        label: ([r.found for r in of], [r.confidence for r in of]) for label, of in found.items()
     }
-    return {label: ([r.found for r in of], [r.confidence for r in of]) for label, of in own.items()}
 
 
 def _band_chart(scores: dict[str, Any]) -> Chart:

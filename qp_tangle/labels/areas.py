@@ -40,10 +40,10 @@ def load_areas(
         raise InputError(f"{labels} has no drawn area with a class, such as Grey matter.")
     names = [path.name for path in found]
     cases = read_cases(settings.cases, names) if settings.cases else {n: Case(n) for n in names}
-    loaded = []
+    loaded, is_alone = [], len(spellings.keys() - {""}) == 1
     for path, items in tracked(drawn.items(), len(drawn), "Reading regions", progress):
         with open_slide(path, settings.mpp) as slide:
-            loaded.append(_labelled(slide, cases[path.name], items, classes))
+            loaded.append(_labelled(slide, cases[path.name], items, classes, is_alone))
     return Dataset(classes, loaded)
 
 
@@ -52,9 +52,9 @@ def _class(item: Annotation) -> str:
 
 
 def _labelled(
-    slide: Slide, case: Case, items: Sequence[Annotation], classes: Sequence[str]
+    slide: Slide, case: Case, items: Sequence[Annotation], classes: Sequence[str], is_alone: bool
 ) -> LabelledSlide:
-    """Within a `Region`, or on a slide with one class, what is not drawn is background.
+    """Within a `Region`, or where only one class is ever drawn, what is not drawn is background.
 
     Elsewhere only glass is, so that a few samples of each class will do.
     """
@@ -66,7 +66,6 @@ def _labelled(
     counted = merged(list(filter(is_named_region, items)))
     if counted.is_empty:
         classed = [item for item in items if _class(item)]
-        is_alone = len({*classes, *map(_class, classed)}) == 1
         counted = bounds if is_alone else merged(classed) | (bounds - tissue)
     counted = shapes.area_of(
         shapes.area_of(counted & bounds) - merged(list(filter(is_exclusion, items)))

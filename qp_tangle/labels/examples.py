@@ -14,16 +14,25 @@ from qp_tangle.annotations.formats import read_annotations
 from qp_tangle.annotations.pairing import AnnotationSource
 from qp_tangle.detection.detect import detect
 from qp_tangle.detection.features import FEATURES
-from qp_tangle.detection.regions import Regions, is_exclusion
+from qp_tangle.detection.objects import AREA
+from qp_tangle.detection.regions import Regions, is_drawn_area, is_exclusion, merged
 from qp_tangle.errors import InputError
 from qp_tangle.geometry import shapes
 from qp_tangle.labels.cases import Case, read_cases
 from qp_tangle.labels.dataset import read_labels
 from qp_tangle.labels.measure import measure
-from qp_tangle.labels.roles import CANDIDATE, REJECTED, Roles, is_click_or_box, single_clicks
+from qp_tangle.labels.roles import (
+    CANDIDATE,
+    REJECTED,
+    SURELY_REGION_UM2,
+    Roles,
+    is_click_or_box,
+    is_named_region,
+    single_clicks,
+)
 from qp_tangle.models.brain_regions import region_group
 from qp_tangle.models.catalogue import STAIN, load_model
-from qp_tangle.models.classes import AMBIGUOUS, NON_TAU, class_key, find_class
+from qp_tangle.models.classes import AMBIGUOUS, NON_TAU, class_key, one_spelling
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.settings import ExampleSettings
 from qp_tangle.slides.discovery import find_slides, fingerprint
@@ -49,7 +58,8 @@ class Examples:
     cases: np.ndarray
     held_out: np.ndarray
     """Whether the case sheet keeps it for testing."""
-    fingerprints: tuple[str, ...] = ()
+    fingerprints: tuple[str, ...]
+    settings: ExampleSettings
 
 
 def load_examples(
@@ -83,6 +93,7 @@ def load_examples(
         np.array([cases[item.image].name for item in items], object),
         np.array([cases[item.image].split == "test" for item in items]),
         tuple(sorted(prints[n] for n in names if n in prints and cases[n].split != "test")),
+        settings,
     )
 
 
@@ -96,81 +107,84 @@ def _label(item: Annotation, unlabelled: str | None) -> str | None:
 
 def _in_classes(items: Sequence[Annotation], wanted: Sequence[str]) -> Iterator[Annotation]:
     """With one spelling for each class, and only the `wanted` ones, if any are."""
-    counts, spelling = Counter(item.label for item in items), {class_key(NON_TAU): NON_TAU}
-    names = {}
-    for label, count in counts.most_common():
-        name = find_class(label, [NON_TAU]) or (find_class(label, wanted) if wanted else label)
-        if name:
-            names[label] = spelling.setdefault(class_key(name), name)
-        else:
+    counts = Counter(item.label for item in items)
+    names = one_spelling([NON_TAU, *wanted, *(label for label, _ in counts.most_common())])
+    for label, count in counts.items():
+        if wanted and names[label] not in (NON_TAU, *wanted):
             logger.warning("%d objects of class %s are not used.", count, label)
+            del names[label]
     return (replace(item, label=names[item.label]) for item in items if item.label in names)
 
 
-def _from_table(path: Path, settings: ExampleSettings) -> Iterator[Annotation]:
+def _from_table(path: Path, settings: ExampleSettings) -> list[Annotation]:
     items = read_annotations(path, Frame(mpp=1))
-    headers = {
-        column_key(name): name for name in {key for item in items for key in item.measurements}
-    }
+    headers = {column_key(name): name for name in {key for i in items for key in i.measurements}}
     if missing := [name for name in FEATURES if column_key(name) not in headers]:
         raise InputError(
             f"{path.name} lacks {len(missing)} of the 54 features, such as {missing[0]}. "
             "Add them with `qp-tangle measure`, or give the slides and --labels."
         )
     columns = {name: headers[column_key(name)] for name in FEATURES}
+    name = path.resolve().parent.name if path.stem == "objects" else path.name
+    objects, areas = [], []
     for item in items:
-        values = {
-            name: item.measurements[h] for name, h in columns.items() if h in item.measurements
-        }
+        values = {n: item.measurements[h] for n, h in columns.items() if h in item.measurements}
         details = {column_key(key): value for key, value in item.metadata.items()}
-        # Regions share a table with their objects, and have a shape at most.
-        if len(values) > len(FEATURES) / 2 and (label := _label(item, settings.unlabelled)):
+        is_large = values.get(AREA, 0) >= SURELY_REGION_UM2
+        if item.kind == "annotation" and (is_large or is_named_region(item) or _excludes(item)):
+            areas += [item] * (item.geometry.area > 0)
+        elif len(values) > len(FEATURES) / 2:
             region = {"Region": details.get("region") or details.get("parent", "")}
-            image = item.image or path.name
-            yield Annotation(
-                item.geometry, label, measurements=values, metadata=region, image=image
-            )
+            image = item.image or name
+            objects.append(replace(item, measurements=values, metadata=region, image=image))
+    return _placed(objects, Regions.within(merged(areas), areas), settings.unlabelled)
 
 
 def _from_slide(
     slide: Slide, given: Sequence[Annotation], roles: Roles, settings: ExampleSettings
 ) -> list[Annotation]:
-    def is_area(item: Annotation) -> bool:
-        is_drawn = item.kind == "annotation" and item.geometry.area > 0
-        return roles.is_region(item) or (is_drawn and is_exclusion(item))
+    areas, objects, pointers = [], [], []
+    for item in single_clicks(given):
+        if roles.is_region(item) or _excludes(item):
+            areas.append(item)
+        elif item.kind == "annotation" and is_click_or_box(item.geometry):
+            is_line = shapely.get_dimensions(item.geometry) == 1
+            if not is_line and (label := _label(item, settings.unlabelled)):
+                pointers.append(replace(item, label=label))
+        elif item.geometry.area:
+            objects.append(item)
+    bounds = shapely.box(0, 0, slide.width, slide.height)
+    regions = Regions.within(bounds, areas)
+    if (
+        settings.unlabelled
+        and not regions.drawn
+        and bounds.area * slide.mpp**2 > MAX_FIELD_MM2 * 1e6
+    ):
+        raise InputError(f"--unlabelled needs a region around the labels of {slide.name}.")
+    objects += _pointed_at(slide, pointers, objects, regions, settings) if pointers else []
+    measured = measure(slide, _placed(objects, regions, settings.unlabelled), Stains.of(settings))
+    return [replace(item, image=slide.name) for item in measured if AREA in item.measurements]
 
-    bounds, stains = shapely.box(0, 0, slide.width, slide.height), Stains.of(settings)
-    regions = Regions.within(bounds, list(filter(is_area, given)))
-    marks = [
-        replace(item, label=label)
-        for item in single_clicks([item for item in given if not is_area(item)])
-        if shapely.get_dimensions(item.geometry) != 1
-        and (label := _label(item, settings.unlabelled))
-    ]
-    pointing = [m.kind == "annotation" and is_click_or_box(m.geometry) for m in marks]
-    objects = [mark for mark, points in zip(marks, pointing, strict=True) if not points]
-    pointers = [mark for mark, points in zip(marks, pointing, strict=True) if points]
-    if pointers:
-        if (
-            settings.unlabelled
-            and not regions.drawn
-            and bounds.area * slide.mpp**2 > MAX_FIELD_MM2 * 1e6
-        ):
-            raise InputError(f"--unlabelled needs a region around the labels of {slide.name}.")
-        objects += _pointed_at(slide, pointers, objects, regions, settings)
+
+def _excludes(item: Annotation) -> bool:
+    """A detection or a click of such a class is not tau, and a drawn area is left out."""
+    return is_drawn_area(item) and is_exclusion(item)
+
+
+def _placed(
+    objects: Sequence[Annotation], regions: Regions, unlabelled: str | None
+) -> list[Annotation]:
+    """With their classes and regions. Outside the regions, nobody has looked at the unlabelled."""
     centers = shapely.centroid(shapes.as_array(item.geometry for item in objects))
     zones = regions.locate(shapely.get_coordinates(centers))
     named = [next(filter(region_group, zone.regions), "") for zone in regions.zones] + [""]
-    kept = [
-        replace(
-            item,
-            image=slide.name,
-            metadata={"Region": named[zone]} if named[zone] else item.metadata,
-        )
-        for item, zone, center in zip(objects, zones, centers, strict=True)
-        if not regions.excluded.intersects(center)
-    ]
-    return [item for item in measure(slide, kept, stains) if FEATURES[0] in item.measurements]
+    placed = []
+    for item, zone, center in zip(objects, zones, centers, strict=True):
+        label = _label(item, None if regions.drawn and zone < 0 else unlabelled)
+        if label and not regions.excluded.intersects(center):
+            metadata = {"Region": named[zone]} if named[zone] else item.metadata
+            placed.append(replace(item, label=label, metadata=metadata))
+    return placed
 
 
 def _pointed_at(

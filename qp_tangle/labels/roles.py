@@ -21,7 +21,7 @@ REJECTED = "Rejected"
 CANDIDATE = "Candidate"
 """The class of proposed boxes. Those that nobody gave another class are background."""
 
-_MAYBE_REGION_UM2, _SURELY_REGION_UM2 = 10_000, 50_000
+_MAYBE_REGION_UM2, SURELY_REGION_UM2 = 10_000, 50_000
 _DWARFS = 200
 """An area this many times its class's median is not one of that class's objects."""
 
@@ -32,7 +32,8 @@ class Roles:
     def __init__(
         self, slides: Sequence[tuple[float, Sequence[Annotation]]], wanted: Sequence[str] = ()
     ) -> None:
-        self._regions = _find_regions(slides, {name.casefold() for name in wanted})
+        # Vessels are as large as small regions, and other marks can lie within them.
+        self._regions = _find_regions(slides, {name.casefold() for name in (*wanted, "CAA")})
         marks: dict[str, str] = {}
         for item in (
             item for _, annotations in slides for item in annotations if self.is_mark(item)
@@ -103,11 +104,11 @@ def _find_regions(
     for key, members in by_class.items():
         typical = np.median([size for _, size, _ in members])
         is_region_class = key not in wanted and (
-            typical >= _SURELY_REGION_UM2
+            typical >= SURELY_REGION_UM2
             or (typical >= _MAYBE_REGION_UM2 and any(n for *_, n in members))
         )
         for item, size, held in members:
-            stands_out = size >= _DWARFS * typical and (held or size >= _SURELY_REGION_UM2)
+            stands_out = size >= _DWARFS * typical and (held or size >= SURELY_REGION_UM2)
             if size and (
                 is_region_class or is_named_region(item) or stands_out or (not key and held >= 3)
             ):

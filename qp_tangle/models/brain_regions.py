@@ -8,15 +8,17 @@ STN_GP = "Subthalamic nucleus and globus pallidus"
 _WORDS = {
     CORTEX: """cortex cortical neocortex ctx cx cerebral grey gray matter gm lobe gyrus frontal
         prefrontal pre pf pfc fc fcx mfg premotor pm pmc motor primary m1 mc somatosensory sensory s1
-        ss ssc temporal tc mtg stg parietal ipl occipital oc occ visual v1 cingulate cing acc""",
+        ss ssc temporal tc mtg stg parietal ipl occipital oc occ visual v1 cingulate cing acc
+        precentral postcentral""",
     PUTAMEN: "putamen put pu striatum str",
-    STN_GP: "subthalamic stn globus pallidus pallidum gp gpi gpe internus externus interna externa",
+    STN_GP: """subthalamic stn globus pallidus pallidum gp gpi gpe internus
+        externus interna externa""",
     DENTATE: "dentate dn dent cerebellar cerebellum",
 }
 _NEVER_ALONE = "matter lobe gyrus cerebral primary pre cerebellar cerebellum"
 _FILLERS = """left right l r lh rh and of the nucleus internal external anterior posterior superior
-    middle inferior region roi area annotation pathannotationobject field all drawn image root
-    object"""
+    middle medial lateral inferior region roi area annotation pathannotationobject field all drawn
+    image root object"""
 
 
 def region_group(name: str) -> str:
@@ -25,7 +27,7 @@ def region_group(name: str) -> str:
     Every word has to fit, so the dentate gyrus and the cerebellar cortex are in no group.
     """
     # In `CA1` the digit is part of the name, and in `Hippocampus 2` it is not.
-    words = re.findall(r"[^\W\d_]+\d*", name.casefold())
+    words = re.findall(r"[^\W\d_]+\d*", name.casefold().replace("sub-", "sub"))
     words = [word for word in words if word.rstrip(digits) not in _FILLERS.split()]
     for group, text in _WORDS.items():
         known = text.split()

@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from qp_tangle.models.classes import AMBIGUOUS, FRAGMENT, find_class
+from qp_tangle.settings import Vector
 
 METADATA_KEY = "qp_tangle.card"
 FORMAT_VERSION = 1
@@ -94,6 +95,8 @@ class Card(_Record):
     screening: Forest | None = None
     """Sets aside the objects of its second class, before the other forests see them."""
     forests: tuple[Forest, ...] = ()
+    stain_vectors: tuple[Vector, Vector, Vector] | None = None
+    """A classifier's counterstain, chromogen and background, unless others are given."""
 
     @property
     def thresholds_stain(self) -> bool:

@@ -1,7 +1,7 @@
 """The names of classes, and the other ways in which people write them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 COILED_BODY, TANGLE, TUFTED_ASTROCYTE = "Coiled body", "Tangle", "Tufted astrocyte"
 FRAGMENT, NON_TAU, AMBIGUOUS = "Fragment", "Non-tau", "Ambiguous"
@@ -17,7 +17,9 @@ _USUAL = {other: usual for usual, others in _SYNONYMS.items() for other in other
 
 def class_key(label: str) -> str:
     """The same for all spellings of a class, whatever their case, number or punctuation."""
-    key = " ".join(word.removesuffix("s") for word in re.findall(r"[^\W_]+|\+", label.casefold()))
+    key = " ".join(
+        word.removesuffix("s") for word in re.findall(r"[^\W_]+|\+|-(?!\w)", label.casefold())
+    )
     return _USUAL.get(key, key)
 
 
@@ -32,3 +34,13 @@ def find_class(label: str, classes: Sequence[str]) -> str | None:
         if len(found := list(filter(fits, classes))) == 1:
             return found[0]
     return None
+
+
+def one_spelling(labels: Iterable[str]) -> dict[str, str]:
+    """For each label, the first that means the same."""
+    names: dict[str, str] = {}
+    for label in labels:
+        same = (n for n in names.values() if find_class(label, [n]) or find_class(n, [label]))
+        # `Tau: A` and `Iron: A` are two classes.
+        names[label] = next((n for n in same if ": " not in n or ": " not in label), label)
+    return names

@@ -23,8 +23,6 @@ from qp_tangle.simulation.slides import write_section
 from qp_tangle.slides.slide import open_slide
 
 _GAP_UM = 34
-_LEAST_TAU = 0.1
-"""An object is tau if tau gives it this much DAB density on average."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +50,7 @@ class PspField:
     cores: list[tuple[str, BaseGeometry]]
     """Each lesion's class and main body, in pixels."""
     tau: np.ndarray
-    """The DAB density that tau adds."""
+    """By how much DAB outweighs haematoxylin and pigment."""
 
 
 def simulate_psp_field(region: str, side_px: int, mpp: float, seed: int) -> PspField:
@@ -60,12 +58,11 @@ def simulate_psp_field(region: str, side_px: int, mpp: float, seed: int) -> PspF
     look = replace(Look.random(rng), thread_load=rng.uniform(0.01, 0.1))
     canvas = Canvas(side_px, side_px, mpp, rng, rng)
     cortex.paint_cortex(canvas)
+    tau.paint_threads(canvas, look.thread_load, look.darkness)
     cortex.paint_cells(canvas)
     for center in canvas.scatter(anatomy.iron_per_mm2 * rng.uniform(0.5, 1.5)):
         glia.paint_iron(canvas, center)
     cortex.paint_dirt(canvas)
-    before = canvas.dab.copy()
-    tau.paint_threads(canvas, look.thread_load, look.darkness)
     painters: dict[str, tuple[Callable[..., BaseGeometry], float]] = {
         TANGLE: (partial(tau.paint_tangle, typical_um2=anatomy.tangle_um2), 70),
         TUFTED_ASTROCYTE: (glia.paint_tufted_astrocyte, anatomy.astrocytes_per_mm2),
@@ -77,7 +74,8 @@ def simulate_psp_field(region: str, side_px: int, mpp: float, seed: int) -> PspF
             if all(np.hypot(*(center - other)) > _GAP_UM for other in centers):
                 centers.append(center)
                 cores.append((label, shapes.scaled(paint(canvas, center, look.darkness), 1 / mpp)))
-    return PspField(photograph(canvas, look, look.glass), look, cores, canvas.dab - before)
+    excess = canvas.dab - canvas.hematoxylin - canvas.lipofuscin
+    return PspField(photograph(canvas, look, look.glass), look, cores, excess)
 
 
 def simulate_psp_slide(
@@ -85,7 +83,8 @@ def simulate_psp_slide(
 ) -> list[Annotation]:
     """Write one field as a slide. Returns its region, and each stained object with its true class.
 
-    A lesion's largest object has the lesion's class, and any others are fragments.
+    A lesion's largest object has the lesion's class, and other objects that are mostly DAB are
+    fragments.
     """
     field, bounds = (
         simulate_psp_field(region, side_px, mpp, seed),
@@ -97,7 +96,7 @@ def simulate_psp_slide(
     with open_slide(path) as slide:
         batches = detect(slide, load_model(STAIN.name), Regions.within(bounds))
         outlines = np.concatenate([batch.outlines for batch in batches])
-    is_tau = [_mean_within(field.tau, outline) > _LEAST_TAU for outline in outlines]
+    is_tau = [_mean_within(field.tau, outline) > 0 for outline in outlines]
     labels = np.where(is_tau, FRAGMENT, NON_TAU).astype(object)
     for label, core in field.cores:
         shared = shapely.area(shapely.intersection(outlines, core))

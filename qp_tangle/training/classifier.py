@@ -3,7 +3,8 @@
 import logging
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +17,9 @@ from qp_tangle.files import staged
 from qp_tangle.labels.examples import Examples
 from qp_tangle.models.card import Card, Forest, Trial
 from qp_tangle.models.catalogue import STAIN, Model, load_model
-from qp_tangle.models.classes import NON_TAU
+from qp_tangle.models.classes import AMBIGUOUS, NON_TAU
 from qp_tangle.progress import Progress, silent, tracked
+from qp_tangle.slides.stains import Stains
 from qp_tangle.training import forests
 from qp_tangle.training.forest_export import forests_to_onnx
 from qp_tangle.training.forests import SCREENING, Grown, Sample
@@ -56,7 +58,6 @@ def train_classifier(
     examples: Examples,
     out: Path,
     settings: ClassifierSettings,
-    dab_threshold: float | None = None,
     progress: Progress = silent,
 ) -> tuple[Card, list[Tested]]:
     table, is_tau, used = (
@@ -74,8 +75,10 @@ def train_classifier(
     if not is_tau.all():
         jobs.insert(0, (SCREENING, used, np.where(is_tau, _TAU, NON_TAU)))
     classes = [_classes(name, labels[rows]) for name, rows, labels in jobs]
+    if not any(classes[jobs[0][0] == SCREENING :]):
+        raise InputError(f"Two classes of tau or more need {_LEAST_OBJECTS} objects each.")
     tested = []
-    for (name, rows, labels), own in zip(jobs, classes, strict=True):
+    for (name, rows, labels), own in compress(zip(jobs, classes, strict=True), classes):
         rows = rows & np.isin(labels, own)
         truth = np.array([own.index(label) for label in labels[rows]])
         cases = examples.cases[rows] if settings.folds == "slide" else None
@@ -89,7 +92,7 @@ def train_classifier(
         name=out.stem,
         kind="classifier",
         classes=types,
-        thresholds=(dab_threshold or STAIN.thresholds[0],) * len(types),
+        thresholds=(examples.settings.threshold or STAIN.thresholds[0],) * len(types),
         min_area_um2=STAIN.min_area_um2,
         mpp=STAIN.mpp,
         coarsest_mpp=_COARSEST_MPP,
@@ -104,6 +107,7 @@ def train_classifier(
         seen_images=examples.fingerprints,
         screening=next((item.forest for item in tested if item.name == SCREENING), None),
         forests=tuple(by_region),
+        stain_vectors=astuple(Stains.of(examples.settings)),
     )
     progress("Exporting", 0)
     graph = forests_to_onnx([item.grown.pipeline for item in tested])
@@ -117,13 +121,15 @@ def train_classifier(
 
 
 def _classes(name: str, labels: np.ndarray) -> tuple[str, ...]:
+    """Those with enough objects, or none if that leaves nothing to tell apart."""
     counts, where = Counter(labels.tolist()), f" in {name}" if name else ""
     for label, count in counts.items():
         if count < _LEAST_OBJECTS:
             logger.warning("%s has only %d objects%s, and is left out there.", label, count, where)
     kept = sorted(label for label, count in counts.items() if count >= _LEAST_OBJECTS)
     if len(kept) < 2:
-        raise InputError(f"Two classes or more need {_LEAST_OBJECTS} objects each{where}.")
+        logger.warning("No forest is grown%s, for want of two classes.", where)
+        return ()
     return (_TAU, NON_TAU) if name == SCREENING else tuple(kept)
 
 
@@ -172,7 +178,9 @@ def _held_out(model: Model, examples: Examples) -> tuple[Trial, ...]:
     if not rows.any():
         return ()
     called, _ = predict(model, examples.features[rows], examples.groups[rows].tolist())
-    confusion = Confusion.of(examples.labels[rows], called, sorted(set(examples.labels[rows])))
+    confusion = Confusion.of(
+        examples.labels[rows], called, sorted({*examples.labels[rows], *called} - {AMBIGUOUS})
+    )
     return (Trial.of(f"Held-out cases: {_describe(examples, rows)}", confusion.scores()),)
 
 

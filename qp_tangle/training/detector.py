@@ -32,7 +32,7 @@ from qp_tangle.training.patches import Patch, cut_patches, sample_of
 from qp_tangle.training.recipes import DETECTOR, DetectorSettings
 from qp_tangle.training.splits import Split
 
-_CONFIDENT = 0.35
+CONFIDENT = 0.35
 """Until held-out cases give thresholds. A first round's finds join the labels from here up."""
 _CHECKER_STEP_SHARE = 0.2
 
@@ -122,7 +122,7 @@ class DetectorTrainer:
             name=run.name,
             kind="detector",
             classes=self.classes,
-            thresholds=(_CONFIDENT,) * len(self.classes),
+            thresholds=(CONFIDENT,) * len(self.classes),
             min_area_um2=0,
             checked_classes=checked,
             reinhard=colors,

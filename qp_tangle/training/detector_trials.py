@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from qp_tangle.errors import InputError
 from qp_tangle.evaluation.compare import Comparison, compare
 from qp_tangle.evaluation.precision import Ranking
 from qp_tangle.evaluation.scores import total
@@ -16,7 +17,7 @@ from qp_tangle.models.catalogue import load_model
 from qp_tangle.progress import Progress, prefixed, silent, tracked
 from qp_tangle.training import cards
 from qp_tangle.training.cards import Trained
-from qp_tangle.training.detector import DetectorTrainer, Fitted
+from qp_tangle.training.detector import CONFIDENT, DetectorTrainer, Fitted
 from qp_tangle.training.devices import join_workers
 from qp_tangle.training.model_file import rewrite_card
 from qp_tangle.training.recipes import DetectorSettings
@@ -43,6 +44,8 @@ def train_detector(
     """
     work = settings.work_folder(out)
     if settings.folds and not folds:
+        if any(slide.case.split == "test" for slide in dataset.slides):
+            raise InputError("--folds trains on every case, and the sheet keeps some for testing.")
         folds = deal_folds({s.case.name for s in dataset.slides}, settings.folds, settings.seed)
     split = Split(dataset.slides, [], []) if folds else split_by_case(dataset.slides, settings.seed)
     with join_workers(settings.device) as worker:
@@ -126,5 +129,6 @@ def _choose_thresholds(trainer: DetectorTrainer, rows: Sequence[Comparison]) -> 
     for label in trainer.classes:
         curve = Ranking.pooled([r.ranking for r in rows if r.label == label]).curve(COUNTING_IOU)
         f1 = np.r_[0, curve.f1][np.searchsorted(-curve.confidence, -_CUTS, "right")]
-        thresholds.append(round(float(np.median(_CUTS[f1 >= 0.95 * f1.max()])), 2))
+        best = np.median(_CUTS[f1 >= 0.95 * f1.max()]) if f1.any() else CONFIDENT
+        thresholds.append(round(float(best), 2))
     return tuple(thresholds)

@@ -43,6 +43,8 @@ def distill(
 
     The card's scores are agreement with the teacher, and the speed-up, on fields held out.
     """
+    if teacher.card.kind not in ("segmenter", "stain"):
+        raise InputError(f"{teacher.card.name} is not a segmenter, and cannot be distilled.")
     paths, rng = find_slides(slides), np.random.default_rng(settings.seed)
     per_slide = max(1, round(area_mm2 * 1e6 / _FIELD_UM**2 / len(paths)))
     cache = settings.work_folder(out) / "teacher"

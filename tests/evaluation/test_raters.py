@@ -50,10 +50,11 @@ def test_each_layout_gives_the_same_calls(tmp_path, text):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("item,A,B,size\n1,x,x,12\n", "size uses none"),
+        ("item,A,B,size\n1,x,x,12\n", "size does not use"),
         ("item,rater,class\n1,A,x\n1,A,y\n", "line 3: A has called"),
         ("item,raters,calls\n1,A;B,x\n", "2 raters and 1 calls"),
         ("item,rater,class\n1,A,x\n", "has 1 raters"),
+        ("item,A,B,length,breadth\n1,x,x,3,3\n", "does not use"),
     ],
 )
 def test_doubtful_tables_are_refused(tmp_path, text, cause):
@@ -67,7 +68,7 @@ def test_raters_draw_their_own_boxes(cli, write_slide, tmp_path):
     pixels[50:90, 20:60] = pixels[50:90, 120:160] = (120, 70, 40)
     drawn = {"ann": [20, 120, 220], "bo": [22, 122], "cy": [24, 320]}
     for rater, lefts in drawn.items():
-        label = "plaque" if rater == "cy" else "Plaque"
+        label = "plaques" if rater == "cy" else "Plaque"
         items = [Annotation(shapely.box(x, 50, x + 40, 90), label) for x in lefts]
         write_annotations(tmp_path / rater / "slide.geojson", items)
     folders, out = [tmp_path / rater for rater in drawn], tmp_path / "out"

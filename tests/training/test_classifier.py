@@ -120,3 +120,21 @@ def test_objects_without_features_are_refused(cli, tmp_path):
     write_annotations(path := tmp_path / "a.geojson", [Annotation(shapely.box(0, 0, 5, 5), "CB")])
     code, text = cli("train", "classifier", path, "--out", tmp_path / "a.onnx")
     assert (code, "lacks 54 of the 54 features" in text) == (2, True)
+
+
+def test_unlabelled_objects_count_only_within_the_regions(classed, tmp_path):
+    _, *objects = read_annotations(classed[1] / "0.geojson")
+    region = Annotation(shapely.box(0, 0, 600, 600), "ctx")
+    bare = [replace(item, label="DAB") if item.label == "Fragment" else item for item in objects]
+    write_annotations(tmp_path / "0.geojson", [region, *bare])
+    examples = load_examples([classed[0] / "0.tif"], tmp_path, ExampleSettings(unlabelled="TF"))
+    inside = [i for i in bare if i.label == "DAB" and region.geometry.contains(i.geometry.centroid)]
+    assert examples.groups[examples.labels == "TF"].tolist() == [CORTEX] * len(inside)
+
+
+def test_measured_outlines_give_the_same_examples_as_their_slide(cli, classed, tmp_path):
+    slide, out = classed[0] / "0.tif", tmp_path / "measured.geojson"
+    assert cli("measure", slide, "--objects", classed[1] / "0.geojson", "--out", out)[0] == 0
+    ours, theirs = load_examples([out]), load_examples([slide], classed[1])
+    for name in ("features", "labels", "groups"):
+        np.testing.assert_array_equal(getattr(ours, name), getattr(theirs, name))
