@@ -23,11 +23,15 @@ from qp_tangle.training.model_file import rewrite_card
 from qp_tangle.training.recipes import ClassifierSettings
 
 TRAINING_SEEDS, TEST_SEEDS = range(1000, 1160), range(9000, 9040)
-COMMON_SHARE = 0.2
+COMMON_SHARE = 0.35
 """Of the fragments and non-tau objects, which are most, this share trains. All of them test."""
 SETTINGS = ClassifierSettings(
-    stain="Tau (AT8) with DAB and haematoxylin", credit="Every slide is simulated.", trees=150
+    stain="Tau (AT8) with DAB and haematoxylin",
+    credit="Every slide is simulated.",
+    trees=100,
+    feature_share=0.2,
 )
+"""The paper's 2,500 trees would not fit a bundled file."""
 NOTES = ("It has seen no real tissue. Its scores show that the method works, and no more.",)
 
 

@@ -7,8 +7,8 @@ CORTEX, PUTAMEN, DENTATE = "Cortex", "Putamen", "Dentate nucleus"
 STN_GP = "Subthalamic nucleus and globus pallidus"
 _WORDS = {
     CORTEX: """cortex cortical neocortex ctx cx cerebral grey gray matter gm lobe gyrus frontal
-        prefrontal pre pf pfc fc fcx mfg premotor pm pmc motor primary m1 mc somatosensory sensory s1
-        ss ssc temporal tc mtg stg parietal ipl occipital oc occ visual v1 cingulate cing acc
+        prefrontal pre pf pfc fc fcx mfg premotor pm pmc motor primary m1 mc somatosensory sensory
+        s1 ss ssc temporal tc mtg stg parietal ipl occipital oc occ visual v1 cingulate cing acc
         precentral postcentral""",
     PUTAMEN: "putamen put pu striatum str",
     STN_GP: """subthalamic stn globus pallidus pallidum gp gpi gpe internus

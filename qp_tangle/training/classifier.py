@@ -141,7 +141,7 @@ def _test(
     progress: Progress,
 ) -> Tested:
     def grow(part: Sample) -> tuple[Grown, Forest]:
-        grown = forests.grow(part, name, settings.seed, settings.search, settings.trees)
+        grown = forests.grow(part, name, settings)
         region = "" if name == SCREENING else name
         return grown, Forest(region=region, classes=classes, thresholds=grown.thresholds)
 
@@ -173,15 +173,19 @@ def _check_export(model: Model, tested: Sequence[Tested], table: np.ndarray) -> 
 
 
 def _held_out(model: Model, examples: Examples) -> tuple[Trial, ...]:
-    """Both stages together."""
     rows = examples.held_out & np.isin(examples.groups, [f.region for f in model.card.forests])
     if not rows.any():
         return ()
+    truth, data = examples.labels[rows], _describe(examples, rows)
     called, _ = predict(model, examples.features[rows], examples.groups[rows].tolist())
-    confusion = Confusion.of(
-        examples.labels[rows], called, sorted({*examples.labels[rows], *called} - {AMBIGUOUS})
-    )
-    return (Trial.of(f"Held-out cases: {_describe(examples, rows)}", confusion.scores()),)
+    parts = {f"Held-out cases: {data}": np.ones(len(truth), bool)}
+    if model.card.screening:
+        parts["Of those, the tau that passed screening"] = (truth != NON_TAU) & (called != NON_TAU)
+    trials = []
+    for name, part in parts.items():
+        classes = sorted({*truth[part], *called[part]} - {AMBIGUOUS})
+        trials.append(Trial.of(name, Confusion.of(truth[part], called[part], classes).scores()))
+    return tuple(trials)
 
 
 def _describe(examples: Examples, rows: np.ndarray) -> str:

@@ -14,6 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from qp_tangle.detection.classify import DECIMALS
 from qp_tangle.models.brain_regions import CORTEX, DENTATE, PUTAMEN, STN_GP
 from qp_tangle.parallel import core_count
+from qp_tangle.training.recipes import ClassifierSettings
 
 SCREENING = "Screening"
 _SPACE: dict[str, list[Any]] = {
@@ -76,13 +77,15 @@ class Grown:
     thresholds: tuple[float, ...]
 
 
-def grow(sample: Sample, name: str, seed: int, search: int = 0, trees: int | None = None) -> Grown:
+def grow(sample: Sample, name: str, settings: ClassifierSettings) -> Grown:
     """Fit everything on `sample` alone. A region that the paper lacks starts as its cortex."""
+    seed, search = settings.seed, settings.search
+    fixed = {"n_estimators": settings.trees, "max_features": settings.feature_share}
     candidates = [dict(zip(_SPACE, _TABLE_3.get(name, _TABLE_3[CORTEX]), strict=True))]
     candidates += (
         model_selection.ParameterSampler(_SPACE, search, random_state=seed) if search else []
     )
-    candidates = [c | {"n_estimators": trees} if trees else c for c in candidates]
+    candidates = [c | {key: value for key, value in fixed.items() if value} for c in candidates]
     folds = sample.folds(_INNER_FOLDS, seed)
 
     def merit(parameters: dict[str, Any]) -> float:

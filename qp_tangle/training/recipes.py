@@ -178,3 +178,6 @@ class ClassifierSettings(CardSettings):
     trees: Annotated[int, Field(ge=1)] | None = Field(
         None, description="Trees per forest. Default: the paper's 100 to 800."
     )
+    feature_share: Annotated[float, Field(gt=0, le=1)] | None = Field(
+        None, description="The share of features that each split tries. Default: the paper's."
+    )
