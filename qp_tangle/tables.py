@@ -1,4 +1,4 @@
-"""Delimited tables, read as people save them and written so that spreadsheets show text as text."""
+"""Tables, read as people save them and written so that spreadsheets show text as text."""
 
 import csv
 import io
@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
+
 from qp_tangle.errors import InputError
 from qp_tangle.files import write_bytes
 
@@ -16,9 +18,14 @@ logger = logging.getLogger(__name__)
 
 IMAGE_KEYS = ("image", "imagename", "filename", "file", "slide")
 """The keys of a column that names each row's image, in order of preference."""
+WORKBOOKS = (".xlsx", ".xlsm", ".xls")
+_MAX_SHEET_CELLS = 20_000_000
 _SEPARATORS = "\t;,|"
 _MAX_TITLE_ROWS = 20
 _FORMULA = r"'*[=+\-@\t\r]"
+
+_Lines = list[tuple[int, list[str]]]
+"""Each line's number and cells."""
 
 
 @dataclass(frozen=True)
@@ -68,35 +75,85 @@ def column_key(header: str) -> str:
 
 
 def read_table(path: Path, is_header: Callable[[set[str]], bool], expected: str) -> Table:
-    """Read the rows below the first line whose column keys satisfy `is_header`."""
+    """Read the rows below the first line whose column keys satisfy `is_header`.
+
+    The file is delimited text, or a workbook, of which the first such visible sheet is read.
+    """
+    read = _read_workbook if path.suffix.lower() in WORKBOOKS else _read_text
     try:
-        lines = io.StringIO(path.read_text("utf-8-sig")).readlines()
-        for skipped, line in enumerate(lines[:_MAX_TITLE_ROWS]):
-            for separator in _SEPARATORS:
-                cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-                if is_header(set(map(column_key, cells))):
-                    return _read_rows(path, lines, skipped, separator)
+        table = read(path, lambda cells: is_header(set(map(column_key, cells))))
     except UnicodeDecodeError:
         raise InputError(f"{path.name} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
     except csv.Error as error:
         raise InputError(f"{path.name} is not a table ({error}).") from None
-    raise InputError(f"{path.name} has no header with {expected}.")
+    except CalamineError as error:
+        raise InputError(f"{path.name} cannot be read ({error}). Save it as CSV.") from None
+    if table is None:
+        raise InputError(f"{path.name} has no header with {expected}.")
+    return table
 
 
-def _read_rows(path: Path, lines: list[str], skipped: int, separator: str) -> Table:
-    reader = csv.reader(lines[skipped:], delimiter=separator, skipinitialspace=True, strict=True)
-    headers = [cell.strip() for cell in next(reader)]
+def _read_text(path: Path, is_header: Callable[[list[str]], bool]) -> Table | None:
+    lines = io.StringIO(path.read_text("utf-8-sig")).readlines()
+    for skipped, line in enumerate(lines[:_MAX_TITLE_ROWS]):
+        for separator in _SEPARATORS:
+            if is_header(next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])):
+                reader = csv.reader(
+                    lines[skipped:], delimiter=separator, skipinitialspace=True, strict=True
+                )
+                numbered = [(skipped + reader.line_num, cells) for cells in reader]
+                return _table(path, numbered, cells_may_shift=separator != "\t")
+    return None
+
+
+def _read_workbook(path: Path, is_header: Callable[[list[str]], bool]) -> Table | None:
+    found: dict[str, _Lines] = {}
+    with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+        for sheet in book.sheets_metadata:
+            if sheet.visible == SheetVisibleEnum.Visible:
+                lines = _sheet_lines(
+                    path, book.get_sheet_by_name(sheet.name, load_merged_cells=True)
+                )
+                for skipped, (_, cells) in enumerate(lines[:_MAX_TITLE_ROWS]):
+                    if is_header(cells):
+                        found.setdefault(sheet.name, lines[skipped:])
+    if not found:
+        return None
+    first, *others = found
+    if others:
+        logger.warning("%s: read the sheet %s, and not %s.", path.name, first, ", ".join(others))
+    return _table(path, found[first], cells_may_shift=False)
+
+
+def _sheet_lines(path: Path, sheet: CalamineSheet) -> _Lines:
+    if sheet.total_height * sheet.total_width > _MAX_SHEET_CELLS:
+        raise InputError(
+            f"{path.name}: the sheet {sheet.name} spans over {_MAX_SHEET_CELLS:,} cells. "
+            "Save its table as CSV."
+        )
+    grid = [
+        [f"{cell:.15g}" if isinstance(cell, float) else str(cell) for cell in cells]
+        for cells in sheet.to_python(skip_empty_area=False)
+    ]
+    # A cell that is merged down several rows, as a case is over its slides, belongs to each.
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges:
+        for cells in grid[top + 1 : bottom + 1]:
+            cells[left : left + 1] = grid[top][left : left + 1]
+    return list(enumerate(grid, 1))
+
+
+def _table(path: Path, lines: _Lines, cells_may_shift: bool) -> Table:
+    (_, headers), *body = [(line, [cell.strip() for cell in cells]) for line, cells in lines]
     keys = [column_key(header) for header in headers]
     if repeated := [header for header in headers if header and keys.count(column_key(header)) > 1]:
         raise InputError(f"{path.name} has more than one column named {repeated[0]}. Rename one.")
-    body = [(skipped + reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
     decimal = re.compile(r"-?(\d+,(\d{1,2}|\d{4,})|(0|\d{4,}),\d+)").fullmatch
     decimal_commas = any(decimal(cell) for _, cells in body for cell in cells)
     rows = []
     for line, cells in body:
         row = Row(path, line, dict(zip(keys, cells, strict=False)), decimal_commas)
         if any(cells[len(keys) :]):
-            if separator != "\t":  # a separator within a value has probably shifted the rest
+            if cells_may_shift:  # a separator within a value has probably shifted the rest
                 raise row.error("it has more cells than the header")
             logger.warning("%s, line %d: left out cells that have no header.", path.name, line)
         if any(cells) and cells != headers:
