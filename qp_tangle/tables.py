@@ -18,6 +18,12 @@ logger = logging.getLogger(__name__)
 
 IMAGE_KEYS = ("image", "imagename", "filename", "file", "slide")
 """The keys of a column that names each row's image, in order of preference."""
+CASE_KEYS = tuple(
+    word + ending
+    for word in ("case", "donor", "participant", "patient", "subject", "brain")
+    for ending in ("", "id", "no", "number")
+)
+"""The keys of a column that names each row's person, in order of preference."""
 WORKBOOKS = (".xlsx", ".xlsm", ".xls")
 _MAX_SHEET_CELLS = 20_000_000
 _SEPARATORS = "\t;,|"

@@ -1,0 +1,197 @@
+"""A clinical score against stage or log density: Figures 8 to 10 and Table 10 of Pansuwan et al."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from qp_tangle.cohort import anatomy
+from qp_tangle.cohort.audit import add_audit
+from qp_tangle.cohort.bayes import Regression
+from qp_tangle.cohort.densities import APART, across_regions, average_slides, read_densities
+from qp_tangle.cohort.describe import values_of
+from qp_tangle.cohort.options import DENSITY, TOTAL, Selection
+from qp_tangle.cohort.posterior import PRIOR_FACTORS, add_posterior
+from qp_tangle.cohort.rows import Cohort, listing
+from qp_tangle.cohort.selection import KINDS, select
+from qp_tangle.cohort.sheets import same_id
+from qp_tangle.cohort.statistics import log_offset
+from qp_tangle.errors import InputError
+from qp_tangle.progress import Progress, silent, tracked
+from qp_tangle.reports import figures
+from qp_tangle.reports.findings import Findings
+
+_EVIDENCE = 3
+
+
+def regress_score(
+    table: Path,
+    score: str,
+    out: Path,
+    selection: Selection | None = None,
+    *,
+    stage: str | None = None,
+    measure: str | None = None,
+    covariates: Sequence[str] = (),
+    sets: Sequence[str] = (),
+    baseline: str = TOTAL,
+    prior_sd: float | None = None,
+    progress: Progress = silent,
+) -> Findings:
+    """Write the regressions on `stage`, or else on `measure`, and their report into `out`."""
+    if stage and measure:
+        raise InputError("Pass --stage or --measure, and not both.")
+    if prior_sd is not None and not 0 < prior_sd < np.inf:
+        raise InputError("--prior-sd must be a number above 0.")
+    predictor = stage or measure or DENSITY
+    names = [score, predictor, *covariates]
+    cohort = select(table, selection or Selection(), names, KINDS if stage else APART)
+    scores = cohort.per_case(score, cohort.numbers(score))
+    if scores.nunique() < 2:
+        raise InputError(f"{score} is the same for all {len(scores)} cases.")
+    score, predictor = (cohort.column(name).header for name in (score, predictor))
+    study = _Study(
+        Findings("cohort clinical", f"{score} against {predictor}", out),
+        scores.rename(score),
+        [values_of(cohort, name).rename(cohort.column(name).header) for name in covariates],
+        # The paper's 100 for the PSP rating scale, and as weak on any other scale.
+        prior_sd or float(f"{8 * scores.std():.0e}"),
+    )
+    findings = study.findings
+    findings.headline = {"cases": len(scores), "ROPE": f"±{0.1 * scores.std():.3g}"}
+    findings.statistics = {"score": score, "predictor": predictor, "prior_sd": study.prior_sd}
+    findings.statistics["models"] = []
+    if stage:
+        progress("Sampling", 0)
+        study.add_stage(cohort.per_case(stage, cohort.grades(stage)).rename(predictor))
+    else:
+        _add_densities(study, cohort, predictor, sets, baseline, progress)
+    add_audit(findings, cohort)
+    return findings.write()
+
+
+@dataclass(frozen=True)
+class _Study:
+    """Every series is by case, and is named as the report shows it."""
+
+    findings: Findings
+    scores: pd.Series
+    covariates: list[pd.Series]
+    prior_sd: float
+
+    def regression(self, predictor: pd.Series) -> Regression:
+        columns = [values[predictor.index] for values in (predictor, *self.covariates)]
+        design = pd.concat(map(_terms, columns), axis=1)
+        return Regression(self.scores[predictor.index].to_numpy(), design)
+
+    def add_model(self, name: str, predictor: pd.Series, **facts: object) -> None:
+        regression, effects = self.regression(predictor), _terms(predictor).shape[1]
+        if not effects or not regression.is_estimable():
+            terms = listing(values.name for values in (predictor, *self.covariates))
+            raise InputError(
+                f"{len(predictor)} cases cannot tell apart the effects of {terms}. There are too "
+                "few, or one column is constant or follows from the others. Leave it out."
+            )
+        score = str(self.scores.name)
+        found = add_posterior(self.findings, name, regression, effects, self.prior_sd, score)
+        self.findings.statistics["models"].append({"name": name} | facts | found)
+
+    def add_stage(self, stages: pd.Series) -> None:
+        self.findings.section(f"By {stages.name}", "Each stage is compared with the lowest.")
+        samples = {name: x.to_numpy() for name, x in self.scores.groupby(stages, observed=True)}
+        self.findings.figure(
+            "stage_data",
+            figures.box_plot(samples, str(stages.name), str(self.scores.name)),
+            "Median, quartiles and every case.",
+        )
+        self.add_model("stage", stages)
+
+    def bayes_factors(self, rival: pd.Series, baseline: pd.Series) -> dict[str, float]:
+        """For the rival, on the cases that both have, under each prior."""
+        cases = rival.index.intersection(baseline.index)
+        first, second = (self.regression(values[cases]) for values in (rival, baseline))
+        keys = ("bayes_factor", "narrower_prior", "wider_prior")
+        factors = dict.fromkeys(keys, np.nan)
+        if len(cases) > 2 and first.is_estimable() and second.is_estimable():
+            for key, factor in zip(keys, PRIOR_FACTORS, strict=True):
+                sd = self.prior_sd * factor
+                factors[key] = np.exp(min(700, first.log_evidence(sd) - second.log_evidence(sd)))
+        return {"cases": len(cases)} | factors
+
+
+def _terms(values: pd.Series) -> pd.DataFrame:
+    """A number as it is, or each category against the first."""
+    if not isinstance(values.dtype, pd.CategoricalDtype):
+        return values.to_frame()
+    dummies = pd.get_dummies(values.cat.remove_unused_categories(), dtype=float)
+    return dummies.iloc[:, 1:].add_prefix(f"{values.name} ").add_suffix(f" vs {dummies.columns[0]}")
+
+
+def _add_densities(
+    study: _Study,
+    cohort: Cohort,
+    measure: str,
+    sets: Sequence[str],
+    baseline: str,
+    progress: Progress,
+) -> None:
+    findings, rows = study.findings, average_slides(read_densities(cohort, measure))
+    lesions = list(rows.lesion.cat.categories)
+    total = [name for name in lesions if same_id(name) == same_id(baseline) or len(lesions) == 1]
+    if not total:
+        raise InputError(
+            f"Lesion types are compared with {baseline}, and there are only {listing(lesions)}. "
+            "Name one with --baseline, or keep one with --class."
+        )
+    region_sets = anatomy.region_sets(rows.region, sets)
+    logs = {title: _logs(rows[rows.region.isin(members)]) for title, members in region_sets.items()}
+    for title in [title for title, found in logs.items() if total[0] not in found]:
+        raise InputError(f"{title}: no {total[0]} was found. Choose others with --region.")
+    factors = pd.DataFrame(
+        [
+            {"regions": title, "lesion": lesion} | study.bayes_factors(values, found[total[0]])
+            for title, found in logs.items()
+            for lesion, values in found.items()
+            if lesion != total[0]
+        ]
+    )
+    chosen = dict.fromkeys(logs, total[0])
+    if not factors.empty:
+        better = factors[factors.bayes_factor > _EVIDENCE].sort_values("bayes_factor")
+        chosen |= dict(zip(better.regions, better.lesion, strict=True))
+        findings.section(
+            f"Each lesion type against {total[0]}",
+            f"A Bayes factor above {_EVIDENCE} favours the lesion type, and one below "
+            f"1/{_EVIDENCE} favours {total[0]}. Each set of regions goes on with {total[0]}, "
+            "unless a type is favoured. An effect that is chosen so is somewhat overstated.",
+        )
+        findings.table("bayes_factors", factors)
+        findings.statistics["bayes_factors"] = factors.to_dict("records")
+    for number, title in enumerate(tracked(chosen, len(chosen), "Sampling", progress), 1):
+        values, name = logs[title][chosen[title]], f"model{number}"
+        findings.section(
+            f"{title}: {chosen[title]}",
+            f"The predictor is log10 of each case's mean {measure} over "
+            f"{listing(region_sets[title], 40)}, so its coefficient is for a tenfold rise.",
+        )
+        findings.figure(
+            f"{name}_data",
+            figures.scatter_plot(
+                values, study.scores[values.index], str(values.name), str(study.scores.name)
+            ),
+            "Each point is a case.",
+        )
+        study.add_model(name, values, regions=title, lesion=chosen[title])
+
+
+def _logs(rows: pd.DataFrame) -> dict[str, pd.Series]:
+    """Each case's log density, for each lesion type that is found in these regions."""
+    logs = {}
+    for lesion, part in rows.groupby("lesion", observed=True):
+        if not (means := across_regions(part)).empty:
+            offset = log_offset(means)
+            name = f"log10({lesion} + {offset:.2g})" if offset else f"log10({lesion})"
+            logs[lesion] = np.log10(means + offset).rename(name)
+    return logs

@@ -1,0 +1,134 @@
+"""A measure against an ordinal grade or stage."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from statsmodels.regression.mixed_linear_model import MixedLM
+
+from qp_tangle.cohort import statistics
+from qp_tangle.cohort.audit import add_audit
+from qp_tangle.cohort.options import Selection
+from qp_tangle.cohort.selection import select
+from qp_tangle.errors import InputError
+from qp_tangle.reports import figures
+from qp_tangle.reports.findings import Findings, format_p
+
+RESAMPLES = 4000
+
+
+def compare_grades(
+    table: Path, measure: str, grade: str, out: Path, selection: Selection | None = None
+) -> Findings:
+    """Write the correlation, the tests between grades and their report into `out`."""
+    cohort = select(table, selection or Selection(), [measure, grade])
+    values, grades, cases = cohort.numbers(measure), cohort.grades(grade), cohort.cases()
+    measure, grade = (cohort.column(name).header for name in (measure, grade))
+    found = statistics.spearman(values, grades.codes, cases)
+    if np.isnan(found["rho"]):
+        raise InputError(
+            f"A correlation needs {statistics.LEAST_CASES} cases that vary in both {measure} and "
+            f"{grade}. {table.name} gives {found['cases']} cases, {len(set(values))} values and "
+            f"{len(grades.categories)} grades."
+        )
+    rows = np.column_stack([values, grades.codes])
+    resampled = statistics.bootstrap(statistics.rank_correlations, rows, cases, RESAMPLES)
+    low, high = np.ravel(resampled.confidence_interval)
+    repeated = found["cases"] < found["rows"]
+
+    findings = Findings("cohort grades", f"{measure} against {grade}", out)
+    findings.headline = {
+        "Spearman's rho": f"{found['rho']:.3f}",
+        "95% interval": f"{low:.2f} to {high:.2f}",
+        "p": format_p(found["p"]),
+        "cases": found["cases"],
+    }
+    samples = statistics.case_means(values, grades, cases)
+    pairs = statistics.compare_pairs(samples)
+    findings.section(
+        "By grade",
+        f"Rho is over {found['rows']} rows. Its interval is from {RESAMPLES:,} resamples of cases.",
+        repeated
+        and "Its p allows for the rows that share a case. In the figure and the t-tests, a case's "
+        "rows at one grade are averaged.",
+    )
+    findings.figure(
+        "box_plot",
+        figures.box_plot(samples, grade, measure, pairs),
+        "Median, quartiles and every case. Welch's test with Holm's correction: "
+        "* p < 0.05, ** p < 0.01, *** p < 0.001, ns not significant.",
+    )
+    findings.table("grades", _summary(samples))
+    findings.section(
+        "Between grades",
+        "Two-sided tests of the second grade against the first. Holm's correction is over all "
+        "pairs. Power is that of Student's test at the observed effect, with alpha 0.05.",
+    )
+    findings.table("pairwise", pairs)
+    findings.statistics = {
+        "measure": measure,
+        "grade": grade,
+        "spearman_rho": found["rho"],
+        "spearman_interval": [low, high],
+        "spearman_p": found["p"],
+        "pairwise": pairs.to_dict("records"),
+    }
+    if repeated:
+        _add_mixed_model(findings, values, grades, cases)
+    add_audit(findings, cohort)
+    return findings.write()
+
+
+def _summary(samples: dict[str, np.ndarray]) -> pd.DataFrame:
+    table = pd.DataFrame({name: pd.Series(x).describe() for name, x in samples.items()}).T
+    table.columns = ["cases", "mean", "sd", "least", "q1", "median", "q3", "most"]
+    return table.astype({"cases": int}).reset_index(names="grade")
+
+
+def _add_mixed_model(
+    findings: Findings, values: np.ndarray, grades: pd.Categorical, cases: np.ndarray
+) -> None:
+    logged = values.min() >= 0
+    offset = statistics.log_offset(values) if logged else 0
+    outcome = np.log(values + offset) if logged else values
+    levels = np.eye(len(grades.categories))
+    first, second = np.triu_indices(len(levels), 1)
+    with warnings.catch_warnings(action="ignore"):  # it warns of a variance near zero
+        try:
+            fit = MixedLM(outcome, levels[grades.codes], cases).fit(method="powell")
+        except np.linalg.LinAlgError:
+            fit = None
+    # statsmodels would use the normal distribution, which overstates what few cases show.
+    freedom = len(set(cases)) - len(levels)
+    if fit is None or not fit.converged or freedom < 1 or not np.isfinite(fit.bse_fe).all():
+        findings.warn(
+            "The mixed model could not be fitted. It needs more cases, or more variation."
+        )
+        return
+    contrasts = fit.t_test(levels[second] - levels[first])
+    p = pd.Series(2 * stats.t.sf(abs(np.ravel(contrasts.tvalue)), freedom))
+    effect, error = np.ravel(contrasts.effect), np.ravel(contrasts.sd)
+    estimates = np.array([effect, *stats.t.interval(0.95, freedom, effect, error)])
+    columns = ("ratio" if logged else "difference", "low", "high")
+    table = pd.DataFrame(
+        {"first": grades.categories[first], "second": grades.categories[second]}
+        | dict(zip(columns, np.exp(estimates) if logged else estimates, strict=True))
+        | {"p": p, "p_holm": statistics.holm(p)}
+    )
+    between = float(np.ravel(fit.cov_re)[0])
+    share = between / (between + fit.scale)
+    findings.section(
+        "Mixed model",
+        "Grade is a fixed effect, and each case has a random intercept.",
+        logged and "The measure is on a log scale, so grades are compared by ratio.",
+        offset > 0 and f"To keep the zeros, {offset:.3g} was added first.",
+        f"Intervals are 95%. Cases account for {share:.0%} of the remaining variance.",
+    )
+    findings.table("mixed_model", table)
+    findings.statistics["mixed_model"] = {
+        "log_offset": offset if logged else None,
+        "intraclass_correlation": share,
+        "pairwise": table.to_dict("records"),
+    }

@@ -1,0 +1,57 @@
+"""Options that say which rows are analysed. Imports nothing heavy."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, ConfigDict, Field
+
+from qp_tangle.settings import Options
+
+DENSITY = "density_per_mm2"
+TOTAL = "All tau"
+
+
+def split_pair(text: str) -> tuple[str, str]:
+    """`a=b` gives both sides, and a lone `a` stands for both."""
+    left, equals, right = (part.strip() for part in text.partition("="))
+    return left, right if equals else left
+
+
+def _has_equals(text: str) -> str:
+    if "=" not in text:
+        raise ValueError(f"{text!r} is not of the form NAME=VALUE")
+    return text
+
+
+Pairs = tuple[Annotated[str, AfterValidator(_has_equals)], ...]
+
+
+class Join(Options):
+    """How a table meets its case sheets."""
+
+    cases: tuple[Path, ...] = Field(
+        (), description="A case sheet, in CSV or Excel. Repeat it for several, to join in turn."
+    )
+    on: str | None = Field(
+        None,
+        description="The column to join by, or TABLE_COLUMN=SHEET_COLUMN. "
+        "Default: the slide, or else the case.",
+    )
+    case: str | None = Field(
+        None,
+        description="The column that names the person. "
+        "Default: case, donor, subject, participant or the like.",
+    )
+    where: Pairs = Field((), description="Keep only rows with COLUMN=VALUE. May be repeated.")
+
+
+class Selection(Join):
+    """Which of a table's rows are alike enough to analyse together."""
+
+    model_config = ConfigDict(populate_by_name=True)
+
+    classes: tuple[str, ...] = Field((), alias="class", description="Keep only this class.")
+    region: tuple[str, ...] = Field((), description="Keep only this region.")
+    pool: tuple[str, ...] = Field(
+        (), description="Treat rows as alike though they differ in this column, such as region."
+    )

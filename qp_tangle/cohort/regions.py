@@ -1,0 +1,155 @@
+"""Density by lesion type, region and stage: Figures 6 and 7 and Tables 7 to 9 of Pansuwan et al."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from qp_tangle.cohort import anatomy
+from qp_tangle.cohort.audit import add_audit
+from qp_tangle.cohort.densities import APART, average_slides, read_densities
+from qp_tangle.cohort.describe import add_description
+from qp_tangle.cohort.options import DENSITY, Selection, split_pair
+from qp_tangle.cohort.rows import Cohort, listing
+from qp_tangle.cohort.selection import select
+from qp_tangle.cohort.statistics import LEAST_CASES, holm, spearman
+from qp_tangle.errors import InputError
+from qp_tangle.reports import figures
+from qp_tangle.reports.findings import Findings
+
+_MAX_PANELS = 24
+_SPOKES = range(3, 41)
+
+
+def compare_regions(
+    table: Path,
+    stage: str,
+    out: Path,
+    selection: Selection | None = None,
+    *,
+    measure: str = DENSITY,
+    ratings: Sequence[str] = (),
+    sets: Sequence[str] = (),
+    group: str | None = None,
+    describe: Sequence[str] = (),
+) -> Findings:
+    """Write the densities, their correlations and their report into `out`."""
+    cohort = select(table, selection or Selection(), [measure, stage], APART)
+    slides = read_densities(cohort, measure)
+    stages = cohort.per_case(stage, cohort.grades(stage))
+    measure, stage = (cohort.column(name).header for name in (measure, stage))
+    slides["stage"] = stages[slides.case].array
+    rows = average_slides(slides, "stage")
+    region_sets = anatomy.region_sets(rows.region, sets)
+    regions = region_sets[anatomy.ALL_REGIONS]
+
+    findings = Findings("cohort regions", f"{measure} by region and {stage}", out)
+    findings.headline = {
+        "cases": len(stages),
+        "regions": len(regions),
+        "lesion types": rows.lesion.nunique(),
+        "stages": stages.nunique(),
+    }
+    findings.statistics = {"measure": measure, "stage": stage, "region_sets": region_sets}
+    _add_densities(findings, rows, regions, measure, stage)
+    rows["rank"] = rows.stage.cat.codes
+    findings.section(
+        f"Correlation with {stage}, in sets of regions",
+        "Spearman's rho over every region of every case, with a p that allows for the rows that "
+        "share a case. * p < 0.05, ** p < 0.001, uncorrected; the CSV files add Holm's correction. "
+        f"The number of cases is in brackets, and a rho needs {LEAST_CASES}.",
+        *(f"{title}: {listing(members, 40)}." for title, members in region_sets.items()),
+    )
+    in_sets = ((title, rows[rows.region.isin(members)]) for title, members in region_sets.items())
+    _add_correlations(findings, "stage_by_set", in_sets)
+    findings.section(f"Correlation with {stage}, in each region")
+    _add_correlations(findings, "stage_by_region", _by_region(rows))
+    if ratings:
+        slides["rank"] = _ratings(cohort, slides.region, ratings)
+        findings.section("Correlation with each region's own rating")
+        _add_correlations(findings, "rating_by_region", _by_region(average_slides(slides, "rank")))
+    add_description(findings, cohort, group or stage, describe)
+    add_audit(findings, cohort)
+    return findings.write()
+
+
+def _add_densities(
+    findings: Findings, rows: pd.DataFrame, regions: list[str], measure: str, stage: str
+) -> None:
+    summary = rows.groupby(["lesion", "region", "stage"], observed=True).value.agg(
+        cases="size", mean="mean", sd="std", median="median"
+    )
+    findings.section(
+        "Density by region",
+        "A case's slides of one region are averaged. densities.csv has the numbers by stage, "
+        "and case_densities.csv those of each case.",
+    )
+    findings.table("densities", summary.reset_index(), pd.DataFrame())
+    findings.table("case_densities", rows.rename(columns={"value": measure}), pd.DataFrame())
+    if (
+        len(regions) not in _SPOKES
+        or max(rows.lesion.nunique(), rows.stage.nunique()) > _MAX_PANELS
+    ):
+        findings.note(
+            f"Polar plots need {_SPOKES[0]} to {_SPOKES[-1]} regions, and at most {_MAX_PANELS} "
+            "lesion types and stages. A column region in the case sheet gives each slide's region."
+        )
+        return
+    for panel, line, prefix, legend in (
+        ("lesion", "stage", "", stage),
+        ("stage", "lesion", f"{stage} ", ""),
+    ):
+        wide = summary["mean"].unstack(line).sort_index(axis=1)
+        tables = {
+            prefix + name: part.droplevel(panel).reindex(regions)
+            for name, part in wide.groupby(level=panel, observed=True)
+        }
+        findings.figure(
+            f"polar_by_{panel}",
+            figures.polar_plots(tables, legend, ordered=line == "stage"),
+            f"Mean {measure} over cases, on a log scale. Zero is at the centre, and a gap is a "
+            "region that was not measured.",
+        )
+
+
+def _by_region(rows: pd.DataFrame) -> Iterable[tuple[str, pd.DataFrame]]:
+    parts = dict(iter(rows.groupby("region")))
+    return ((region, parts[region]) for region in anatomy.in_order(parts))
+
+
+def _ratings(cohort: Cohort, regions: pd.Series, ratings: Sequence[str]) -> np.ndarray:
+    """Each record's rank in the column that rates its region, or NaN."""
+    ranks, names = np.full(len(regions), np.nan), anatomy.in_order(regions)
+    for region, column in map(split_pair, ratings):
+        codes = cohort.grades(column).codes
+        rated = anatomy.named(region, names) or (names if list(ratings) == [column] else [])
+        if not rated:
+            raise InputError(
+                f"No row has the region {region}. There are: {listing(names)}. "
+                f"Pass --rating REGION={column}."
+            )
+        ranks = np.where(regions.isin(rated) & (codes >= 0), codes, ranks)
+    if np.isnan(ranks).all():
+        raise InputError(f"No row has a rating in {listing(ratings)}.")
+    return ranks
+
+
+def _add_correlations(
+    findings: Findings, name: str, parts: Iterable[tuple[str, pd.DataFrame]]
+) -> None:
+    table = pd.DataFrame(
+        {"lesion": lesion, "region": title} | spearman(rows.value, rows["rank"], rows.case)
+        for title, part in parts
+        for lesion, rows in part.groupby("lesion", observed=True)
+    )
+    table.insert(4, "p_holm", holm(table.p))
+    cells: dict[str, dict[str, str]] = {}
+    for row in table.itertuples():
+        stars = "*" * ((row.p < 0.05) + (row.p < 0.001))
+        text = (
+            "–" if np.isnan(row.rho) else f"{row.rho:.2f}{stars} ({row.cases})".replace(" ", "\xa0")
+        )
+        cells.setdefault(f"{row.region} ", {})[row.lesion] = text
+    findings.table(name, table, pd.DataFrame(cells).reset_index(names="lesion"))
+    findings.statistics[name] = table.to_dict("records")

@@ -1,0 +1,110 @@
+"""Correlations and comparisons that count a case once, however many rows it has."""
+
+from collections.abc import Callable
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from statsmodels.genmod.generalized_estimating_equations import GEE
+from statsmodels.stats.multitest import multipletests
+from statsmodels.stats.power import TTestIndPower
+
+ALPHA = 0.05
+LEAST_CASES = 4
+_PAIR_COLUMNS = (
+    *("first", "second", "n_first", "n_second", "difference", "cohens_d"),
+    *("welch_t", "welch_p", "student_t", "student_p", "power"),
+)
+
+
+def spearman(x: Any, y: Any, cases: Any) -> dict[str, float]:
+    """Rho over all rows. Where cases repeat, p is from a GEE on the ranks, clustered by case."""
+    names, groups = np.unique(np.asarray(cases), return_inverse=True)
+    rho = p = np.nan
+    if len(names) >= LEAST_CASES and np.ptp(x) and np.ptp(y):
+        rho, p = stats.spearmanr(x, y)
+        if len(names) < len(groups):
+            p = _clustered_p(stats.rankdata(x), stats.rankdata(y), groups)
+    return {"rho": float(rho), "p": float(p), "rows": len(groups), "cases": len(names)}
+
+
+def _clustered_p(x: np.ndarray, y: np.ndarray, groups: np.ndarray) -> float:
+    design = np.column_stack([np.ones(len(y)), stats.zscore(y)])
+    try:
+        with np.errstate(all="ignore"):
+            t = GEE(stats.zscore(x), design, groups).fit(cov_type="bias_reduced").tvalues[1]
+    except (np.linalg.LinAlgError, ValueError):  # one case alone decides the slope
+        return np.nan
+    return 2 * stats.t.sf(abs(t), groups.max() - 1)
+
+
+def rank_correlations(columns: np.ndarray) -> np.ndarray:
+    """Spearman's rho of the first column with each other one, and 0 where one is constant."""
+    with np.errstate(all="ignore"):
+        return np.nan_to_num(np.corrcoef(stats.rankdata(columns, axis=0), rowvar=False)[0, 1:])
+
+
+def bootstrap(
+    statistic: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, cases: Any, resamples: int
+) -> Any:
+    """SciPy's percentile bootstrap of a statistic of `rows`, drawing whole cases."""
+    names, groups = np.unique(np.asarray(cases), return_inverse=True)
+
+    def of_cases(drawn: np.ndarray) -> np.ndarray:
+        return statistic(rows.repeat(np.bincount(drawn, minlength=len(names))[groups], axis=0))
+
+    return stats.bootstrap(
+        [np.arange(len(names))],
+        of_cases,
+        n_resamples=resamples,
+        batch=100,
+        vectorized=False,
+        method="percentile",
+        rng=0,
+    )
+
+
+def holm(p: pd.Series) -> pd.Series:
+    """Holm's correction, over the tests that could be made."""
+    made = p.dropna()
+    return pd.Series(multipletests(made, method="holm")[1] if len(made) else [], made.index, float)
+
+
+def case_means(values: Any, groups: Any, cases: Any) -> dict[str, np.ndarray]:
+    """For each group, one value for each of its cases."""
+    means = pd.Series(values).groupby([groups, cases], observed=True).mean()
+    return {name: part.to_numpy() for name, part in means.groupby(level=0, observed=True)}
+
+
+def compare_pairs(samples: dict[str, np.ndarray]) -> pd.DataFrame:
+    """Two-sided t-tests of each later group against each earlier one."""
+    rows = [
+        {"first": first, "second": second, "n_first": len(a), "n_second": len(b)} | _compare(a, b)
+        for (first, a), (second, b) in combinations(samples.items(), 2)
+    ]
+    table = pd.DataFrame(rows, columns=_PAIR_COLUMNS)
+    for test in ("welch", "student"):
+        place = table.columns.get_loc(f"{test}_p") + 1
+        table.insert(place, f"{test}_p_holm", holm(table[f"{test}_p"]))
+    return table
+
+
+def _compare(a: np.ndarray, b: np.ndarray) -> dict[str, float]:
+    result = {"difference": b.mean() - a.mean()}
+    if min(len(a), len(b)) < 2 or not (np.ptp(a) or np.ptp(b)):
+        return result
+    moments = [value for x in (b, a) for value in (x.mean(), x.std(ddof=1), len(x))]
+    for test, equal_var in (("welch", False), ("student", True)):
+        result[f"{test}_t"], result[f"{test}_p"] = stats.ttest_ind_from_stats(*moments, equal_var)
+    d = result["student_t"] * np.sqrt(1 / len(a) + 1 / len(b))
+    power = TTestIndPower().power(abs(d), len(a), ALPHA, ratio=len(b) / len(a))
+    # SciPy's noncentral t gives NaN far out in its tail, where the power is 1.
+    return result | {"cohens_d": d, "power": np.nan_to_num(power, nan=1.0)}
+
+
+def log_offset(values: Any) -> float:
+    """What to add before taking logarithms, so that zeros stay: half the least positive value."""
+    values = np.asarray(values)
+    return 0.0 if values.min() > 0 else float(values[values > 0].min(initial=np.inf) / 2)

@@ -1,0 +1,130 @@
+"""The figures of the cohort reports."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from qp_tangle.reports.paper import COLORS, COLUMN_IN, PAGE_IN, for_paper, panels
+
+_MOST_BRACKETS = 6
+_REPLICATES = 50
+
+
+def draw_boxes(axes: Any, samples: list[np.ndarray], places: Any, color: str, width: float) -> None:
+    """Boxes with every value as a dot."""
+    line = {"color": "#333333", "linewidth": 0.8}
+    parts = {f"{part}props": line for part in ("box", "whisker", "cap")}
+    axes.boxplot(
+        samples,
+        positions=places,
+        widths=width,
+        showfliers=False,
+        manage_ticks=False,
+        medianprops=line | {"linewidth": 1.6},
+        **parts,
+    )
+    rng = np.random.default_rng(0)
+    for place, values in zip(places, samples, strict=True):
+        x = place + width * rng.uniform(-0.35, 0.35, len(values))
+        size = 3.5 if len(values) < 100 else 2
+        axes.plot(x, values, "o", ms=size, mew=0, alpha=0.6, color=color, zorder=1)
+
+
+@for_paper
+def box_plot(
+    samples: Mapping[str, np.ndarray], x_title: str, y_title: str, pairs: pd.DataFrame | None = None
+) -> Figure:
+    """With `pairs`, brackets mark each pair of groups, or only neighbours where there are many."""
+    figure, (axes,) = panels(1, 1, min(PAGE_IN, max(COLUMN_IN, 0.6 * len(samples))), 3.2)
+    places = {name: place for place, name in enumerate(samples)}
+    draw_boxes(axes, list(samples.values()), list(places.values()), COLORS[0], 0.55)
+    axes.set_xticks(range(len(samples)), [f"{name}\nn = {len(x)}" for name, x in samples.items()])
+    axes.set(xlabel=x_title, ylabel=y_title, xlim=(-0.6, len(samples) - 0.4))
+    if pairs is not None:
+        values = np.concatenate(list(samples.values()))
+        step = 0.08 * np.ptp(values)
+        for first, second, p in pairs[["first", "second", "welch_p_holm"]].dropna().to_numpy():
+            left, right = places[first], places[second]
+            if len(pairs) <= _MOST_BRACKETS or right - left == 1:
+                level = {1: 1, 2: 2 + left}.get(right - left, 4)
+                y = values.max() + step * level
+                x = np.repeat([left + 0.06, right - 0.06], 2)
+                axes.plot(x, [y - step / 5, y, y, y - step / 5], color="#333333", linewidth=0.7)
+                stars = "*" * sum(p < limit for limit in (0.05, 0.01, 0.001))
+                axes.text(x.mean(), y, stars or "ns", ha="center", va="bottom", size=7)
+    return figure
+
+
+@for_paper
+def polar_plots(tables: Mapping[str, pd.DataFrame], legend: str, ordered: bool) -> Figure:
+    """A panel per table, a spoke per row and a line per column, on one logarithmic scale."""
+    figure, all_axes = panels(len(tables), 3, 2.6, 2.7, subplot_kw={"projection": "polar"})
+    values = np.concatenate([table.to_numpy().ravel() for table in tables.values()])
+    logs = np.log10(values[values > 0]) if (values > 0).any() else np.zeros(1)
+    powers = np.arange(np.floor(logs.min()), np.floor(logs.max()) + 2)
+    centre = powers[0] - 0.5
+    for axes, (title, table) in zip(all_axes, tables.items(), strict=True):
+        angles = np.linspace(0, 2 * np.pi, len(table) + 1)
+        shades = matplotlib.colormaps["viridis_r"](np.linspace(0.08, 1, table.shape[1]))
+        lines = []
+        for index, (_, means) in enumerate(table.items()):
+            radii = np.log10(np.maximum([*means, means.iloc[0]], 10**centre))
+            color = shades[index] if ordered else COLORS[index % len(COLORS)]
+            lines += axes.plot(angles, radii, "o-", ms=2, linewidth=1.1, color=color)
+        axes.set(theta_direction=-1, theta_offset=np.pi / 2, ylim=(centre, powers[-1]))
+        axes.set_title(title, weight="bold")
+        axes.set_xticks(angles[:-1], [name.replace(": ", ":\n") for name in table.index], size=7)
+        axes.set_yticks(powers, [f"{10**power:g}" for power in powers], size=6, color="#555555")
+        axes.set_rlabel_position(180 / len(table))
+        axes.tick_params(axis="x", pad=0)
+        axes.grid(linewidth=0.4, color="#cccccc")
+        axes.spines["polar"].set_color("#cccccc")
+    across = min(len(lines), 2 * len(tables), 7)
+    figure.legend(lines, list(table), title=legend, loc="outside lower center", ncols=across)
+    return figure
+
+
+@for_paper
+def scatter_plot(x: pd.Series, y: pd.Series, x_title: str, y_title: str) -> Figure:
+    figure, (axes,) = panels(1, 1, COLUMN_IN, 2.6)
+    axes.plot(x, y, "o", ms=4, mew=0, alpha=0.7)
+    axes.set(xlabel=x_title, ylabel=y_title)
+    return figure
+
+
+@for_paper
+def forest_plot(table: pd.DataFrame, rope: float, x_title: str) -> Figure:
+    """Each term's median and interval, over the ROPE, with a line for each prior."""
+    terms = {term: place for place, term in enumerate(table.term.unique())}
+    figure, (axes,) = panels(1, 1, 5.5, 0.9 + 0.38 * len(terms))
+    axes.axvspan(-rope, rope, color="#d6e6f2", label="ROPE")
+    for index, (prior, rows) in enumerate(table.groupby("prior_sd", sort=False)):
+        y = rows.term.map(terms) + (0, -0.24, 0.24)[index]
+        axes.hlines(y, rows.low, rows.high, COLORS[index], linewidth=0.7 if index else 1.8)
+        axes.plot(rows["median"], y, "o", ms=3 if index else 5, label=f"Prior SD {prior:g}")
+    axes.set_yticks(range(len(terms)), list(terms))
+    axes.set(xlabel=x_title, ylim=(len(terms) - 0.5, -0.5))
+    figure.legend(loc="outside upper center", ncols=4)
+    return figure
+
+
+@for_paper
+def predictive_checks(
+    observed: np.ndarray, replicates: Mapping[str, np.ndarray], x_title: str
+) -> Figure:
+    """The distribution of the scores, among those of cohorts that the model makes up."""
+    figure, all_axes = panels(len(replicates), 2, 2.75, 2.1, sharey=True)
+    shares = np.arange(1, len(observed) + 1) / len(observed)
+    for axes, (title, cohorts) in zip(all_axes, replicates.items(), strict=True):
+        shown = np.sort(cohorts[:: len(cohorts) // _REPLICATES], axis=1).T
+        axes.step(shown, shares, where="post", color=COLORS[5], linewidth=0.5, alpha=0.5)
+        axes.step(np.sort(observed), shares, where="post", color="black")
+        axes.set(
+            title=title, xlabel=x_title, xlim=np.quantile(np.c_[shown, observed], [0.002, 0.998])
+        )
+    all_axes[0].set_ylabel("Cumulative share of cases")
+    return figure

@@ -1,0 +1,127 @@
+"""A report of statistics: tables as CSV, figures as SVG and PDF, and one page with them all."""
+
+import base64
+import contextlib
+import logging
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import orjson
+import pandas as pd
+
+from qp_tangle import __version__
+from qp_tangle.errors import InputError
+from qp_tangle.files import write_bytes, write_json
+from qp_tangle.reports.page import format_number, write_page
+from qp_tangle.tables import write_table
+
+logger = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+_RECORD, _PAGE = "statistics.json", "report.html"
+_SPELLINGS = {
+    **{word: word.upper() for word in ("auc", "mcc", "f1", "sd", "rope", "ess", "q1", "q3")},
+    **{"cohens": "Cohen's", "holm": "(Holm)", "rhat": "R-hat", "delong": "DeLong"},
+}
+
+Drawing = dict[str, bytes]
+"""A figure's bytes, by format."""
+
+
+def format_p(p: float) -> str:
+    return "–" if math.isnan(p) else "< 0.001" if p < 0.001 else f"{p:.3f}"
+
+
+@dataclass
+class Findings:
+    command: str
+    title: str
+    folder: Path
+    headline: dict[str, Any] = field(default_factory=dict)
+    statistics: dict[str, Any] = field(default_factory=dict)
+    """What statistics.json holds."""
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    blocks: list[tuple[str, Any]] = field(default_factory=list)
+    """The page from top to bottom: each block's kind in the template, and its content."""
+    _figures: dict[str, bytes] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._check_free([_RECORD, _PAGE])  # before the work, as far as can be known
+
+    @property
+    def report(self) -> Path:
+        return self.folder / _PAGE
+
+    def warn(self, text: str) -> None:
+        logger.warning("%s", text)
+        self.warnings.append(text)
+
+    def section(self, title: str, *sentences: object) -> None:
+        self.blocks.append(("heading", title))
+        self.note(*sentences)
+
+    def note(self, *sentences: object) -> None:
+        """A paragraph, without the sentences that are false."""
+        self.blocks.append(("text", " ".join(str(text) for text in sentences if text)))
+
+    def table(self, name: str, table: pd.DataFrame, shown: pd.DataFrame | None = None) -> None:
+        """Store a table, and show it. The page may show another layout of it, or an empty one."""
+        self.tables[name] = table
+        if not (shown := table if shown is None else shown).empty:
+            columns = [
+                (_title(key), not pd.api.types.is_numeric_dtype(values), _cells(key, values))
+                for key, values in shown.items()
+            ]
+            self.blocks.append(("table", columns))
+
+    def figure(self, name: str, drawing: Drawing, caption: str) -> None:
+        self._figures |= {f"figures/{name}.{suffix}": data for suffix, data in drawing.items()}
+        self.blocks.append(("figure", (base64.b64encode(drawing["svg"]).decode(), caption)))
+
+    def write(self, template: str = "findings.html") -> Self:
+        """Replace an earlier run of the same command, and touch no other file."""
+        files = [*(f"{name}.csv" for name in self.tables), *self._figures, _PAGE, _RECORD]
+        earlier = self._check_free(files)
+        record = {"format_version": FORMAT_VERSION, "version": __version__, "command": self.command}
+        # The files are claimed first, so that an interrupted run can be repeated.
+        write_json(self.folder / _RECORD, record | {"files": sorted({*earlier, *files})})
+        for name, table in self.tables.items():
+            write_table(self.folder / f"{name}.csv", list(table), table.to_dict("records"))
+        for name, data in self._figures.items():
+            write_bytes(self.folder / name, data)
+        write_page(self.report, template, findings=self)
+        for path in [*self.folder.glob("*.csv"), *self.folder.glob("figures/*")]:
+            if path.relative_to(self.folder).as_posix() in earlier - {*files}:
+                path.unlink()
+        closing = {"warnings": self.warnings, "files": files}
+        write_json(self.folder / _RECORD, record | self.statistics | closing)
+        return self
+
+    def _check_free(self, files: list[str]) -> set[str]:
+        """Refuse to replace what this command did not write. Returns what it wrote before."""
+        earlier: set[str] = set()
+        with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+            record = orjson.loads((self.folder / _RECORD).read_bytes())
+            earlier = {*record["files"]} if record["command"] == self.command else earlier
+        for name in files:
+            if name not in earlier and (self.folder / name).exists():
+                raise InputError(
+                    f"{self.folder / name} is in the way, and is not from {self.command}. "
+                    "Choose another --out."
+                )
+        return earlier
+
+
+def _title(key: str) -> str:
+    """A heading for one of our column names. Users' own names end in a space, and stay."""
+    if key.endswith(" "):
+        return key
+    text = " ".join(_SPELLINGS.get(word, word) for word in key.split("_"))
+    return text if key.split("_")[0] in ("n", "p") else text[0].upper() + text[1:]
+
+
+def _cells(key: str, values: pd.Series) -> list[str]:
+    return list(map(format_p if "p" in key.split("_") else format_number, values.tolist()))
