@@ -51,11 +51,11 @@ def regress_score(
     scores = cohort.per_case(score, cohort.numbers(score))
     if scores.nunique() < 2:
         raise InputError(f"{score} is the same for all {len(scores)} cases.")
-    score, predictor = (cohort.column(name).header for name in (score, predictor))
+    score, predictor = cohort.title(score), cohort.title(predictor)
     study = _Study(
         Findings("cohort clinical", f"{score} against {predictor}", out),
         scores.rename(score),
-        [values_of(cohort, name).rename(cohort.column(name).header) for name in covariates],
+        [values_of(cohort, name).rename(cohort.title(name)) for name in covariates],
         # The paper's 100 for the PSP rating scale, and as weak on any other scale.
         prior_sd or float(f"{8 * scores.std():.0e}"),
     )
@@ -173,7 +173,7 @@ def _add_densities(
         values, name = logs[title][chosen[title]], f"model{number}"
         findings.section(
             f"{title}: {chosen[title]}",
-            f"The predictor is log10 of each case's mean {measure} over "
+            f"The predictor is log10 of {measure}, as each case's mean over "
             f"{listing(region_sets[title], 40)}, so its coefficient is for a tenfold rise.",
         )
         findings.figure(

@@ -40,10 +40,11 @@ def values_of(cohort: Cohort, name: str) -> pd.Series:
 
 
 def add_description(findings: Findings, cohort: Cohort, group: str, names: Sequence[str]) -> None:
-    """Without `names`, describe each column of the case sheets that has one value per case."""
+    """Without `names`, describe the case sheets' columns that have one value per case."""
     groups = cohort.per_case(group, categories(cohort, group))
     members = {"all": groups.index} | {
-        f"{level} ": groups.index[groups == level] for level in groups.cat.categories
+        f"{cohort.title(group)} {level}": groups.index[groups == level]
+        for level in groups.cat.categories
     }
     rows = [{"variable": "Cases"} | {key: str(len(cases)) for key, cases in members.items()}]
     skipped = []
@@ -66,7 +67,7 @@ def add_description(findings: Findings, cohort: Cohort, group: str, names: Seque
     table = pd.DataFrame(rows, columns=["variable", "summary", *members, "test", "p"])
     table = table.fillna(dict.fromkeys(["variable", "summary", "test"], ""))
     findings.section(
-        f"The cohort by {cohort.column(group).header}",
+        f"The cohort by {cohort.title(group)}",
         "Numbers are compared by ANOVA, or by Kruskal-Wallis where Shapiro-Wilk rejects normal "
         "residuals. Categories are compared by chi-squared, with a Monte Carlo p if counts are low.",
         skipped and f"Not one number or category per case, so not shown: {listing(skipped)}.",
@@ -77,7 +78,8 @@ def add_description(findings: Findings, cohort: Cohort, group: str, names: Seque
 def _traits(cohort: Cohort, group: str) -> list[str]:
     sheets = cohort.sources[1:] or cohort.sources
     headers = {key: header for _, table in sheets for key, header in table.headers.items()}
-    return [h for key, h in headers.items() if key not in {*_NOT_TRAITS, cohort.column(group).key}]
+    others = {*_NOT_TRAITS, cohort.column(group).key, cohort.case_column and cohort.case_column.key}
+    return [header for key, header in headers.items() if key not in others]
 
 
 def _summarise(values: pd.Series) -> dict[str, str]:

@@ -25,7 +25,7 @@ def compare_grades(
     """Write the correlation, the tests between grades and their report into `out`."""
     cohort = select(table, selection or Selection(), [measure, grade])
     values, grades, cases = cohort.numbers(measure), cohort.grades(grade), cohort.cases()
-    measure, grade = (cohort.column(name).header for name in (measure, grade))
+    measure, grade = cohort.title(measure), cohort.title(grade)
     found = statistics.spearman(values, grades.codes, cases)
     if np.isnan(found["rho"]):
         raise InputError(

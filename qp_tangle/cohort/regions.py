@@ -38,7 +38,7 @@ def compare_regions(
     cohort = select(table, selection or Selection(), [measure, stage], APART)
     slides = read_densities(cohort, measure)
     stages = cohort.per_case(stage, cohort.grades(stage))
-    measure, stage = (cohort.column(name).header for name in (measure, stage))
+    measure, stage = cohort.title(measure), cohort.title(stage)
     slides["stage"] = stages[slides.case].array
     rows = average_slides(slides, "stage")
     region_sets = anatomy.region_sets(rows.region, sets)
@@ -86,7 +86,7 @@ def _add_densities(
         "and case_densities.csv those of each case.",
     )
     findings.table("densities", summary.reset_index(), pd.DataFrame())
-    findings.table("case_densities", rows.rename(columns={"value": measure}), pd.DataFrame())
+    findings.table("case_densities", rows.copy(), pd.DataFrame())
     if (
         len(regions) not in _SPOKES
         or max(rows.lesion.nunique(), rows.stage.nunique()) > _MAX_PANELS
@@ -108,7 +108,7 @@ def _add_densities(
         findings.figure(
             f"polar_by_{panel}",
             figures.polar_plots(tables, legend, ordered=line == "stage"),
-            f"Mean {measure} over cases, on a log scale. Zero is at the centre, and a gap is a "
+            f"{measure}, as the mean over cases, on a log scale. Zero is at the centre, and a gap is a "
             "region that was not measured.",
         )
 
@@ -147,9 +147,7 @@ def _add_correlations(
     cells: dict[str, dict[str, str]] = {}
     for row in table.itertuples():
         stars = "*" * ((row.p < 0.05) + (row.p < 0.001))
-        text = (
-            "–" if np.isnan(row.rho) else f"{row.rho:.2f}{stars} ({row.cases})".replace(" ", "\xa0")
-        )
-        cells.setdefault(f"{row.region} ", {})[row.lesion] = text
+        text = "–" if np.isnan(row.rho) else f"{row.rho:.2f}{stars} ({row.cases})"
+        cells.setdefault(row.region, {})[row.lesion] = text
     findings.table(name, table, pd.DataFrame(cells).reset_index(names="lesion"))
     findings.statistics[name] = table.to_dict("records")

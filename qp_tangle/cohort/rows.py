@@ -16,6 +16,12 @@ from qp_tangle.cohort.sheets import PERSON_KEYS, SLIDE_KEYS, Column, Record, She
 from qp_tangle.errors import InputError
 from qp_tangle.tables import column_key
 
+_TITLES = {
+    "densitypermm2": "Density per mm²",
+    "areapercent": "Area %",
+    "stainedpercent": "Stained %",
+}
+
 
 def one_spelling(texts: Iterable[str]) -> np.ndarray:
     """The texts, with ids that are the same all spelled as the first is."""
@@ -73,6 +79,11 @@ class Cohort(Sheets):
             raise InputError(f"Two files differ in their column {name}. Use {' or '.join(names)}.")
         return found[0]
 
+    def title(self, name: str) -> str:
+        """A column's name for an axis."""
+        column = self.column(name)
+        return _TITLES.get(column.key, column.header)
+
     def choose(self, what: str, wanted: Sequence[str], *names: Sequence[str]) -> None:
         """Keep the records with a wanted value, in the first of `names` that has that value."""
         keep = np.full(len(self.records), not wanted)
@@ -111,14 +122,12 @@ class Cohort(Sheets):
             return one_spelling(
                 columns[0].text(record) or f"line {record[0].line}" for record in self.records
             )
-        first: dict[object, str] = {}
-        rows = (record[0] for record in self.records)
-        return one_spelling(
-            first.setdefault(
-                self.case_column and (*row.cells.values(),) or row.line, f"line {row.line}"
-            )
-            for row in rows
+        first: dict[object, int] = {}
+        lines = (
+            first.setdefault((*row.cells.values(),), row.line) if self.case_column else row.line
+            for row, *_ in self.records
         )
+        return one_spelling(f"line {line}" for line in lines)
 
     def cases(self) -> np.ndarray:
         if self.case_column is None:

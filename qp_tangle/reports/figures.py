@@ -1,5 +1,6 @@
 """The figures of the cohort reports."""
 
+import textwrap
 from collections.abc import Mapping
 from typing import Any
 
@@ -61,26 +62,31 @@ def box_plot(
 
 @for_paper
 def polar_plots(tables: Mapping[str, pd.DataFrame], legend: str, ordered: bool) -> Figure:
-    """A panel per table, a spoke per row and a line per column, on one logarithmic scale."""
-    figure, all_axes = panels(len(tables), 3, 2.6, 2.7, subplot_kw={"projection": "polar"})
-    values = np.concatenate([table.to_numpy().ravel() for table in tables.values()])
-    logs = np.log10(values[values > 0]) if (values > 0).any() else np.zeros(1)
-    powers = np.arange(np.floor(logs.min()), np.floor(logs.max()) + 2)
-    centre = powers[0] - 0.5
+    """A panel per table, a spoke per row and a line per column, on logarithmic scales.
+
+    `ordered` columns are stages, and each panel then has its own scale.
+    """
+    figure, all_axes = panels(len(tables), 3, 2.7, 2.5, subplot_kw={"projection": "polar"})
     for axes, (title, table) in zip(all_axes, tables.items(), strict=True):
+        values = (table if ordered else pd.concat(tables)).to_numpy()
+        logs = np.log10(values[values > 0]) if (values > 0).any() else np.zeros(1)
+        centre, rim = logs.min() - 0.6, logs.max() + 0.2
         angles = np.linspace(0, 2 * np.pi, len(table) + 1)
         shades = matplotlib.colormaps["viridis_r"](np.linspace(0.08, 1, table.shape[1]))
         lines = []
         for index, (_, means) in enumerate(table.items()):
             radii = np.log10(np.maximum([*means, means.iloc[0]], 10**centre))
             color = shades[index] if ordered else COLORS[index % len(COLORS)]
-            lines += axes.plot(angles, radii, "o-", ms=2, linewidth=1.1, color=color)
-        axes.set(theta_direction=-1, theta_offset=np.pi / 2, ylim=(centre, powers[-1]))
+            lines += axes.plot(angles, radii, "o-", ms=2, linewidth=1, color=color)
         axes.set_title(title, weight="bold")
-        axes.set_xticks(angles[:-1], [name.replace(": ", ":\n") for name in table.index], size=7)
-        axes.set_yticks(powers, [f"{10**power:g}" for power in powers], size=6, color="#555555")
-        axes.set_rlabel_position(180 / len(table))
-        axes.tick_params(axis="x", pad=0)
+        axes.set_xticks(angles[:-1], [textwrap.fill(name, 12) for name in table.index], size=7)
+        for label, across in zip(axes.get_xticklabels(), np.sin(angles), strict=False):
+            label.set_ha("left" if across > 0.2 else "right" if across < -0.2 else "center")
+        powers = np.arange(np.floor(centre), rim, 0.5 if rim - centre < 2 else 1)
+        axes.set_yticks(powers, [f"{float(f'{10**power:.2g}'):g}" for power in powers], size=6)
+        axes.set(theta_direction=-1, theta_offset=np.pi / 2, ylim=(centre, rim))
+        axes.set_rlabel_position(-180 / len(table))
+        axes.tick_params(axis="x", pad=-4)
         axes.grid(linewidth=0.4, color="#cccccc")
         axes.spines["polar"].set_color("#cccccc")
     across = min(len(lines), 2 * len(tables), 7)

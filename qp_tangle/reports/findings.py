@@ -4,6 +4,7 @@ import base64
 import contextlib
 import logging
 import math
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -22,7 +23,10 @@ logger = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 _RECORD, _PAGE = "statistics.json", "report.html"
 _SPELLINGS = {
-    **{word: word.upper() for word in ("auc", "mcc", "f1", "sd", "rope", "ess", "q1", "q3")},
+    **{
+        word: word.upper()
+        for word in ("auc", "mcc", "f1", "sd", "rope", "ess", "q1", "q3", "theta", "mtl")
+    },
     **{"cohens": "Cohen's", "holm": "(Holm)", "rhat": "R-hat", "delong": "DeLong"},
 }
 
@@ -116,12 +120,13 @@ class Findings:
 
 
 def _title(key: str) -> str:
-    """A heading for one of our column names. Users' own names end in a space, and stay."""
-    if key.endswith(" "):
+    """A heading for one of our column names. One with capitals or spaces stays as it is."""
+    if not re.fullmatch(r"[a-z0-9_]+", key):
         return key
     text = " ".join(_SPELLINGS.get(word, word) for word in key.split("_"))
     return text if key.split("_")[0] in ("n", "p") else text[0].upper() + text[1:]
 
 
 def _cells(key: str, values: pd.Series) -> list[str]:
-    return list(map(format_p if "p" in key.split("_") else format_number, values.tolist()))
+    is_p = "p" in key.split("_") and values.dtype == float
+    return list(map(format_p if is_p else format_number, values.tolist()))
