@@ -6,41 +6,45 @@ import pandas as pd
 from qp_tangle.cohort.rows import Cohort, listing
 from qp_tangle.cohort.selection import KINDS, kind
 from qp_tangle.cohort.sheets import LeftOut
-from qp_tangle.files import sha256
 from qp_tangle.reports.findings import Findings
 
 
 def add_audit(findings: Findings, cohort: Cohort) -> None:
-    cases = cohort.cases()
+    names, counts = np.unique(cohort.cases(), return_counts=True)
     used = {key: sorted(set(kind(cohort, key)) - {""}) for key in KINDS}
+    table, *sheets = cohort.inputs
     findings.section(
         "The rows",
-        f"{len(cases):,} rows of {len(set(cases)):,} cases were used, from "
-        f"{' joined with '.join(path.name for path, _ in cohort.sources)}.",
-        f"The column {cohort.case_column.header} names the case."
+        f"Used {_rows(counts.sum())} of {table['file']}.",
+        *(f"{sheet['file']} was joined on {sheet['joined_on']}." for sheet in sheets),
+        f"The column {cohort.case_column.header} gives {len(names):,} cases."
         if cohort.case_column
-        else "No column names the case, so each slide counts as one. Name it with --case.",
+        else "No column names the case, so each slide or scan counts as one. Name it with --case.",
         *(f"{key.capitalize()}: {listing(values, 40)}." for key, values in used.items() if values),
         "left_out.csv has every other row." if cohort.left_out else "None was left out.",
     )
     rows = pd.DataFrame(cohort.left_out, columns=LeftOut._fields)
     summary = rows.groupby(["by_choice", "file", "reason"], as_index=False).agg(
-        rows=("id", "size"), ids=("id", lambda ids: listing(ids, 30))
+        rows=("id", "size"), ids=("id", listing)
     )
     findings.table("left_out", rows, summary.drop(columns="by_choice"))
-    for (file, reason), ids in rows.id[~rows.by_choice.astype(bool)].groupby(
-        [rows.file, rows.reason]
-    ):
-        findings.warn(f"{file}: left out {_rows(len(ids))} ({reason}): {listing(ids, 6)}.")
-    names, counts = np.unique(cases, return_counts=True)
-    if cohort.case_column and cohort.slides()[0].startswith("line ") and counts.max() > 1:
-        findings.note(f"Repeated ids, each taken as one case: {listing(names[counts > 1], 30)}.")
+    for item in summary.itertuples():
+        if not item.by_choice:
+            findings.warn(f"{item.file}: left out {_rows(item.rows)} ({item.reason}): {item.ids}.")
+    kinds = pd.DataFrame({key: kind(cohort, key) for key in KINDS}).assign(case=cohort.cases())
+    repeated = sorted(set(kinds.case[kinds.duplicated()]))
+    if repeated and not cohort.find(*cohort.slide_keys):  # which would explain them
+        findings.warn(
+            f"Repeated ids, each taken as one case with several rows: {listing(repeated)}."
+        )
+    findings.inputs = [path for path, _ in cohort.sources]
     findings.statistics |= {
-        "rows": len(cases),
+        "rows": counts.sum(),
         "cases": len(names),
+        "repeated_cases": repeated,
         "rows_left_out": len(rows),
         "used": used,
-        "inputs": [{"file": path.name, "sha256": sha256(path)} for path, _ in cohort.sources],
+        "inputs": cohort.inputs,
     }
 
 

@@ -51,10 +51,11 @@ def regress_score(
     scores = cohort.per_case(score, cohort.numbers(score))
     if scores.nunique() < 2:
         raise InputError(f"{score} is the same for all {len(scores)} cases.")
-    score, predictor = cohort.title(score), cohort.title(predictor)
     study = _Study(
-        Findings("cohort clinical", f"{score} against {predictor}", out),
-        scores.rename(score),
+        Findings(
+            "cohort clinical", f"{cohort.title(score)} against {cohort.title(predictor)}", out
+        ),
+        scores.rename(cohort.title(score)),
         [values_of(cohort, name).rename(cohort.title(name)) for name in covariates],
         # The paper's 100 for the PSP rating scale, and as weak on any other scale.
         prior_sd or float(f"{8 * scores.std():.0e}"),
@@ -65,7 +66,7 @@ def regress_score(
     findings.statistics["models"] = []
     if stage:
         progress("Sampling", 0)
-        study.add_stage(cohort.per_case(stage, cohort.grades(stage)).rename(predictor))
+        study.add_stage(cohort.per_case(stage, cohort.grades(stage)).rename(cohort.title(stage)))
     else:
         _add_densities(study, cohort, predictor, sets, baseline, progress)
     add_audit(findings, cohort)
@@ -147,8 +148,11 @@ def _add_densities(
         )
     region_sets = anatomy.region_sets(rows.region, sets)
     logs = {title: _logs(rows[rows.region.isin(members)]) for title, members in region_sets.items()}
-    for title in [title for title, found in logs.items() if total[0] not in found]:
-        raise InputError(f"{title}: no {total[0]} was found. Choose others with --region.")
+    logs = {title: found for title, found in logs.items() if total[0] in found}
+    if not logs:
+        raise InputError(f"{measure} of {total[0]} is 0 in every row. Choose another --class.")
+    if empty := [title for title in region_sets if title not in logs]:
+        findings.warn(f"No model was fitted for {listing(empty)}, where there is no {total[0]}.")
     factors = pd.DataFrame(
         [
             {"regions": title, "lesion": lesion} | study.bayes_factors(values, found[total[0]])
@@ -173,7 +177,7 @@ def _add_densities(
         values, name = logs[title][chosen[title]], f"model{number}"
         findings.section(
             f"{title}: {chosen[title]}",
-            f"The predictor is log10 of {measure}, as each case's mean over "
+            f"The predictor is log10 of {cohort.title(measure)}, as each case's mean over "
             f"{listing(region_sets[title], 40)}, so its coefficient is for a tenfold rise.",
         )
         findings.figure(

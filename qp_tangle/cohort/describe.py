@@ -69,7 +69,7 @@ def add_description(findings: Findings, cohort: Cohort, group: str, names: Seque
     findings.section(
         f"The cohort by {cohort.title(group)}",
         "Numbers are compared by ANOVA, or by Kruskal-Wallis where Shapiro-Wilk rejects normal "
-        "residuals. Categories are compared by chi-squared, with a Monte Carlo p if counts are low.",
+        "residuals. Categories take chi-squared, with a Monte Carlo p if counts are low.",
         skipped and f"Not one number or category per case, so not shown: {listing(skipped)}.",
     )
     findings.table("cohort", table)

@@ -25,7 +25,6 @@ def compare_grades(
     """Write the correlation, the tests between grades and their report into `out`."""
     cohort = select(table, selection or Selection(), [measure, grade])
     values, grades, cases = cohort.numbers(measure), cohort.grades(grade), cohort.cases()
-    measure, grade = cohort.title(measure), cohort.title(grade)
     found = statistics.spearman(values, grades.codes, cases)
     if np.isnan(found["rho"]):
         raise InputError(
@@ -38,7 +37,9 @@ def compare_grades(
     low, high = np.ravel(resampled.confidence_interval)
     repeated = found["cases"] < found["rows"]
 
-    findings = Findings("cohort grades", f"{measure} against {grade}", out)
+    findings = Findings(
+        "cohort grades", f"{cohort.title(measure)} against {cohort.title(grade)}", out
+    )
     findings.headline = {
         "Spearman's rho": f"{found['rho']:.3f}",
         "95% interval": f"{low:.2f} to {high:.2f}",
@@ -47,6 +48,8 @@ def compare_grades(
     }
     samples = statistics.case_means(values, grades, cases)
     pairs = statistics.compare_pairs(samples)
+    statistics.add_holm(pairs, "welch_p")
+    statistics.add_holm(pairs, "student_p")
     findings.section(
         "By grade",
         f"Rho is over {found['rows']} rows. Its interval is from {RESAMPLES:,} resamples of cases.",
@@ -56,7 +59,7 @@ def compare_grades(
     )
     findings.figure(
         "box_plot",
-        figures.box_plot(samples, grade, measure, pairs),
+        figures.box_plot(samples, cohort.title(grade), cohort.title(measure), pairs),
         "Median, quartiles and every case. Welch's test with Holm's correction: "
         "* p < 0.05, ** p < 0.01, *** p < 0.001, ns not significant.",
     )
@@ -108,15 +111,16 @@ def _add_mixed_model(
         )
         return
     contrasts = fit.t_test(levels[second] - levels[first])
-    p = pd.Series(2 * stats.t.sf(abs(np.ravel(contrasts.tvalue)), freedom))
+    p = 2 * stats.t.sf(abs(np.ravel(contrasts.tvalue)), freedom)
     effect, error = np.ravel(contrasts.effect), np.ravel(contrasts.sd)
     estimates = np.array([effect, *stats.t.interval(0.95, freedom, effect, error)])
     columns = ("ratio" if logged else "difference", "low", "high")
     table = pd.DataFrame(
         {"first": grades.categories[first], "second": grades.categories[second]}
         | dict(zip(columns, np.exp(estimates) if logged else estimates, strict=True))
-        | {"p": p, "p_holm": statistics.holm(p)}
+        | {"p": p}
     )
+    statistics.add_holm(table, "p")
     between = float(np.ravel(fit.cov_re)[0])
     share = between / (between + fit.scale)
     findings.section(

@@ -13,7 +13,7 @@ from qp_tangle.cohort.describe import add_description
 from qp_tangle.cohort.options import DENSITY, Selection, split_pair
 from qp_tangle.cohort.rows import Cohort, listing
 from qp_tangle.cohort.selection import select
-from qp_tangle.cohort.statistics import LEAST_CASES, holm, spearman
+from qp_tangle.cohort.statistics import LEAST_CASES, add_holm, spearman
 from qp_tangle.errors import InputError
 from qp_tangle.reports import figures
 from qp_tangle.reports.findings import Findings
@@ -38,6 +38,7 @@ def compare_regions(
     cohort = select(table, selection or Selection(), [measure, stage], APART)
     slides = read_densities(cohort, measure)
     stages = cohort.per_case(stage, cohort.grades(stage))
+    columns = {"measure": measure, "stage": stage}
     measure, stage = cohort.title(measure), cohort.title(stage)
     slides["stage"] = stages[slides.case].array
     rows = average_slides(slides, "stage")
@@ -51,7 +52,7 @@ def compare_regions(
         "lesion types": rows.lesion.nunique(),
         "stages": stages.nunique(),
     }
-    findings.statistics = {"measure": measure, "stage": stage, "region_sets": region_sets}
+    findings.statistics = columns | {"region_sets": region_sets}
     _add_densities(findings, rows, regions, measure, stage)
     rows["rank"] = rows.stage.cat.codes
     findings.section(
@@ -69,7 +70,7 @@ def compare_regions(
         slides["rank"] = _ratings(cohort, slides.region, ratings)
         findings.section("Correlation with each region's own rating")
         _add_correlations(findings, "rating_by_region", _by_region(average_slides(slides, "rank")))
-    add_description(findings, cohort, group or stage, describe)
+    add_description(findings, cohort, group or columns["stage"], describe)
     add_audit(findings, cohort)
     return findings.write()
 
@@ -108,8 +109,8 @@ def _add_densities(
         findings.figure(
             f"polar_by_{panel}",
             figures.polar_plots(tables, legend, ordered=line == "stage"),
-            f"{measure}, as the mean over cases, on a log scale. Zero is at the centre, and a gap is a "
-            "region that was not measured.",
+            f"{measure}, as the mean over cases, on log scales. Zero is at the centre, and a gap "
+            "is a region that was not measured.",
         )
 
 
@@ -143,7 +144,7 @@ def _add_correlations(
         for title, part in parts
         for lesion, rows in part.groupby("lesion", observed=True)
     )
-    table.insert(4, "p_holm", holm(table.p))
+    add_holm(table, "p")
     cells: dict[str, dict[str, str]] = {}
     for row in table.itertuples():
         stars = "*" * ((row.p < 0.05) + (row.p < 0.001))

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -39,6 +39,7 @@ class Cohort(Sheets):
     """Every array has a value for each record that is left."""
 
     case_column: Column | None = None
+    slide_keys: ClassVar[tuple[str, ...]] = SLIDE_KEYS
 
     @classmethod
     def open(cls, path: Path, join: Join, names: Collection[str]) -> Self:
@@ -84,12 +85,12 @@ class Cohort(Sheets):
         column = self.column(name)
         return _TITLES.get(column.key, column.header)
 
-    def choose(self, what: str, wanted: Sequence[str], *names: Sequence[str]) -> None:
-        """Keep the records with a wanted value, in the first of `names` that has that value."""
+    def choose(self, what: str, wanted: Sequence[str], *names: Iterable[str]) -> None:
+        """Keep the records that have a wanted value in any of `names`."""
+        ids = np.array([list(map(same_id, texts)) for texts in names], object)
         keep = np.full(len(self.records), not wanted)
         for value in wanted:
-            found = (np.array([same_id(t) == same_id(value) for t in texts]) for texts in names)
-            if (matches := next(filter(np.any, found), None)) is None:
+            if not (matches := (ids == same_id(value)).any(axis=0)).any():
                 raise InputError(f"No row has the {what} {value}. There are: {listing(names[0])}.")
             keep |= matches
         self.drop(~keep, f"another {what}", by_choice=True)
@@ -118,7 +119,7 @@ class Cohort(Sheets):
 
     def slides(self) -> np.ndarray:
         """Each record's slide or scan. Without such a column, every distinct row is one."""
-        if columns := [column for column in self.find(*SLIDE_KEYS) if column.source == 0]:
+        if columns := [column for column in self.find(*self.slide_keys) if column.source == 0]:
             return one_spelling(
                 columns[0].text(record) or f"line {record[0].line}" for record in self.records
             )

@@ -14,6 +14,7 @@ from qp_tangle.tables import column_key
 WHOLE_SLIDE = "All"
 KINDS = ("class", "region", "model", "antibody", "stain")
 """Rows that differ in one of these measure different things."""
+_NOT_LESIONS = ("Ambiguous", "Non-tau")
 _REGION_KEYS = ("brainregion", "itemregion", "region")
 
 
@@ -23,12 +24,12 @@ def select(
     """The chosen rows that have all of `names`. The caller keeps the kinds in `apart` apart."""
     cohort = Cohort.open(path, selection, names)
     cohort.choose("class", selection.classes, kind(cohort, "class"))
-    cohort.choose("region", selection.region, kind(cohort, "region"), *_region_parts(cohort))
+    cohort.choose("region", selection.region, kind(cohort, "region"), _region_parts(cohort)[-1])
     allowed = {*apart, *map(column_key, [*selection.pool, *names])}
     if "region" in allowed:
         _drop_whole_slides(cohort)
     if "class" in apart and not selection.classes:
-        cohort.drop(kind(cohort, "class") == "Ambiguous", "the class Ambiguous", by_choice=True)
+        cohort.drop(np.isin(kind(cohort, "class"), _NOT_LESIONS), "not a lesion type", True)
     kinds = (kind(cohort, key) for key in KINDS)
     cohort.drop_repeats(zip(cohort.cases(), cohort.slides(), *kinds, strict=True))
     cohort.require(*names)

@@ -1,5 +1,6 @@
 """A table joined with its case sheets, and the account of every row that is left out."""
 
+import functools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable
@@ -9,7 +10,7 @@ from typing import NamedTuple
 
 from qp_tangle.cohort.options import split_pair
 from qp_tangle.errors import InputError
-from qp_tangle.files import bare_name
+from qp_tangle.files import bare_name, sha256
 from qp_tangle.tables import CASE_KEYS, IMAGE_KEYS, Row, Table, column_key, read_table
 
 SLIDE_KEYS = (*IMAGE_KEYS, "slideid", "slidename", "wsi", "wsiid", "scan", "scanid")
@@ -41,6 +42,7 @@ class LeftOut(NamedTuple):
     by_choice: bool
 
 
+@functools.lru_cache(2**16)
 def same_id(text: str) -> str:
     """An id without letter case, or the leading zeros that Excel drops from a number."""
     return re.sub(r"^0*(\d+)(\.0)?$", r"\1", text.casefold())
@@ -51,6 +53,8 @@ class Sheets:
     sources: list[tuple[Path, Table]] = field(default_factory=list)
     records: list[Record] = field(default_factory=list)
     left_out: list[LeftOut] = field(default_factory=list)
+    inputs: list[dict[str, str]] = field(default_factory=list)
+    """Each file's name and hash, and for a case sheet the columns that joined it."""
 
     def read(self, path: Path, names: Collection[str], on: str | None = None) -> None:
         """Read the table, or join the next case sheet. Its header has an id or one of `names`."""
@@ -65,6 +69,7 @@ class Sheets:
         if not 0 < len(table.rows) <= MAX_ROWS:
             raise InputError(f"{path.name} has {len(table.rows):,} rows: not 1 to {MAX_ROWS:,}.")
         self.sources.append((path, table))
+        self.inputs.append({"file": path.name, "sha256": sha256(path)})
         if len(self.sources) == 1:
             self.records = [[row] for row in table.rows]
         else:
@@ -113,6 +118,7 @@ class Sheets:
     def _join(self, on: str | None) -> None:
         path, table = self.sources[-1]
         ours, theirs = self._join_columns(on)
+        self.inputs[-1]["joined_on"] = f"{ours.header} = {theirs.header}"
         listed = [row for row in table.rows if row.text(theirs.key)]
         ids = {same_id(row.text(theirs.key)) for row in listed}
         # A sheet may give each region of a slide or case its own row.
@@ -121,8 +127,9 @@ class Sheets:
         }
 
         def key(name: str, row: Row) -> Hashable:
-            name = same_id(name) if same_id(name) in ids else same_id(bare_name(name))
-            return name, by_region and same_id(row.text("region"))
+            if same_id(name) not in ids and ours.key in SLIDE_KEYS:
+                name = bare_name(name)
+            return same_id(name), by_region and same_id(row.text("region"))
 
         groups = defaultdict(list)
         for row in listed:

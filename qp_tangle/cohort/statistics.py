@@ -66,10 +66,13 @@ def bootstrap(
     )
 
 
-def holm(p: pd.Series) -> pd.Series:
-    """Holm's correction, over the tests that could be made."""
-    made = p.dropna()
-    return pd.Series(multipletests(made, method="holm")[1] if len(made) else [], made.index, float)
+def add_holm(table: pd.DataFrame, column: str) -> None:
+    """Put Holm's correction, over the tests that could be made, beside a column of p-values."""
+    made = table[column].dropna()
+    corrected = pd.Series(
+        multipletests(made, method="holm")[1] if len(made) else [], made.index, float
+    )
+    table.insert(table.columns.get_loc(column) + 1, f"{column}_holm", corrected)
 
 
 def case_means(values: Any, groups: Any, cases: Any) -> dict[str, np.ndarray]:
@@ -84,11 +87,7 @@ def compare_pairs(samples: dict[str, np.ndarray]) -> pd.DataFrame:
         {"first": first, "second": second, "n_first": len(a), "n_second": len(b)} | _compare(a, b)
         for (first, a), (second, b) in combinations(samples.items(), 2)
     ]
-    table = pd.DataFrame(rows, columns=_PAIR_COLUMNS)
-    for test in ("welch", "student"):
-        place = table.columns.get_loc(f"{test}_p") + 1
-        table.insert(place, f"{test}_p_holm", holm(table[f"{test}_p"]))
-    return table
+    return pd.DataFrame(rows, columns=_PAIR_COLUMNS)
 
 
 def _compare(a: np.ndarray, b: np.ndarray) -> dict[str, float]:

@@ -5,7 +5,7 @@ import pandas as pd
 from scipy import stats
 from sklearn import metrics
 
-from qp_tangle.cohort.statistics import holm
+from qp_tangle.cohort.statistics import add_holm
 from qp_tangle.pet.regions import META_ROIS
 from qp_tangle.reports import pet_figures
 from qp_tangle.reports.findings import Findings
@@ -17,18 +17,12 @@ CUT_POINTS = {"probability": 0.5} | {key: roi.cut_point for key, roi in META_ROI
 def calls(scores: pd.DataFrame) -> pd.DataFrame:
     """1 where a score reaches its cut point, 0 where it does not, and NaN where there is none."""
     keys = [key for key in CUT_POINTS if key in scores]
-    # A mean of SUVRs that are all at the cut point must not fall short by rounding.
-    return (
-        scores[keys]
-        .round(9)
-        .ge([CUT_POINTS[key] for key in keys])
-        .astype(float)
-        .where(scores[keys].notna())
-    )
+    values = scores[keys].round(9)  # a mean of SUVRs at the cut point must not fall short of it
+    return values.ge([CUT_POINTS[key] for key in keys]).astype(float).where(values.notna())
 
 
 def delong_p(reads: np.ndarray, first: np.ndarray, second: np.ndarray, people: np.ndarray) -> float:
-    """DeLong's paired test of two AUCs, with each person's scans summed as one (Obuchowski, 1997)."""
+    """DeLong's paired test of two AUCs. A person's scans count as one cluster."""
     influence, difference = np.zeros(len(reads)), 0.0
     for own, sign in ((reads == 0, -1), (reads == 1, 1)):
         # A scan's placement is the share of the other class that lies below it.
@@ -71,7 +65,7 @@ def add_agreement(
             }
         )
     table = pd.DataFrame(rows)
-    table["delong_p_holm"] = holm(table.delong_p)
+    add_holm(table, "delong_p")
     findings.table("agreement", table)
     findings.figure(
         "roc",

@@ -1,4 +1,4 @@
-"""THETA beside the meta-ROIs: against visual reads, between groups, and with cognition and Braak."""
+"""THETA beside the meta-ROIs: by visual read, by group, and against cognition and Braak stage."""
 
 from collections.abc import Sequence
 
@@ -44,6 +44,9 @@ def add_associations(
         add_agreement(findings, scores[new], reads[new], people[new])
     subsets = {"all": np.full(len(scores), True)} | _add_concordance(findings, scores, read)
     groups = pd.Series(categories(scans, group)) if group else None
+    if groups is not None:
+        rising = scores.theta.groupby(groups, observed=True).median().sort_values(kind="stable")
+        groups = groups.cat.reorder_categories(list(rising.index))
     _add_effects(findings, measures, read, groups, people)
     outcomes = {scans.column(name).header: scans.numbers(name) for name in cognition}
     ticks = {}
@@ -136,7 +139,7 @@ def _add_effects(
     keys = ["within", "first", "second"]
     table = pd.concat(tables, ignore_index=True)
     table = table[[*keys, "measure", "n_first", "n_second", "cohens_d", "student_t", "student_p"]]
-    table["student_p_holm"] = statistics.holm(table.student_p)
+    statistics.add_holm(table, "student_p")
     shown = table.pivot_table("cohens_d", keys, "measure", sort=False).reset_index()
     findings.section(
         "Cohen's d between groups",
@@ -180,10 +183,10 @@ def _add_correlations(
             for i, title in enumerate(measures)
         ]
     table = pd.DataFrame(rows)
-    table["p_against_theta_holm"] = statistics.holm(table.p_against_theta)
+    statistics.add_holm(table, "p_against_theta")
     findings.note(
-        f"Spearman's rho with a 95% interval, from {RESAMPLES:,} resamples of participants. The same "
-        "resamples test each meta-ROI's rho against THETA's. Scans that lack a value are not counted."
+        f"Spearman's rho with a 95% interval, from {RESAMPLES:,} resamples of participants. They "
+        "also test each meta-ROI's rho against THETA's. Scans that lack a value are not counted."
     )
     findings.table(name, table, table.drop(columns="outcome"))
     findings.statistics.setdefault("correlations", []).extend(table.to_dict("records"))

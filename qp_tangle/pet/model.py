@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from qp_tangle.errors import ModelError, describe_invalid
 from qp_tangle.files import write_bytes
-from qp_tangle.settings import Options
 
 MAX_REGIONS = 200
 _MAX_BYTES = 100 * 2**20
@@ -25,7 +24,9 @@ ALWAYS: Condition = (0, -1.0, True)
 Leaf = tuple[Condition, Condition, float]
 
 
-class ThetaModel(Options):
+class ThetaModel(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
     kind: Literal["theta"] = "theta"
     format_version: Literal[1] = 1
     card: dict[str, Any] = {}

@@ -16,16 +16,17 @@ from qp_tangle.tables import read_table
 
 MAX_SUVR = 20
 _VOLUME_KEYS = ("voxels", "nvoxels", "volume", "volumemm3")
-_NAME_KEYS = {*SLIDE_KEYS, *PERSON_KEYS, "visit", "session", "timepoint", "date", "scandate"}
+_VISIT_KEYS = ("visit", "viscode", "session", "timepoint", "date", "scandate")
 _READS = {
     **dict.fromkeys(("1", "1.0", "positive", "pos", "yes", "true", "+", "t+"), 1.0),
-    **dict.fromkeys(("0", "0.0", "negative", "neg", "no", "false", "t-", "t−"), 0.0),
+    **dict.fromkeys(("0", "0.0", "negative", "neg", "no", "false", "t-"), 0.0),
 }
 
 
 @dataclass
 class Scans(Cohort):
     headers: dict[Name, list[str]] = field(default_factory=dict)
+    slide_keys = (*SLIDE_KEYS, *_VISIT_KEYS)
 
     @classmethod
     def load(cls, path: Path, join: Join, regions: Sequence[str]) -> "Scans":
@@ -40,7 +41,7 @@ class Scans(Cohort):
         columns = [
             column
             for column in self.find(*self.sources[0][1].headers)
-            if column.source == 0 and column.key in _NAME_KEYS
+            if column.source == 0 and column.key in {*SLIDE_KEYS, *PERSON_KEYS, *_VISIT_KEYS}
         ]
         if self.case_column:
             columns.append(self.case_column)
@@ -66,10 +67,11 @@ class Scans(Cohort):
                 "column of its own, or a left and a right one."
             )
         headers = [header for region in regions for header in self.sides(region)]
-        self.require(*headers)
-        for header in headers:
-            self.drop(np.isnan(self._suvr(header)), f"{header} is not an SUVR of 0 to {MAX_SUVR}")
-        return pd.DataFrame({region: self._mean(self.sides(region)) for region in regions})
+        values = pd.DataFrame({header: self._suvr(header) for header in headers})
+        gaps = (next(iter(values.columns[row]), None) for row in values.isna().to_numpy())
+        self.leave_out(lambda _: (gap := next(gaps)) and f"no SUVR of up to {MAX_SUVR} in {gap}")
+        complete = values.dropna(ignore_index=True)
+        return pd.DataFrame({name: complete[self.sides(name)].mean(axis=1) for name in regions})
 
     def meta_rois(self, volumes: Path | None) -> tuple[pd.DataFrame, list[str]]:
         """The meta-ROIs that the table allows, and why each other one is left out."""
@@ -87,14 +89,14 @@ class Scans(Cohort):
                     f"{lacking[0]}_voxels."
                 )
             else:
-                found[key] = self._mean(headers, weights)
+                found[key] = np.average([*map(self._suvr, headers)], axis=0, weights=weights)
         return pd.DataFrame(found, range(len(self.records))), causes
 
     def reads(self, name: str) -> np.ndarray:
         """1 for a positive visual read, 0 for a negative one, and NaN for none."""
         column = self.column(name)
         texts = [record[column.source].text(column.key).casefold() for record in self.records]
-        known = _READS | ({"-": 0.0, "–": 0.0, "−": 0.0} if "+" in texts else {})
+        known = _READS | ({"-": 0.0, "–": 0.0} if "+" in texts else {})  # or a dash is no read
         for text, record in zip(texts, self.records, strict=True):
             if text not in known and column.text(record):
                 raise record[column.source].error(
@@ -105,9 +107,6 @@ class Scans(Cohort):
     def _suvr(self, header: str) -> np.ndarray:
         values = self.numbers(header)
         return np.where((values > 0) & (values <= MAX_SUVR), values, np.nan)
-
-    def _mean(self, headers: list[str], weights: list[np.ndarray] | None = None) -> np.ndarray:
-        return np.average([self._suvr(header) for header in headers], axis=0, weights=weights)
 
     def _weight(self, roi: MetaRoi, header: str, shared: dict[Name, float]) -> np.ndarray:
         region, side, _ = parse_name(header)

@@ -22,7 +22,7 @@ from qp_tangle.reports.pet_figures import regional_bars
 from qp_tangle.tables import column_key, write_table
 
 _MOST_PLOTS = 5000
-_MOST_SHIFT = 1.25
+_USUAL_SHIFT = (0.75, 1.25)
 
 
 def score_theta(
@@ -46,17 +46,19 @@ def score_theta(
             write_table(path := Path(scratch, "suvrs.csv"), list(table), table.to_dict("records"))
             table = path
         scans = Scans.load(table, join or Join(), loaded.regions)
-        suvrs = scans.suvrs(loaded.regions)
-        meta_rois, causes = scans.meta_rois(volumes)
-        for cause in causes:
-            findings.warn(cause)
-        if label is None and scans.find(column_key(trained := str(loaded.card.get("label")))):
-            label = trained
-        reads = scans.reads(label) if label else np.full(len(suvrs), np.nan)
-        scores = _add_scores(findings, scans, loaded, suvrs, meta_rois, reads, progress)
-        findings.statistics["model"] = {"file": model.name, "sha256": sha256(model)} | loaded.card
-        add_associations(findings, scans, scores, group, cognition, braak)
-        add_audit(findings, scans)
+    suvrs = scans.suvrs(loaded.regions)
+    meta_rois, causes = scans.meta_rois(volumes)
+    for cause in causes:
+        findings.warn(cause)
+    if label is None and scans.find(column_key(loaded.card.get("label", ""))):
+        label = loaded.card["label"]
+    reads = scans.reads(label) if label else np.full(len(suvrs), np.nan)
+    for name in filter(None, [group, *cognition, braak]):
+        scans.column(name)  # a misspelt name should not cost the scoring
+    scores = _add_scores(findings, scans, loaded, suvrs, meta_rois, reads, progress)
+    findings.statistics["model"] = {"file": model.name, "sha256": sha256(model)} | loaded.card
+    add_associations(findings, scans, scores, group, cognition, braak)
+    add_audit(findings, scans)
     _add_plots(findings, scans, scores, suvrs)
     return findings.write("theta.html")
 
@@ -101,9 +103,10 @@ def _add_scores(
             "better than it would new ones. scores.csv marks them."
         )
     # Even in a scan with much tau, the coolest regions stay near the training median.
-    if not 1 / _MOST_SHIFT < (shift := np.median((x / model.background).min(axis=1))) < 2:
+    shift = np.median((x / model.background).min(axis=1))
+    if not _USUAL_SHIFT[0] < shift < _USUAL_SHIFT[1]:
         findings.warn(
-            f"Even the coolest regions are about {shift:.2f} times the training median. Check "
+            f"The coolest regions are about {shift:.2f} times the training median. Check "
             "that the tracer and the reference region are those that the model was trained with."
         )
     return scores
@@ -112,6 +115,7 @@ def _add_scores(
 def _add_plots(findings: Findings, scans: Scans, scores: pd.DataFrame, suvrs: pd.DataFrame) -> None:
     contributions = findings.tables["contributions"][list(suvrs)].to_numpy()
     names = [", ".join(parts) for parts in zip(*scans.names().values(), strict=True)]
+    x = suvrs.to_numpy()
     shown = {key: title for key, title in TITLES.items() if key in scores}
     shown["probability"] = "Probability"
     order = np.argsort(-scores.theta.to_numpy(), kind="stable")[:_MOST_PLOTS]
@@ -127,7 +131,7 @@ def _add_plots(findings: Findings, scans: Scans, scores: pd.DataFrame, suvrs: pd
             "name": names[index],
             "values": [rows[index][key] for key in shown],
             "read": {1: "positive", 0: "negative"}.get(rows[index]["read"], "–"),
-            "bars": regional_bars(contributions[index], suvrs.to_numpy()[index]),
+            "bars": regional_bars(contributions[index], x[index]),
         }
         for index in order
     ]

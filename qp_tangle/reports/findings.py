@@ -50,6 +50,8 @@ class Findings:
     warnings: list[str] = field(default_factory=list)
     blocks: list[tuple[str, Any]] = field(default_factory=list)
     """The page from top to bottom: each block's kind in the template, and its content."""
+    inputs: list[Path] = field(default_factory=list)
+    """These are never replaced or removed, even if an earlier run wrote them."""
     _figures: dict[str, bytes] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -110,11 +112,13 @@ class Findings:
         with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
             record = orjson.loads((self.folder / _RECORD).read_bytes())
             earlier = {*record["files"]} if record["command"] == self.command else earlier
+        read = {path.resolve() for path in self.inputs}
+        earlier = {name for name in earlier if (self.folder / name).resolve() not in read}
         for name in files:
             if name not in earlier and (self.folder / name).exists():
                 raise InputError(
-                    f"{self.folder / name} is in the way, and is not from {self.command}. "
-                    "Choose another --out."
+                    f"{self.folder / name} is in the way, and is not an earlier output of "
+                    f"{self.command}. Choose another --out."
                 )
         return earlier
 
