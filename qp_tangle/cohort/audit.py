@@ -33,7 +33,7 @@ def add_audit(findings: Findings, cohort: Cohort) -> None:
             findings.warn(f"{item.file}: left out {_rows(item.rows)} ({item.reason}): {item.ids}.")
     kinds = pd.DataFrame({key: kind(cohort, key) for key in KINDS}).assign(case=cohort.cases())
     repeated = sorted(set(kinds.case[kinds.duplicated()]))
-    if repeated and not cohort.find(*cohort.slide_keys):  # which would explain them
+    if repeated and not cohort.slide_columns():  # which would explain them
         findings.warn(
             f"Repeated ids, each taken as one case with several rows: {listing(repeated)}."
         )

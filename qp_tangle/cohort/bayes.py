@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
-CHAINS, DRAWS = 4, 2500
-_TUNING = 500
+CHAINS, DRAWS = 4, 2000
+_TUNING = 400
 _FREEDOM = 3
 _REPLICATES = 500
 
@@ -62,8 +62,8 @@ class Regression:
         basis, lengths, _ = np.linalg.svd(self._centred, full_matrices=False)
         along = basis.T @ self.scores
         residual = np.linalg.norm(self.scores - mean - basis @ along)
-        ends = np.log([residual / np.sqrt(count) / 10, 1000 * self.scores.std()])
-        log_sigma, step = np.linspace(*ends, 5000, retstep=True)
+        least, most = np.log([residual / np.sqrt(count) / 10, 100 * self.scores.std()])
+        log_sigma, step = np.linspace(least, most, int(200 * np.sqrt(count)), retstep=True)
         sigma = np.exp(log_sigma)
         nodes, weights = special.roots_hermitenorm(40)
         intercepts = mean + np.outer(sigma, nodes) / np.sqrt(count)
@@ -77,51 +77,80 @@ class Regression:
         return float(special.logsumexp(sum(terms)) + np.log(step))
 
     def sample(self, prior_sd: float) -> Posterior:
-        logging.getLogger("pytensor").setLevel(logging.ERROR)  # it asks for a C compiler
-        with warnings.catch_warnings(action="ignore"):
-            import arviz
-            import bambi
-            import pytensor
+        """Sample on axes along which the posterior is round, whatever the columns' units.
 
-            logging.getLogger("pymc").setLevel(logging.ERROR)
-            # A formula is code, so users' column names stay out of it.
-            names = [f"x{index}" for index in range(self.design.shape[1])]
-            data = pd.DataFrame(self._centred, columns=names).assign(y=self.scores)
-            priors = {
-                "common": bambi.Prior("Normal", mu=0, sigma=prior_sd),
-                "Intercept": bambi.Prior(
-                    "StudentT", nu=_FREEDOM, mu=self.location, sigma=self.scale
-                ),
-                "sigma": bambi.Prior("HalfStudentT", nu=_FREEDOM, sigma=self.scale),
-            }
-            with pytensor.config.change_flags(cxx="", mode="FAST_COMPILE"):
-                model = bambi.Model(f"y ~ {' + '.join(names)}", data, priors=priors)
-                model.build()
-                prior = model.prior_predictive(_REPLICATES, random_seed=0)
-                # Numba needs no C compiler, without which PyTensor's default is 60 times slower.
-                with pytensor.config.change_flags(mode="NUMBA"):
-                    fit = model.fit(
-                        DRAWS,
-                        _TUNING,
-                        chains=CHAINS,
-                        cores=1,
-                        init="jitter+adapt_full",  # the stages' coefficients are correlated
-                        random_seed=0,
-                        progressbar=False,
-                        compute_convergence_checks=False,
-                    )
-                thinned = fit.sel(draw=slice(None, None, CHAINS * DRAWS // _REPLICATES))
-                model.predict(thinned, kind="response", random_seed=0)
-            checks = arviz.summary(
-                fit, [*names, "Intercept", "sigma"], kind="diagnostics", round_to="none"
+        The prior is the same in every direction, so turning the axes leaves the model as it is.
+        """
+        _, lengths, turn = np.linalg.svd(self._centred, full_matrices=False)
+        widths = 1 / np.hypot(lengths / self.scale, 1 / prior_sd)
+        axes = turn.T * widths
+        with warnings.catch_warnings(action="ignore"):  # these libraries announce their plans
+            draws, divergences, replicates = _sample(
+                (self.scores - self.location) / self.scale,
+                self._centred @ axes / self.scale,
+                prior_sd / widths,
             )
-        replicates = {"Prior": prior.prior_predictive, "Posterior": thinned.posterior_predictive}
+            import arviz
+
+            coefficients = draws[..., :-2] @ axes.T
+            checks = arviz.summary(
+                {"term": np.dstack([coefficients, draws[..., -2:]])},
+                kind="diagnostics",
+                round_to="none",
+            )
+        checks = checks.assign(term=[*self.design, "Intercept", "Sigma"], rhat=checks.r_hat)
         return Posterior(
-            np.column_stack([fit.posterior[name].to_numpy().ravel() for name in names]),
-            pd.DataFrame(
-                {"term": [*self.design, "Intercept", "Sigma"], "rhat": checks.r_hat.to_numpy()}
-                | {key: checks[key].to_numpy() for key in ("ess_bulk", "ess_tail")}
-            ),
-            int(fit.sample_stats.diverging.sum()),
-            {key: draws.y.to_numpy().reshape(-1, len(data)) for key, draws in replicates.items()},
+            coefficients.reshape(-1, len(widths)),
+            checks[["term", "rhat", "ess_bulk", "ess_tail"]],
+            divergences,
+            {name: self.location + self.scale * scores for name, scores in replicates.items()},
         )
+
+
+def _sample(
+    scores: np.ndarray, design: np.ndarray, prior_sds: np.ndarray
+) -> tuple[np.ndarray, int, dict[str, np.ndarray]]:
+    """Draws of shape (chains, draws, terms + 2), the divergences, and the predictive draws.
+
+    With standard scores and one term for the whole design, every cohort's model has the same form,
+    so the code that is compiled for the first serves for the rest.
+    """
+    logging.getLogger("pytensor").setLevel(logging.ERROR)  # it asks for a C compiler
+    import bambi
+    import pytensor
+
+    logging.getLogger("pymc").setLevel(logging.ERROR)
+    priors = {
+        "common": bambi.Prior("Normal", mu=0, sigma=prior_sds.squeeze()),
+        "Intercept": bambi.Prior("StudentT", nu=_FREEDOM, mu=0, sigma=1),
+        "sigma": bambi.Prior("HalfStudentT", nu=_FREEDOM, sigma=1),
+    }
+    with pytensor.config.change_flags(cxx="", mode="FAST_COMPILE"):
+        model = bambi.Model(
+            "y ~ I(x)",
+            pd.DataFrame({"y": scores}),
+            priors=priors,
+            center_predictors=False,
+            extra_namespace={"x": design.squeeze()},
+        )
+        model.build()
+        prior = model.prior_predictive(_REPLICATES, random_seed=0)
+        # Without a C compiler, PyTensor's default is many times slower. Numba needs none.
+        with pytensor.config.change_flags(mode="NUMBA"):
+            fit = model.fit(
+                DRAWS,
+                _TUNING,
+                chains=CHAINS,
+                cores=1,
+                random_seed=0,
+                progressbar=False,
+                compute_convergence_checks=False,
+            )
+        thinned = fit.sel(draw=slice(None, None, CHAINS * DRAWS // _REPLICATES))
+        model.predict(thinned, kind="response", random_seed=0)
+    replicates = {"Prior": prior.prior_predictive, "Posterior": thinned.posterior_predictive}
+    return (
+        np.dstack([fit.posterior[name] for name in ("I(x)", "Intercept", "sigma")]),
+        int(fit.sample_stats.diverging.sum()),
+        {name: drawn.y.to_numpy().reshape(-1, len(scores)) for name, drawn in replicates.items()},
+    )

@@ -46,7 +46,9 @@ def add_description(findings: Findings, cohort: Cohort, group: str, names: Seque
         f"{cohort.title(group)} {level}": groups.index[groups == level]
         for level in groups.cat.categories
     }
-    rows = [{"variable": "Cases"} | {key: str(len(cases)) for key, cases in members.items()}]
+    rows: list[dict[str, object]] = [
+        {"variable": "Cases"} | {key: str(len(cases)) for key, cases in members.items()}
+    ]
     skipped = []
     for name in names or _traits(cohort, group):
         try:
@@ -58,7 +60,7 @@ def add_description(findings: Findings, cohort: Cohort, group: str, names: Seque
             continue
         header, known = cohort.column(name).header, values.dropna()
         parts = {key: known[known.index.intersection(cases)] for key, cases in members.items()}
-        lines = pd.DataFrame({key: _summarise(part) for key, part in parts.items()})
+        lines = pd.DataFrame({key: _summarise(part) for key, part in parts.items()}, dtype=object)
         if len(known) < len(values):
             lines.loc["missing"] = [str(len(members[key]) - len(parts[key])) for key in parts]
         first = {"variable": header} | _test(known, groups[known.index])

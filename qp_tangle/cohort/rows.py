@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -39,7 +39,6 @@ class Cohort(Sheets):
     """Every array has a value for each record that is left."""
 
     case_column: Column | None = None
-    slide_keys: ClassVar[tuple[str, ...]] = SLIDE_KEYS
 
     @classmethod
     def open(cls, path: Path, join: Join, names: Collection[str]) -> Self:
@@ -117,9 +116,12 @@ class Cohort(Sheets):
         for name in names:
             self.drop(self.texts(name) == "", f"no {self.column(name).header}")
 
+    def slide_columns(self) -> list[Column]:
+        return [column for column in self.find(*SLIDE_KEYS) if column.source == 0]
+
     def slides(self) -> np.ndarray:
         """Each record's slide or scan. Without such a column, every distinct row is one."""
-        if columns := [column for column in self.find(*self.slide_keys) if column.source == 0]:
+        if columns := self.slide_columns():
             return one_spelling(
                 columns[0].text(record) or f"line {record[0].line}" for record in self.records
             )

@@ -40,7 +40,8 @@ def add_agreement(
     findings: Findings, scores: pd.DataFrame, reads: np.ndarray, people: np.ndarray
 ) -> pd.DataFrame:
     """Score each method on scans of both reads. Returns the table, with the model first."""
-    rows, curves = [], {}
+    rows: list[dict[str, object]] = []
+    curves = {}
     for key, called in calls(scores).items():
         known = called.notna().to_numpy()
         truth, values, guess = reads[known], scores[key].to_numpy()[known], called[known]

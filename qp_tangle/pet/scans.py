@@ -9,7 +9,7 @@ import pandas as pd
 
 from qp_tangle.cohort.options import Join
 from qp_tangle.cohort.rows import Cohort, listing
-from qp_tangle.cohort.sheets import PERSON_KEYS, SLIDE_KEYS
+from qp_tangle.cohort.sheets import PERSON_KEYS, SLIDE_KEYS, Column
 from qp_tangle.errors import InputError
 from qp_tangle.pet.regions import META_ROIS, MetaRoi, Name, parse_name
 from qp_tangle.tables import read_table
@@ -26,7 +26,6 @@ _READS = {
 @dataclass
 class Scans(Cohort):
     headers: dict[Name, list[str]] = field(default_factory=dict)
-    slide_keys = (*SLIDE_KEYS, *_VISIT_KEYS)
 
     @classmethod
     def load(cls, path: Path, join: Join, regions: Sequence[str]) -> "Scans":
@@ -35,6 +34,10 @@ class Scans(Cohort):
             scans.headers.setdefault(parse_name(header), []).append(header)
         scans.drop_repeats(zip(scans.cases(), scans.slides(), *scans.names().values(), strict=True))
         return scans
+
+    def slide_columns(self) -> list[Column]:
+        visits = [column for column in self.find(*_VISIT_KEYS) if column.source == 0]
+        return super().slide_columns() or (visits if self.case_column else [])
 
     def names(self) -> dict[str, np.ndarray]:
         """The columns that tell the scans apart, or else their lines."""
@@ -46,7 +49,8 @@ class Scans(Cohort):
         if self.case_column:
             columns.append(self.case_column)
         named = {c.header: np.array([c.text(item) for item in self.records]) for c in columns}
-        return named or {"scan": self.slides()}
+        is_named = self.case_column or self.slide_columns()
+        return named if is_named else {"scan": self.slides()} | named
 
     def sides(self, region: str) -> list[str]:
         """The region's own column, or its left and right ones, or none."""

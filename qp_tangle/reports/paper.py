@@ -8,6 +8,7 @@ from typing import Any, ParamSpec
 import matplotlib.style
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 from qp_tangle.reports.findings import Drawing
 
@@ -22,7 +23,7 @@ _STYLE = {
     "axes.titlesize": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.prop_cycle": matplotlib.cycler(color=COLORS),
+    "axes.prop_cycle": cycler(color=COLORS),
     "legend.frameon": False,
     "pdf.fonttype": 42,
     "svg.fonttype": "none",
