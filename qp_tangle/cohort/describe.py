@@ -67,7 +67,8 @@ def add_description(findings: Findings, cohort: Cohort, group: str, names: Seque
         for index, (label, cells) in enumerate(lines.iterrows()):
             rows.append({"summary": label, **cells} | ({} if index else first))
     table = pd.DataFrame(rows, columns=["variable", "summary", *members, "test", "p"])
-    table = table.fillna(dict.fromkeys(["variable", "summary", "test"], ""))
+    texts = ["variable", "summary", "test"]
+    table[texts] = table[texts].astype(object).fillna("")
     findings.section(
         f"The cohort by {cohort.title(group)}",
         "Numbers are compared by ANOVA, or by Kruskal-Wallis where Shapiro-Wilk rejects normal "

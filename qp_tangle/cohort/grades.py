@@ -55,7 +55,7 @@ def compare_grades(
         f"Rho is over {found['rows']} rows. Its interval is from {RESAMPLES:,} resamples of cases.",
         repeated
         and "Its p allows for the rows that share a case. In the figure and the t-tests, a case's "
-        "rows at one grade are averaged.",
+        "rows at one grade are averaged. If cases have several grades, prefer the mixed model.",
     )
     findings.figure(
         "box_plot",

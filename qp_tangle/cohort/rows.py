@@ -16,6 +16,8 @@ from qp_tangle.cohort.sheets import PERSON_KEYS, SLIDE_KEYS, Column, Record, She
 from qp_tangle.errors import InputError
 from qp_tangle.tables import column_key
 
+_ID_KEYS = {*SLIDE_KEYS, *PERSON_KEYS}
+_SUMMARIES = ("total", "grandtotal", "sum", "mean", "average", "median")
 _TITLES = {
     "densitypermm2": "Density per mm²",
     "areapercent": "Area %",
@@ -187,5 +189,7 @@ class Cohort(Sheets):
 
 
 def _unmeasured(record: Record) -> str | None:
-    status = record[0].text("status")
-    return status if status.startswith(("failed:", "no tissue")) else None
+    row = record[0]
+    if any(column_key(row.text(key)) in _SUMMARIES for key in row.cells.keys() & _ID_KEYS):
+        return "a summary of other rows"
+    return row.text("status") if row.text("status").startswith(("failed:", "no tissue")) else None

@@ -61,14 +61,18 @@ def _region_parts(cohort: Cohort) -> list[list[str]]:
     return parts or [[""] * len(cohort.records)]
 
 
+def _is_whole(region: str) -> bool:
+    return same_id(region) == same_id(WHOLE_SLIDE)
+
+
 def _region_name(parts: tuple[str, ...]) -> str:
-    named = {same_id(part): part for part in parts if part and part != WHOLE_SLIDE}
+    named = {same_id(part): part for part in parts if part and not _is_whole(part)}
     return ": ".join(named.values()) or parts[-1]
 
 
 def _drop_whole_slides(cohort: Cohort) -> None:
     """Beside a slide's drawn regions, its row for all of them would count the tissue twice."""
-    whole = np.array(_region_parts(cohort)[-1]) == WHOLE_SLIDE
+    whole = np.array([*map(_is_whole, _region_parts(cohort)[-1])])
     slides = list(zip(cohort.cases(), cohort.slides(), strict=True))
     divided = {slide for slide, is_whole in zip(slides, whole, strict=True) if not is_whole}
     twice = whole & [slide in divided for slide in slides]

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable
 from dataclasses import dataclass, field
@@ -44,8 +45,9 @@ class LeftOut(NamedTuple):
 
 @functools.lru_cache(2**16)
 def same_id(text: str) -> str:
-    """An id without letter case, or the leading zeros that Excel drops from a number."""
-    return re.sub(r"^0*(\d+)(\.0)?$", r"\1", text.casefold())
+    """An id without letter case, odd spaces, or the leading zeros that Excel drops."""
+    plain = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return re.sub(r"^0*(\d+)(\.0+)?$", r"\1", plain)
 
 
 @dataclass

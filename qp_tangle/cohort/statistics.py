@@ -1,5 +1,6 @@
 """Correlations and comparisons that count a case once, however many rows it has."""
 
+import warnings
 from collections.abc import Callable
 from itertools import combinations
 from typing import Any
@@ -33,7 +34,7 @@ def spearman(x: Any, y: Any, cases: Any) -> dict[str, float]:
 def _clustered_p(x: np.ndarray, y: np.ndarray, groups: np.ndarray) -> float:
     design = np.column_stack([np.ones(len(y)), stats.zscore(y)])
     try:
-        with np.errstate(all="ignore"):
+        with warnings.catch_warnings(action="ignore"):  # it warns of a rho of 1
             t = GEE(stats.zscore(x), design, groups).fit(cov_type="bias_reduced").tvalues[1]
     except (np.linalg.LinAlgError, ValueError):  # one case alone decides the slope
         return np.nan

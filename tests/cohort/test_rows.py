@@ -97,7 +97,7 @@ def test_an_archive_s_table_names_cases_and_regions(sheet):
 
 
 def test_unmatched_and_repeated_ids(sheet):
-    table = sheet("t.csv", "case,x / 007,1 / b,2 / c,3 / 2019/7,4 / e,5 / e,5 / f,N/A")
+    table = sheet("t.csv", "case,x / 007,1 / b,2 / c,3 / 2019/7,4 / e,5 / e,5 / f,N/A / Mean,3")
     donors = sheet(
         "d.csv", "Donors of 2020 / Subject,age / 7,70 / B,71 / B,71 / c,1 / c,2 / e,9 / f,3 / z,4"
     )
@@ -112,6 +112,7 @@ def test_unmatched_and_repeated_ids(sheet):
         ("t.csv", 5): "unmatched id, not under Subject in d.csv",
         ("t.csv", 7): "repeated id, in a copy of an earlier row",
         ("t.csv", 8): "no x",
+        ("t.csv", 9): "a summary of other rows",
     }
 
 
