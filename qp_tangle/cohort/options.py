@@ -50,8 +50,10 @@ class Selection(Join):
 
     model_config = ConfigDict(populate_by_name=True)
 
-    classes: tuple[str, ...] = Field((), alias="class", description="Keep only this class.")
-    region: tuple[str, ...] = Field((), description="Keep only this region.")
+    classes: tuple[str, ...] = Field(
+        (), alias="class", description="Keep only this class. May be repeated."
+    )
+    region: tuple[str, ...] = Field((), description="Keep only this region. May be repeated.")
     pool: tuple[str, ...] = Field(
         (), description="Treat rows as alike though they differ in this column, such as region."
     )

@@ -46,10 +46,13 @@ class Cohort(Sheets):
     def open(cls, path: Path, join: Join, names: Collection[str]) -> Self:
         """Read and join, and keep the rows that `join` asks for. `names` are wanted columns."""
         cohort = cls()
-        cohort.read(path, names)
+        cohort.read(path, names, join.on)
         cohort.leave_out(_unmeasured)
         for sheet in join.cases:
             cohort.read(sheet, names, join.on)
+        joins = {column_key(sheet["joined_on"]) for sheet in cohort.inputs[1:]}
+        if join.on and column_key("".join(split_pair(join.on))) not in joins:
+            raise InputError(f"--on {join.on} fits no case sheet. Check the columns' names.")
         people = [cohort.column(join.case)] if join.case else cohort.find(*PERSON_KEYS)
         if people:
             cohort.case_column = people[0]

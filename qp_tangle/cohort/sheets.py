@@ -122,16 +122,17 @@ class Sheets:
         ours, theirs = self._join_columns(on)
         self.inputs[-1]["joined_on"] = f"{ours.header} = {theirs.header}"
         listed = [row for row in table.rows if row.text(theirs.key)]
-        ids = {same_id(row.text(theirs.key)) for row in listed}
-        # A sheet may give each region of a slide or case its own row.
-        by_region = len(ids) < len(listed) and {0, theirs.source} <= {
-            column.source for column in self.find("region")
-        }
+        regions = defaultdict(set)
+        for row in listed:
+            regions[same_id(row.text(theirs.key))].add(same_id(row.text("region")))
+        # A sheet may give each of the table's regions of a slide or case its own row.
+        measured = {same_id(record[0].text("region")) for record in self.records} - {""}
+        divided = {name for name, found in regions.items() if len(found) > 1 and found & measured}
 
         def key(name: str, row: Row) -> Hashable:
-            if same_id(name) not in ids and ours.key in SLIDE_KEYS:
+            if same_id(name) not in regions and ours.key in SLIDE_KEYS:
                 name = bare_name(name)
-            return same_id(name), by_region and same_id(row.text("region"))
+            return same_id(name), same_id(name) in divided and same_id(row.text("region"))
 
         groups = defaultdict(list)
         for row in listed:
@@ -156,7 +157,7 @@ class Sheets:
         last = len(self.sources) - 1
         chosen = [[(column_key(name),) for name in split_pair(on)]] if on else []
         usual = [(SLIDE_KEYS, SLIDE_KEYS), (PERSON_KEYS, PERSON_KEYS), (SLIDE_KEYS, PERSON_KEYS)]
-        for our_keys, their_keys in [*chosen, *usual] if not on or last > 1 else chosen:
+        for our_keys, their_keys in [*chosen, *usual]:
             pairs = [
                 (ours, theirs)
                 for ours in self.find(*our_keys)

@@ -35,11 +35,14 @@ def add_associations(
         columns=TITLES
     )
     read = pd.Series(pd.Categorical.from_codes(np.nan_to_num(reads, nan=-1).astype(int), _READS))
-    new = read.notna().to_numpy() & (scores.in_training == 0).to_numpy()
+    new = (
+        read.notna().to_numpy()
+        & ~pd.Series(people).isin(people[scores.in_training == 1]).to_numpy()
+    )
     if len(set(reads[new])) == 2:
         findings.section(
             "Against the visual reads",
-            f"On the {new.sum():,} read scans that did not train the model.",
+            f"On the {new.sum():,} read scans of participants none of whose scans here trained the model.",
         )
         add_agreement(findings, scores[new], reads[new], people[new])
     subsets = {"all": np.full(len(scores), True)} | _add_concordance(findings, scores, read)

@@ -13,6 +13,7 @@ from qp_tangle.reports.paper import COLORS, COLUMN_IN, PAGE_IN, for_paper, panel
 
 _MOST_BRACKETS = 6
 _REPLICATES = 50
+_HALO = {"facecolor": "white", "alpha": 0.85, "linewidth": 0, "pad": 0.5}
 
 
 def draw_boxes(axes: Any, samples: list[np.ndarray], places: Any, color: str, width: float) -> None:
@@ -66,7 +67,7 @@ def polar_plots(tables: Mapping[str, pd.DataFrame], legend: str, ordered: bool) 
 
     `ordered` columns are stages, and each panel then has its own scale.
     """
-    figure, all_axes = panels(len(tables), 3, 2.7, 2.5, subplot_kw={"projection": "polar"})
+    figure, all_axes = panels(len(tables), 3, 2.8, 2.5, subplot_kw={"projection": "polar"})
     for axes, (title, table) in zip(all_axes, tables.items(), strict=True):
         values = (table if ordered else pd.concat(tables)).to_numpy()
         logs = np.log10(values[values > 0]) if (values > 0).any() else np.zeros(1)
@@ -83,9 +84,11 @@ def polar_plots(tables: Mapping[str, pd.DataFrame], legend: str, ordered: bool) 
         for label, across in zip(axes.get_xticklabels(), np.sin(angles), strict=False):
             label.set_ha("left" if across > 0.2 else "right" if across < -0.2 else "center")
         powers = np.arange(np.floor(centre), rim, 0.5 if rim - centre < 2 else 1)
-        axes.set_yticks(powers, [f"{float(f'{10**power:.2g}'):g}" for power in powers], size=6)
+        axes.set_yticks(powers, [])
+        for power in powers[powers > centre]:
+            label = f"{float(f'{10**power:.2g}'):g}"
+            axes.text(-angles[1] / 2, power, label, size=6, ha="center", va="center", bbox=_HALO)
         axes.set(theta_direction=-1, theta_offset=np.pi / 2, ylim=(centre, rim))
-        axes.set_rlabel_position(-180 / len(table))
         axes.tick_params(axis="x", pad=-4)
         axes.grid(linewidth=0.4, color="#cccccc")
         axes.spines["polar"].set_color("#cccccc")

@@ -78,7 +78,12 @@ def test_every_row_is_used_or_listed(sheet):
 
 def test_a_sheet_s_regions_and_antibodies_are_kept_apart_too(sheet):
     burden = sheet("burden.csv", BURDEN)
-    slides = [sheet("slides.csv", "Slide;Region;Antibody / A;Frontal;AT8 / b.SVS;Temporal;PHF1")]
+    slides = [
+        sheet(
+            "slides.csv",
+            "Slide;Region;Antibody / A;Frontal;AT8 / A;Frontal;AT8 / b.SVS;Temporal;PHF1",
+        )
+    ]
     with pytest.raises(InputError, match="differ in region: Frontal, Temporal"):
         select(burden, Selection(cases=slides, classes=["NFT"], region=["All"]), [])
     with pytest.raises(InputError, match="differ in antibody: AT8, PHF1"):
@@ -123,6 +128,14 @@ def test_joining_by_other_columns_and_by_region(sheet):
         select(table, Selection(cases=ratings), ["x", "rating"], ["region"])
     cohort = select(table, Selection(cases=ratings, on="block=code"), ["x"], ["region"])
     assert cohort.numbers("rating").tolist() == [1, 3]
+
+
+def test_on_may_be_for_any_of_several_sheets(sheet):
+    table = sheet("t.csv", "slide,x / a,1")
+    sheets = [sheet("s.csv", "slide,bank / a,7"), sheet("d.csv", "code,age / 7,70")]
+    assert select(table, Selection(cases=sheets, on="bank=code"), []).numbers("age") == [70]
+    with pytest.raises(InputError, match="--on typo fits no case sheet"):
+        select(table, Selection(cases=sheets[:1], on="typo"), [])
 
 
 def test_a_case_has_one_stage(sheet):
