@@ -42,7 +42,8 @@ def add_associations(
     if len(set(reads[new])) == 2:
         findings.section(
             "Against the visual reads",
-            f"On the {new.sum():,} read scans of participants none of whose scans here trained the model.",
+            f"On the {new.sum():,} read scans.",
+            "Participants with a scan here that trained the model are not counted.",
         )
         add_agreement(findings, scores[new], reads[new], people[new])
     subsets = {"all": np.full(len(scores), True)} | _add_concordance(findings, scores, read)
