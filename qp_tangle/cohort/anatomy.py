@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from qp_tangle.cohort.options import split_pair
 from qp_tangle.cohort.rows import listing
 from qp_tangle.errors import InputError
+from qp_tangle.models.brain_regions import CORTEX, DENTATE, PUTAMEN, STN_GP, region_group
 from qp_tangle.tables import column_key
 
 ALL_REGIONS = "All regions"
@@ -62,11 +63,16 @@ def region_sets(regions: Iterable[str], chosen: Sequence[str]) -> dict[str, list
             raise InputError(f"No row has the region {absent[0]}. There are: {listing(ordered)}.")
         sets[title] = in_order(region for matches in found.values() for region in matches)
     if not chosen:
-        places = {region: at for region in ordered if (at := _place(region)) is not None}
-        deep = [region for region, at in places.items() if at < len(_SUBCORTICAL)]
-        usual = {
-            "Cortical": [region for region in places if region not in deep],
-            "Subcortical": deep,
-        }
-        sets |= {title: members for title, members in usual.items() if [] != members != ordered}
+        for title in ("Cortical", "Subcortical"):
+            members = [region for region in ordered if _usual_set(region) == title]
+            if members and members != ordered:
+                sets[title] = members
     return sets
+
+
+def _usual_set(region: str) -> str | None:
+    if (place := _place(region)) is not None:
+        return "Subcortical" if place < len(_SUBCORTICAL) else "Cortical"
+    if region_group(region.rpartition(": ")[2]) in (PUTAMEN, STN_GP, DENTATE):
+        return "Subcortical"
+    return "Cortical" if region_group(region) == CORTEX else None

@@ -50,8 +50,8 @@ class Cohort(Sheets):
         cohort.leave_out(_unmeasured)
         for sheet in join.cases:
             cohort.read(sheet, names, join.on)
-        joins = {column_key(sheet["joined_on"]) for sheet in cohort.inputs[1:]}
-        if join.on and column_key("".join(split_pair(join.on))) not in joins:
+        joins = [column_key(sheet["joined_on"]) for sheet in cohort.inputs[1:]]
+        if join.on and not any(column_key("".join(split_pair(join.on))) in used for used in joins):
             raise InputError(f"--on {join.on} fits no case sheet. Check the columns' names.")
         people = [cohort.column(join.case)] if join.case else cohort.find(*PERSON_KEYS)
         if people:

@@ -15,6 +15,7 @@ WHOLE_SLIDE = "All"
 KINDS = ("class", "region", "model", "antibody", "stain")
 """Rows that differ in one of these measure different things."""
 _NOT_LESIONS = ("Ambiguous", "Non-tau")
+_UNSOUGHT = "not sought in this region"
 _REGION_KEYS = ("brainregion", "itemregion", "region")
 
 
@@ -30,6 +31,8 @@ def select(
         _drop_whole_slides(cohort)
     if "class" in apart and not selection.classes:
         cohort.drop(np.isin(kind(cohort, "class"), _NOT_LESIONS), "not a lesion type", True)
+    unsought = [record[0].text("status") == _UNSOUGHT for record in cohort.records]
+    cohort.drop(unsought, _UNSOUGHT, by_choice=True)
     kinds = (kind(cohort, key) for key in KINDS)
     cohort.drop_repeats(zip(cohort.cases(), cohort.slides(), *kinds, strict=True))
     cohort.require(*names)

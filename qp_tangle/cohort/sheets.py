@@ -16,6 +16,7 @@ from qp_tangle.tables import CASE_KEYS, IMAGE_KEYS, Row, Table, column_key, read
 
 SLIDE_KEYS = (*IMAGE_KEYS, "slideid", "slidename", "wsi", "wsiid", "scan", "scanid")
 PERSON_KEYS = (*CASE_KEYS, "ptid", "rid", "id")
+VISIT_KEYS = ("visit", "viscode", "session", "timepoint")
 MAX_ROWS = 1_000_000
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "nd", "-", "–", ".", "?", "unknown", "missing"}
 
@@ -120,7 +121,10 @@ class Sheets:
     def _join(self, on: str | None) -> None:
         path, table = self.sources[-1]
         ours, theirs = self._join_columns(on)
-        self.inputs[-1]["joined_on"] = f"{ours.header} = {theirs.header}"
+        visits = [
+            key for key in VISIT_KEYS if key in table.headers.keys() & self.sources[0][1].headers
+        ]
+        self.inputs[-1]["joined_on"] = " and ".join([f"{ours.header} = {theirs.header}", *visits])
         listed = [row for row in table.rows if row.text(theirs.key)]
         regions = defaultdict(set)
         for row in listed:
@@ -132,7 +136,8 @@ class Sheets:
         def key(name: str, row: Row) -> Hashable:
             if same_id(name) not in regions and ours.key in SLIDE_KEYS:
                 name = bare_name(name)
-            return same_id(name), same_id(name) in divided and same_id(row.text("region"))
+            parts = [*visits, "region"] if same_id(name) in divided else visits
+            return same_id(name), *(same_id(row.text(part)) for part in parts)
 
         groups = defaultdict(list)
         for row in listed:

@@ -9,14 +9,14 @@ import pandas as pd
 
 from qp_tangle.cohort.options import Join
 from qp_tangle.cohort.rows import Cohort, listing
-from qp_tangle.cohort.sheets import PERSON_KEYS, SLIDE_KEYS, Column
+from qp_tangle.cohort.sheets import PERSON_KEYS, SLIDE_KEYS, VISIT_KEYS, Column
 from qp_tangle.errors import InputError
 from qp_tangle.pet.regions import META_ROIS, MetaRoi, Name, parse_name
 from qp_tangle.tables import read_table
 
 MAX_SUVR = 20
 _VOLUME_KEYS = ("voxels", "nvoxels", "volume", "volumemm3")
-_VISIT_KEYS = ("visit", "viscode", "session", "timepoint", "date", "scandate")
+_VISIT_KEYS = (*VISIT_KEYS, "date", "scandate")
 _READS = {
     **dict.fromkeys(("1", "1.0", "positive", "pos", "yes", "true", "+", "t+"), 1.0),
     **dict.fromkeys(("0", "0.0", "negative", "neg", "no", "false", "t-"), 0.0),

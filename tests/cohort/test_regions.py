@@ -54,6 +54,8 @@ def test_sets_of_regions():
         "Cortical": ["Frontal: Grey matter", "OC"],
         "Subcortical": ["Globus pallidus"],
     }
+    others = anatomy.region_sets(["Middle frontal gyrus", "Cerebellum: Grey matter", "BG: GPi"], [])
+    assert (others["Cortical"], others["Subcortical"]) == (["Middle frontal gyrus"], ["BG: GPi"])
     assert anatomy.region_sets(regions, ["Deep=pons, GP"])["Deep"] == ["Globus pallidus", "Pons"]
     with pytest.raises(InputError, match="No row has the region Thalamus"):
         anatomy.region_sets(regions, ["Deep=Thalamus"])

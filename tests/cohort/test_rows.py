@@ -10,7 +10,8 @@ from qp_tangle.errors import InputError
 BURDEN = (
     "slide,region,class,model,density,status / "
     "a.svs,All,NFT,m,1,measured / a.svs,Grey,NFT,m,2,measured / a.svs,All,CAA,m,3,measured / "
-    "b.svs,All,NFT,m,4,measured / c.svs,,,,,failed: no pixel size / d.svs,All,NFT,m,,no tissue"
+    "b.svs,All,NFT,m,4,measured / c.svs,,,,,failed: no pixel size / d.svs,All,NFT,m,,no tissue / "
+    "e.svs,GP,NFT,m,,not sought in this region"
 )
 
 
@@ -73,6 +74,7 @@ def test_every_row_is_used_or_listed(sheet):
         ("b.csv", 4): "another class",
         ("b.csv", 6): "failed: no pixel size",
         ("b.csv", 7): "no tissue",
+        ("b.csv", 8): "not sought in this region",
     }
 
 
@@ -136,6 +138,12 @@ def test_on_may_be_for_any_of_several_sheets(sheet):
     assert select(table, Selection(cases=sheets, on="bank=code"), []).numbers("age") == [70]
     with pytest.raises(InputError, match="--on typo fits no case sheet"):
         select(table, Selection(cases=sheets[:1], on="typo"), [])
+
+
+def test_a_visit_s_row_goes_to_that_visit_alone(sheet):
+    table = sheet("t.csv", "RID,VISCODE,x / 1,bl,1 / 1,m12,2 / 2,bl,3 / 2,m12,4")
+    visits = sheet("v.csv", "RID,VISCODE,MMSE / 1,m12,25 / 1,BL,29 / 2,bl,30")
+    assert select(table, Selection(cases=[visits]), []).numbers("mmse").tolist() == [29, 25, 30]
 
 
 def test_a_case_has_one_stage(sheet):
