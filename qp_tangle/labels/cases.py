@@ -6,15 +6,11 @@ from pathlib import Path
 
 from qp_tangle.errors import InputError
 from qp_tangle.files import bare_name
-from qp_tangle.tables import IMAGE_KEYS, read_table
+from qp_tangle.tables import CASE_KEYS, IMAGE_KEYS, read_table
 
 logger = logging.getLogger(__name__)
 
-_PEOPLE = ("case", "donor", "participant", "patient", "subject", "brain")
-_CASE_KEYS = (
-    *(word + ending for word in _PEOPLE for ending in ("", "id", "no", "number")),
-    "slide",
-)
+_CASE_KEYS = (*CASE_KEYS, "slide")
 _SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation"), "validation"),
