@@ -1,11 +1,13 @@
 """Cross-validated average precision: python -m benchmarks.amyloid AMYLOID_DATA WORK [NAME...]
 
 It compares the default detector with a plain baseline, and with each optional step of Wong et al.
-The design was chosen on folds 0 and 1, so folds 2 and 3 are also given by themselves.
+Each gets a row per fold, and their mean. On a CPU it takes several hours.
 """
 
 import sys
 from pathlib import Path
+
+import numpy as np
 
 from benchmarks import amyloid_baseline as baseline
 from qp_tangle.evaluation.precision import Ranking
@@ -22,6 +24,8 @@ VARIANTS: dict[str, dict[str, object]] = {
     "second-round": {"second_round": True},
     "check": {"check": ("CAA",)},
 }
+
+TARGETS = ("Cored plaque", 0.5), ("CAA", 0.1), ("CAA", 0.5)
 
 Ranked = list[tuple[str, str, Ranking]]
 """Fold, class and ranking."""
@@ -46,17 +50,11 @@ def rank_variant(dataset: Dataset, folds: dict[str, str], work: Path, name: str)
     return [(fold, row.label, row.ranking) for fold, rows in scored.items() for row in rows]
 
 
-def describe(ranked: Ranked, folds: str) -> str:
-    return ", ".join(
-        f"{label} at IoU {iou}: "
-        + format(
-            Ranking.pooled(
-                [ranking for fold, of, ranking in ranked if fold in folds and of == label]
-            ).average_precision(iou),
-            ".3f",
-        )
-        for label, iou in (("Cored plaque", 0.5), ("CAA", 0.1), ("CAA", 0.5))
-    )
+def average_precisions(ranked: Ranked, fold: str) -> list[float]:
+    return [
+        Ranking.pooled([r for *key, r in ranked if key == [fold, label]]).average_precision(iou)
+        for label, iou in TARGETS
+    ]
 
 
 def main(amyloid: Path, work: Path, names: list[str]) -> None:
@@ -66,8 +64,8 @@ def main(amyloid: Path, work: Path, names: list[str]) -> None:
             ranked = [row for fold in "0123" for row in rank_baseline(dataset, folds, fold)]
         else:
             ranked = rank_variant(dataset, folds, work, name)
-        for chosen in ("0123", "23"):
-            print(f"{name}, folds {chosen}: {describe(ranked, chosen)}", flush=True)
+        table = np.array([average_precisions(ranked, fold) for fold in "0123"])
+        print(name, TARGETS, table.round(3), table.mean(axis=0).round(3), sep="\n", flush=True)
 
 
 if __name__ == "__main__":

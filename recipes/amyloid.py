@@ -21,7 +21,7 @@ from qp_tangle.training.recipes import DetectorSettings
 MPP = 0.5
 CLASSES = {"cored": "Cored plaque", "CAA": "CAA"}
 SETTINGS = DetectorSettings(
-    seed=0,
+    seed=1,
     stain="Amyloid beta (4G8, 6E10, NAB228) with a brown or red chromogen, and haematoxylin",
     credit="Temporal cortex from UC Davis, Pittsburgh and UT Southwestern: the data of Wong et "
     "al., doi:10.17605/OSF.IO/FCPMW, classed by their experts. The labels are under the MIT "
@@ -30,6 +30,7 @@ SETTINGS = DetectorSettings(
 NOTES = (
     "The labels are sparse: many real deposits have no box, and a find of one counts as false. So "
     "these scores are not comparable with the paper's, which come from a fully labelled test set.",
+    "The settings were chosen on two of the four folds, which flatters the scores a little.",
     "It was not tested on other brain regions, or on antibodies to amyloid beta 40 or 42.",
 )
 

@@ -23,6 +23,8 @@ class BoxBatches(Batches):
     """
 
     shares = (0.5, 0.25, 0.15, 0.1)
+    balances_classes = False
+    """The few boxes of a rare class would be learned by heart."""
 
     def _tile(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         cut = self._cut(rng, upright=rng.random() < _UPRIGHT_SHARE)

@@ -77,11 +77,11 @@ DETECTOR = Recipe(
         encoder="resnet18", depth=4, decoder_channels=(64,), blocks=(1, 1, 1, 1)
     ),
     mpp=1,
-    tile_px=160,
-    batch_size=16,
-    steps=4000,
-    epoch_steps=600,
-    learning_rate=2e-3,
+    tile_px=192,
+    batch_size=32,
+    steps=1400,
+    epoch_steps=350,
+    learning_rate=1e-3,
     weight_decay=0.05,
 )
 

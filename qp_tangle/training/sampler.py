@@ -30,6 +30,7 @@ class Batches(Dataset):
     """Of tiles around an object, around a mistake, around other strong stain, and anywhere."""
     jitter = 0.35
     """How far off centre that spot can lie, as a share of the tile."""
+    balances_classes = True
 
     def __init__(
         self, patches: Sequence[Patch], tile_px: int, size: int, seed: Sequence[int]
@@ -40,6 +41,8 @@ class Batches(Dataset):
             for of_class in zip(*(patch.boxes for patch in patches), strict=True)
         ]
         self._objects = [spots for spots in objects if len(spots)]
+        if not self.balances_classes:
+            self._objects = [np.vstack(objects)]
         stained, anywhere = zip(*map(_background_spots, patches), strict=True)
         self._anywhere = _spots(anywhere) if any(map(len, anywhere)) else self._objects[0]
         self._stained = _spots(stained) if any(map(len, stained)) else self._anywhere
