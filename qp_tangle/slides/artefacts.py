@@ -1,13 +1,9 @@
 """What is darker than glass and is not tissue: pen, coverslip edges and dust."""
 
-import logging
-
 import cv2
 import numpy as np
 
 from qp_tangle.geometry.morphology import dilated, keep_pieces, opened
-
-logger = logging.getLogger(__name__)
 
 _INK_WIDTH_UM, _INK_LENGTH_UM = 160, 1_000
 """A pen stroke is at least this large, which stained vessels and plaques of its colour are not."""
@@ -30,10 +26,6 @@ def find_ink(pixels: np.ndarray, scanned: np.ndarray, glass: float, mpp: float) 
     strokes = keep_pieces(
         opened(ink, _INK_WIDTH_UM / mpp), lambda stats: _length(stats) > _INK_LENGTH_UM / mpp
     )
-    if strokes.any():
-        logger.warning(
-            "%.2g mm² looks like pen ink, and is left out.", strokes.sum() * mpp**2 / 1e6
-        )
     return dilated(strokes, max(3, 80 / mpp))
 
 

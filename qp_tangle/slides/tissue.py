@@ -1,8 +1,12 @@
 """Where a slide has tissue. This area is the denominator of every density."""
 
+import logging
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import shapely
+from shapely.geometry.base import BaseGeometry
 
 from qp_tangle.errors import require_extra
 from qp_tangle.geometry import shapes
@@ -13,47 +17,91 @@ from qp_tangle.settings import TissueMethod
 from qp_tangle.slides.artefacts import find_ink, without_dust, without_lines
 from qp_tangle.slides.slide import MAX_FIELD_MM2, Overview, Slide
 
+logger = logging.getLogger(__name__)
+
 _CUT_RANGE = (0.015, 0.06)
 """By how much tissue must be darker than glass, on the palest slides and on the darkest."""
 _SMOOTH, _BARE_UM = 1.5, 60
 """Glass varies by fewer grey levels than this, over patches too wide to fit between nuclei."""
 _SMOOTHING_UM = 10
 _LEAST_HOLE_UM2 = 10_000
+_MARGIN_UM = 2000
+"""Enough around a region to know a pen stroke or a coverslip's edge by its length."""
 
 
 def find_tissue(
-    slide: Slide, method: TissueMethod = "auto", progress: Progress = silent
+    slide: Slide,
+    method: TissueMethod = "auto",
+    progress: Progress = silent,
+    wanted: BaseGeometry | None = None,
 ) -> shapely.MultiPolygon:
-    """The tissue in full-resolution pixels. With the method `none`, the whole slide."""
+    """The tissue in full-resolution pixels. With the method `none`, the whole slide.
+
+    Where only a small area is `wanted`, tissue far from it may be left out.
+    """
     overview, bounds = slide.overview(progress), shapely.box(0, 0, slide.width, slide.height)
     if method == "none":
         return shapes.area_of(bounds)
-    mask = tissue_mask(overview) if method == "auto" else _histomicstk_mask(overview)
+    corner = np.zeros(2)
+    if method == "histomicstk":
+        mask = _histomicstk_mask(overview)
+    elif window := _window(overview, wanted):
+        left, top, right, bottom = window
+        # Glass and contrast are still the whole slide's, or the mask would vary with the region.
+        survey = _Shades(np.ascontiguousarray(overview.pixels[::2, ::2]), 2 * overview.mpp)
+        part = replace(overview, pixels=overview.pixels[top:bottom, left:right])
+        mask, corner = tissue_mask(part, survey), np.array([left, top])
+    else:
+        mask = tissue_mask(overview)
     # Traced past the slide's edge and cut there, so that simplifying takes nothing off a field.
     outlines = shapely.MultiPolygon(list(trace_mask(np.pad(mask, 2, "edge")))).simplify(0.9)
-    placed = shapes.scaled(outlines, overview.downsample, -2 * overview.downsample)
+    placed = shapes.scaled(outlines, overview.downsample, (corner - 2) * overview.downsample)
     return shapes.area_of(shapely.make_valid(placed, method="structure") & bounds)
 
 
-def tissue_mask(overview: Overview) -> np.ndarray:
+def _window(overview: Overview, wanted: BaseGeometry | None) -> list[int] | None:
+    """The overview's pixels around an area, if they are few enough to save time."""
+    if wanted is None or wanted.is_empty:
+        return None
+    size, margin = overview.pixels.shape[1::-1], _MARGIN_UM / overview.mpp
+    corners = np.reshape(wanted.bounds, (2, 2)) / overview.downsample + [[-margin], [margin]]
+    low, high = corners = corners.clip(0, size).astype(int)
+    is_small = (high - low).min() >= margin and np.prod(high - low) < np.prod(size) / 4
+    return corners.ravel().tolist() if is_small else None
+
+
+class _Shades:
+    """How much darker than glass each pixel is, and which pixels cannot be tissue."""
+
+    def __init__(self, pixels: np.ndarray, mpp: float, survey: "_Shades | None" = None) -> None:
+        red, green, blue = cv2.split(pixels)
+        self.darkest = darkest = cv2.min(cv2.min(red, green), blue)
+        lightest = cv2.max(cv2.max(red, green), blue)
+        grey = darkest.astype(np.float32) - 128
+        variance = cv2.sqrBoxFilter(grey, -1, (3, 3)) - cv2.blur(grey, (3, 3)) ** 2
+        self.chroma = lightest - darkest
+        bare = opened((variance < _SMOOTH**2) & (self.chroma < 16), _BARE_UM / mpp)
+        self.glass: float = survey.glass if survey else _glass_level(darkest, bare)
+        unscanned = dilated(opened(lightest < 8, 3), 3)
+        self.ink = find_ink(pixels, ~unscanned, self.glass, mpp)
+        self.artefact = unscanned | self.ink
+
+        self.contrast = 1 - darkest / np.float32(self.glass)
+        # Glass is not evenly lit.
+        self.contrast[self.artefact | (bare & (self.contrast < _CUT_RANGE[1]))] = 0
+        self.cut: float = survey.cut if survey else _contrast_cut(self.contrast, mpp)
+
+
+def tissue_mask(overview: Overview, survey: _Shades | None = None) -> np.ndarray:
     """What is darker than this slide's own glass, less ink, unscanned areas and coverslip edges."""
     mpp = overview.mpp
-    red, green, blue = cv2.split(overview.pixels)
-    darkest, lightest = cv2.min(cv2.min(red, green), blue), cv2.max(cv2.max(red, green), blue)
-    grey = darkest.astype(np.float32) - 128
-    variance = cv2.sqrBoxFilter(grey, -1, (3, 3)) - cv2.blur(grey, (3, 3)) ** 2
-    chroma = lightest - darkest
-    bare = opened((variance < _SMOOTH**2) & (chroma < 16), _BARE_UM / mpp)
-    glass = _glass_level(darkest, bare)
-    unscanned = dilated(opened(lightest < 8, 3), 3)
-    artefact = unscanned | find_ink(overview.pixels, ~unscanned, glass, mpp)
-
-    contrast = 1 - darkest / np.float32(glass)
-    contrast[artefact | (bare & (contrast < _CUT_RANGE[1]))] = 0  # glass is not evenly lit
-    cut = _contrast_cut(contrast, mpp)
+    shades = _Shades(overview.pixels, mpp, survey)
+    cut, chroma, artefact = shades.cut, shades.chroma, shades.artefact
+    if ink_mm2 := np.count_nonzero(shades.ink) * mpp**2 / 1e6:
+        logger.warning("%.2g mm² looks like pen ink, and is left out.", ink_mm2)
     # Capped before smoothing, so that the edge of dark tissue does not spread onto the glass.
-    mask = cv2.GaussianBlur(contrast.clip(0, 2 * cut), (0, 0), _SMOOTHING_UM / mpp) > cut
-    mask = without_lines(mask, darkest, chroma, glass, mpp)
+    mask = cv2.GaussianBlur(shades.contrast.clip(0, 2 * cut), (0, 0), _SMOOTHING_UM / mpp) > cut
+    mask = without_lines(mask, shades.darkest, chroma, shades.glass, mpp)
     mask = without_dust(mask, chroma, mpp)
     if not mask.any():
         # A close-up of stained lesions on a ground as even as glass, such as one without a
