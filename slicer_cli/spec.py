@@ -1,93 +1,139 @@
-"""The task's Slicer XML. Its settings come from the class that the command line uses."""
+"""The tasks in the Analyses menu. Their settings come from the classes of the command line."""
 
 from collections.abc import Sequence
-from typing import Literal, get_args, get_origin
-from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from pydantic.fields import FieldInfo
-
-from qp_tangle import __version__
 from qp_tangle.models.names import bundled_files
-from qp_tangle.settings import Settings
+from qp_tangle.settings import LabelSettings, MaskSettings, Settings
+from qp_tangle.training.recipes import TrainSettings
 
-TASK = "FindLesions"
-WHOLE_SLIDE = "-1,-1,-1,-1"
-NO_MODEL = "Choose a model"
+from .form import ADVANCED, CONNECTION, Form, Input, inputs_of
 
+MASKS, TRAIN = "PointsToMasks", "TrainModel"
+NO_MODEL, NO_START = "Choose a model", "Nothing"
+_STAIN_VECTORS = ("hematoxylin", "dab", "background")
 
-def task_xml() -> str:
-    root = Element("executable")
-    _fill(
-        root,
-        category="qp-tangle",
-        title="Find lesions",
-        description="Outline and count tangles or stained objects, on a slide or in regions.",
-        version=__version__,
-        license="Apache-2.0",
+_SLIDE = (
+    Input("image", "slide", "Slide", "The slide, or for a batch the slides of a folder."),
+    # The server puts one value into both inputs of this name, so the task gets the slide as a
+    # mounted file and also its id, in a batch too. HistomicsUI shows only the first.
+    Input("string", "slide", "Slide's id", "The id of the slide's file.", "", flag="slideId"),
+)
+_LOGIN = (
+    Input("string", "girderApiUrl", "Archive", "Leave this empty: the server fills it in.", ""),
+    Input("string", "girderToken", "Token", "Leave this empty: the server fills it in.", ""),
+)
+# The server ingests an output by the ending of its name.
+_ANNOTATION_FILE, _METADATA_FILE = (
+    Input(
+        *("file", name, label, "Leave this empty: it is written only when there is no token."),
+        attributes={"fileExtensions": suffix},
+        is_output=True,
     )
-    main = _fill(
-        SubElement(root, "parameters"), label="Slide and model", description="What to analyse"
+    for name, label, suffix in [
+        ("objectsAnnotationFile", "Annotation file", ".anot"),
+        ("burdenItemMetadata", "Metadata file", ".json"),
+    ]
+)
+_NAMES = "Set several names apart with commas. A * stands for any text."
+
+
+def _analysis(title: str, description: str, models: Sequence[str]) -> Form:
+    about = "A bundled model. One named simulated has not learned from real lesions."
+    uses_vectors = {"stain", "psp-simulated"} & {*models}
+    settings = [n for n in Settings.model_fields if uses_vectors or n not in _STAIN_VECTORS]
+    inputs = [
+        *_SLIDE,
+        Input("string-enumeration", "model", "Model", about, models[0], models),
+        Input(
+            "file", "modelFile", "Or a model file", "An .onnx file in the archive, to use instead."
+        ),
+        Input(
+            *("region", "regions", "Drawn regions"),
+            "Draw regions to report each apart, or leave this for all the tissue.",
+            "-1,-1,-1,-1",
+            attributes={"shapes": "default,rectangle,polygon,multipolygon"},
+        ),
+        Input(
+            *("string", "annotations", "Region annotations"),
+            f"The name of the slide's annotation that holds its regions and exclusions. {_NAMES}",
+            "",
+        ),
+    ]
+    sections = {
+        "Slide and model": inputs,
+        ADVANCED: inputs_of(Settings, settings),
+        CONNECTION: [*_LOGIN, _ANNOTATION_FILE, _METADATA_FILE],
+    }
+    return Form(title, description, sections)
+
+
+def _masks() -> Form:
+    about = f"The annotations that hold the points. Leave this empty for all. {_NAMES}"
+    inputs = [*_SLIDE, Input("string", "annotations", "Annotations", about, "")]
+    sections = {
+        "Slide and points": [*inputs, *inputs_of(MaskSettings, ["crop_um"])],
+        ADVANCED: inputs_of(MaskSettings, ["mpp", *_STAIN_VECTORS]),
+        CONNECTION: _LOGIN,
+    }
+    return Form("Turn points into masks", "Outline the stained body under each point.", sections)
+
+
+def _training() -> Form:
+    start = "A bundled model to fine-tune, which needs fewer labels and steps."
+    inputs = [
+        Input(
+            *("directory", "folder", "Folder"),
+            "The slides with your points or outlines, and regions in which all are marked.",
+            attributes={"reference": "_girder_id_", "defaultRelativePath": ".."},
+        ),
+        Input("string", "name", "Model name", "It is stored in the folder, under Models.", ""),
+        Input(
+            *("string-enumeration", "model", "Start from", start),
+            *(NO_START, (NO_START, "nft-simulated")),
+        ),
+        Input(
+            "file", "modelFile", "Or from a model file", "An earlier model of yours, to improve."
+        ),
+        *inputs_of(TrainSettings, ["steps"]),
+    ]
+    about = f"The annotations to learn from. Leave this empty for all. {_NAMES}"
+    training = ["recipe", "model_mpp", "batch_size", "learning_rate", "seed", "device", "stain"]
+    advanced = [
+        Input("string", "annotations", "Annotations", about, ""),
+        *inputs_of(LabelSettings, ["classes", "crop_um", "mpp", *_STAIN_VECTORS]),
+        *inputs_of(TrainSettings, [*training, "credit"]),
+    ]
+    return Form(
+        "Train a model",
+        "Learn to outline what you have marked or corrected on the slides of a folder.",
+        {"Labels and model": inputs, ADVANCED: advanced, CONNECTION: _LOGIN},
     )
-    _parameter(main, "image", "slide", "Slide", "The slide to analyse.", channel="input", index="0")
-    models = [NO_MODEL, "stain", *bundled_files()]
-    about = "stain finds all DAB. A model named simulated has not learned from real lesions."
-    _choices(
-        _parameter(main, "string-enumeration", "model", "Model", about, default=NO_MODEL), models
-    )
-    about = "Draw regions to report each apart, or leave this for all the tissue."
-    region = _parameter(main, "region", "regions", "Regions", about, default=WHOLE_SLIDE)
-    region.set("shapes", "default,rectangle,polygon,multipolygon")
-
-    outputs = _fill(SubElement(root, "parameters"), label="Results", description="Files to write")
-    # The server ingests an output by the ending of its parameter's name.
-    for index, (name, label, about, suffix) in enumerate(
-        [
-            ("objectsAnnotationFile", "Annotation", "The outlines, shown on the slide.", ".anot"),
-            (
-                "burdenItemMetadata",
-                "Burden",
-                "Counts and densities, added to the slide's metadata.",
-                ".json",
-            ),
-        ],
-        1,
-    ):
-        output = _parameter(outputs, "file", name, label, about, channel="output", index=str(index))
-        output.attrib |= {"fileExtensions": suffix, "reference": "slide"}
-
-    advanced = _fill(
-        SubElement(root, "parameters", advanced="true"), label="Advanced", description="Settings"
-    )
-    for name, field in Settings.model_fields.items():
-        _setting(advanced, name, field)
-    indent(root)
-    return '<?xml version="1.0" encoding="UTF-8"?>\n' + tostring(root, "us-ascii").decode()
 
 
-def _setting(group: Element, name: str, field: FieldInfo) -> None:
-    label, about = field.title or name, field.description or ""
-    if get_origin(field.annotation) is Literal:
-        element = _parameter(group, "string-enumeration", name, label, about, default=field.default)
-        _choices(element, get_args(field.annotation))
-    elif get_origin(field.annotation) is tuple:
-        _parameter(
-            group, "double-vector", name, label, about, default=",".join(map(str, field.default))
-        )
-    else:  # Slicer has no empty number
-        _parameter(group, "double", name, label, f"{about} 0 leaves it unset.", default="0")
-
-
-def _parameter(group: Element, tag: str, name: str, label: str, about: str, **rest: str) -> Element:
-    flag = {} if "index" in rest else {"longflag": name}
-    return _fill(SubElement(group, tag), name=name, label=label, description=about, **flag, **rest)
-
-
-def _choices(parameter: Element, values: Sequence[str]) -> None:
-    for value in values:
-        SubElement(parameter, "element").text = value
-
-
-def _fill(parent: Element, **children: str) -> Element:
-    for tag, text in children.items():
-        SubElement(parent, tag).text = text
-    return parent
+FORMS = {
+    "SegmentTangles": _analysis(
+        "Segment tangles",
+        "Outline and count neurofibrillary tangles on a tau slide, and grade their density.",
+        ["nft-simulated"],
+    ),
+    "DetectAmyloid": _analysis(
+        "Detect amyloid",
+        "Find and count cored plaques and amyloid angiopathy on an amyloid-beta slide.",
+        ["amyloid"],
+    ),
+    "ClassifyPspLesions": _analysis(
+        "Classify PSP lesions",
+        "Sort a slide's tau into coiled bodies, tangles, tufted astrocytes and fragments.",
+        ["psp-simulated"],
+    ),
+    "MeasureStain": _analysis(
+        "Measure stain", "Outline all DAB, and give its share of the tissue.", ["stain"]
+    ),
+    "FindLesions": _analysis(
+        "Find lesions",
+        "Run any model, bundled or your own.",
+        [NO_MODEL, "stain", *bundled_files()],
+    ),
+    MASKS: _masks(),
+    TRAIN: _training(),
+}

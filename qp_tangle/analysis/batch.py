@@ -1,35 +1,32 @@
-"""Many slides into one folder, with one table of their burden."""
+"""Many slides into one folder, with one table of their burden. A rerun does what is left."""
 
 import contextlib
 import logging
-from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
+from urllib.parse import quote
 
-from filelock import FileLock, Timeout
-from pydantic import ValidationError
-
-from qp_tangle.analysis.object_store import GEOJSON
-from qp_tangle.analysis.slide import SUMMARY, Result, analyze_slide
+from qp_tangle.analysis import destination
+from qp_tangle.analysis.object_store import GEOJSON, PARQUET
+from qp_tangle.analysis.overview import BURDEN, INDEX, LINKS, write_overview
+from qp_tangle.analysis.slide import REPORT, Result, regions_sha256
+from qp_tangle.analysis.work import Outcomes, Work, run_here
 from qp_tangle.annotations.annotation import Annotation, report_left_out
 from qp_tangle.annotations.pairing import AnnotationSource
-from qp_tangle.burden.census import Burden
 from qp_tangle.burden.summary import Summary
 from qp_tangle.detection.detect import check_threshold
 from qp_tangle.detection.regions import is_drawn_area
-from qp_tangle.errors import AnnotationError, InputError, QpTangleError, SlideError
-from qp_tangle.files import sha256
+from qp_tangle.errors import AnnotationError, InputError, QpTangleError, SlideError, require_extra
 from qp_tangle.models.catalogue import Model, load_model
-from qp_tangle.progress import Progress, prefixed, silent
+from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.settings import Settings
 from qp_tangle.slides.discovery import find_slides, fingerprint
 from qp_tangle.slides.slide import Slide, open_slide
-from qp_tangle.tables import read_table, write_table
+from qp_tangle.tables import read_table
 
 logger = logging.getLogger(__name__)
-
-BURDEN = "burden.csv"
-_COLUMNS = ["slide", "region", "class", *(f.name for f in fields(Burden)[2:]), "model", "status"]
 
 
 @dataclass(frozen=True)
@@ -38,6 +35,14 @@ class Batch:
     failures: dict[str, str]
     """The cause, by slide name."""
     table: Path
+    analysed: list[str] = field(default_factory=list)
+    """The slides that this run did."""
+    skipped: list[str] = field(default_factory=list)
+    """The slides that an earlier run had done in the same way."""
+
+    @property
+    def index(self) -> Path:
+        return self.table.with_name(INDEX)
 
 
 def analyze(
@@ -47,63 +52,100 @@ def analyze(
     *,
     regions: str | Path | None = None,
     settings: Settings | None = None,
+    scheduler: str | None = None,
+    redo: bool = False,
     progress: Progress = silent,
 ) -> Batch:
     """Analyse slides, or the slides in folders, into `out`. One bad slide does not stop the rest.
 
-    `regions` is an annotation file, or a folder of them named after the slides.
+    `regions` is an annotation file, or a folder of them named after the slides. Slides that are
+    done are skipped, unless `redo` is set. `scheduler` spreads the rest over a Dask cluster.
     """
     settings, out = settings or Settings(), Path(out)
     paths = find_slides([slides] if isinstance(slides, str | Path) else slides)
-    if not isinstance(model, Model):
-        model = load_model(model, settings.device)
-    check_threshold(model, settings.threshold)
+    model = prepare_model(model, settings, scheduler)
     source = None if regions is None else AnnotationSource(Path(regions))
-    for path in paths:
-        _check_destination(out / path.name, path, model)
+    earlier = {path: _earlier_result(out / path.name, path, model) for path in paths}
+    batch, queue = Batch([], {}, out / BURDEN), []
+    with destination.claimed(out):
+        try:
+            for path in tracked(paths, len(paths), "Checking what is done", progress):
+                work, summary = Work(path.name, path, out / path.name, settings), earlier[path]
+                try:
+                    if source:
+                        with open_slide(path, settings.mpp) as slide:
+                            work = replace(work, drawn=_regions_of(slide, source))
+                except QpTangleError as error:
+                    if isinstance(error, InputError) and not (source and source.path.is_dir()):
+                        raise  # the fault is not this slide's, and would fail all the others
+                    batch.failures[path.name] = str(error)
+                    continue
+                if summary and not redo and _is_done(work, path, summary, model):
+                    batch.results.append(Result(work.folder, summary))
+                    batch.skipped.append(path.name)
+                else:
+                    destination.refuse_if_edited(work.folder, summary)
+                    known = summary.slide.fingerprint if summary else ""
+                    queue.append(replace(work, fingerprint=known))
+            if source and len(paths) > 1 and not (source.path.is_dir() or source.names_images):
+                logger.warning("All slides got the same regions. For their own, give a folder.")
+            for work, outcome in run(queue, model, out, scheduler, progress):
+                if isinstance(outcome, str):
+                    batch.failures[work.name] = outcome
+                else:
+                    batch.results.append(outcome)
+                    batch.analysed.append(work.name)
+        finally:
+            _write_burden(out, batch)
+    order = {path.name: index for index, path in enumerate(paths)}
+    batch.results.sort(key=lambda result: order[result.folder.name])
+    return batch
 
-    out.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(out / ".lock")
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        raise InputError(
-            f"Another run is writing to {out}. Wait, or choose another --out."
-        ) from None
-    results, failures = [], {}
-    try:
-        for number, path in enumerate(paths, 1):
-            name = path.name if len(paths) == 1 else f"{path.name} ({number} of {len(paths)})"
-            try:
-                with open_slide(path, settings.mpp) as slide:
-                    drawn = _regions_of(slide, source) if source else []
-                    folder, tell = out / path.name, prefixed(progress, name)
-                    results.append(analyze_slide(slide, model, folder, settings, drawn, tell))
-            except QpTangleError as error:
-                if isinstance(error, InputError) and not (source and source.path.is_dir()):
-                    raise  # the fault is not this slide's, and would fail all the others
-                failures[path.name] = str(error)
-        if source and len(paths) > 1 and not (source.path.is_dir() or source.names_images):
-            logger.warning("All slides got the same regions. For their own, give a folder.")
-    finally:
-        _write_burden(out, failures, {result.folder.name for result in results})
-        lock.release()
-    return Batch(results, failures, out / BURDEN)
+
+def prepare_model(model: str | Path | Model, settings: Settings, scheduler: str | None) -> Model:
+    if scheduler:
+        require_extra("cluster", "distributed")
+    if not isinstance(model, Model):  # a cluster's login node has no GPU
+        model = load_model(model, "cpu" if scheduler else settings.device)
+    check_threshold(model, settings.threshold)
+    return model
 
 
-def _check_destination(folder: Path, slide: Path, model: Model) -> None:
-    """A rerun replaces only the same model's earlier result, and only if nobody has edited it."""
-    if not folder.exists():
-        return
-    if (earlier := _read_summary(folder)) is None:
-        if not folder.is_dir() or any(folder.iterdir()):
-            raise InputError(f"{folder} is in the way, and is not a result. Choose another --out.")
-    elif (name := earlier.provenance.model.name) != model.card.name:
-        raise InputError(f"{folder} holds a result of the model {name}. Choose another --out.")
-    elif earlier.slide.fingerprint != fingerprint(slide):
+def run(
+    queue: Sequence[Work],
+    model: Model,
+    out: Path,
+    scheduler: str | None,
+    progress: Progress,
+    cache_bytes: float = 0,
+) -> Outcomes:
+    if not (scheduler and queue):
+        return run_here(queue, model, out, progress, cache_bytes)
+    from qp_tangle.analysis.cluster import run_on_cluster
+
+    return run_on_cluster(queue, model, scheduler, progress)
+
+
+def _earlier_result(folder: Path, slide: Path, model: Model) -> Summary | None:
+    summary = destination.earlier_result(folder, model)
+    if summary and summary.slide.fingerprint != fingerprint(slide):
         raise InputError(f"{folder} is of another slide with this name. Choose another --out.")
-    elif (path := folder / GEOJSON).exists() and sha256(path) != earlier.geojson_sha256:
-        raise InputError(f"{path} has been edited. Move it, or choose another --out.")
+    return summary
+
+
+def _is_done(work: Work, slide: Path, summary: Summary, model: Model) -> bool:
+    before, files = summary.provenance, [work.folder / name for name in (GEOJSON, PARQUET, REPORT)]
+    was = destination.method(before.model_sha256, before.settings, before.regions_sha256)
+    if (
+        was != destination.method(model.sha256, work.settings, regions_sha256(work.drawn))
+        or not all(file.is_file() for file in files)
+        # A fingerprint samples the slide, and could miss a change.
+        or slide.stat().st_mtime > (work.folder / PARQUET).stat().st_mtime
+    ):
+        return False
+    if destination.is_edited(work.folder, summary):
+        logger.warning("%s has been edited, and is kept. The counts are the model's.", files[0])
+    return True
 
 
 def _regions_of(slide: Slide, source: AnnotationSource) -> list[Annotation]:
@@ -118,26 +160,21 @@ def _regions_of(slide: Slide, source: AnnotationSource) -> list[Annotation]:
     return areas
 
 
-def _read_summary(folder: Path) -> Summary | None:
-    try:
-        return Summary.model_validate_json((folder / SUMMARY).read_bytes())
-    except (OSError, ValidationError):
-        return None
-
-
-def _write_burden(out: Path, failures: dict[str, str], analysed: set[str]) -> None:
+def _write_burden(out: Path, batch: Batch) -> None:
     """The table covers every result and failure in the folder, those of earlier runs too."""
-    earlier = []
+    earlier, analysed = [], {result.folder.name for result in batch.results}
     with contextlib.suppress(OSError, InputError):
         earlier = read_table(out / BURDEN, {"slide", "status"}.issubset, "a status").rows
     statuses = {
         row.text("slide"): row.text("status")
         for row in earlier
         if row.text("status").startswith("failed") and row.text("slide") not in analysed
-    } | {name: f"failed: {cause}" for name, cause in failures.items()}
-    rows = [{"slide": name, "status": status} for name, status in statuses.items()]
+    } | {name: f"failed: {cause}" for name, cause in batch.failures.items()}
+    rows: list[dict[str, Any]] = [{"slide": name, "status": s} for name, s in statuses.items()]
     for folder in out.iterdir():
-        if folder.name not in statuses and (summary := _read_summary(folder)):
-            rows += summary.rows()
+        if folder.name not in statuses and (summary := destination.read_summary(folder)):
+            links = {"Report": quote(f"{folder.name}/{REPORT}")}
+            rows += [row | {LINKS: links} for row in summary.rows()]
     if rows:
-        write_table(out / BURDEN, _COLUMNS, sorted(rows, key=lambda row: row["slide"].casefold()))
+        rows.sort(key=lambda row: row["slide"].casefold())
+        write_overview(out, out.resolve().name, rows)

@@ -20,6 +20,7 @@ from qp_tangle.archive import transport
 from qp_tangle.archive.transport import ArchiveError, DisconnectedError
 from qp_tangle.errors import InputError
 from qp_tangle.files import staged
+from qp_tangle.progress import Progress, silent
 
 T = TypeVar("T")
 Record = dict[str, Any]
@@ -68,11 +69,11 @@ class Archive:
         data = None if body is None else orjson.dumps(body)
         return self._retried(lambda: self._send(method, path, data, parameters), f"{method} {path}")
 
-    def check_login(self) -> None:
+    def check_login(self, patiently: bool = True) -> None:
         """To a token that has expired, Girder shows what is public, and reports no error."""
         response = transport.retried(
             lambda: self.girder.get("token/current", jsonResp=False),
-            *(self.url, "confirm the login", transport.WAITS_S),
+            *(self.url, "confirm the login", transport.WAITS_S if patiently else ()),
         )
         token, now = response.json(), parsedate_to_datetime(response.headers["Date"])
         if not token or datetime.fromisoformat(token["expires"]).timestamp() < now.timestamp() + 1:
@@ -94,6 +95,9 @@ class Archive:
         if record["_modelType"] not in ("folder", "collection"):
             raise InputError(f"{where} is not a folder. Give the folder that holds it.")
         return record
+
+    def may_write(self, folder_id: str) -> bool:
+        return self.request("GET", f"folder/{folder_id}")["_accessLevel"] >= 1
 
     def subfolders(self, folder: Record) -> list[Record]:
         return self._list("folder", parentType=folder["_modelType"], parentId=folder["_id"])
@@ -120,7 +124,7 @@ class Archive:
     def files(self, item_id: str) -> list[Record]:
         return self._list(f"item/{item_id}/files")
 
-    def download(self, file: Record, target: Path) -> None:
+    def download(self, file: Record, target: Path, progress: Progress = silent) -> None:
         """Write a file whole or not at all. After a break, go on from where it stopped."""
         with staged(target) as draft, draft.open("wb") as content:
 
@@ -130,7 +134,9 @@ class Archive:
                     jsonResp=False,
                     stream=True,
                 ) as response:
-                    content.writelines(response.iter_content(_CHUNK_BYTES))
+                    for chunk in response.iter_content(_CHUNK_BYTES):
+                        content.write(chunk)
+                        progress("Downloading", content.tell() / max(file["size"], 1))
 
             self._retried(attempt, f"send {file['name']}")
             if content.tell() != file["size"]:
@@ -138,6 +144,12 @@ class Archive:
                     f"The archive sent {content.tell()} bytes of {file['name']}, and lists "
                     f"{file['size']}. Upload or import it again."
                 )
+
+    def beginning(self, file: Record, size_bytes: int) -> bytes:
+        path, span = f"file/{file['_id']}/download", {"endByte": min(size_bytes, file["size"])}
+        return self._retried(
+            lambda: self.girder.get(path, span, jsonResp=False).content, f"send {file['name']}"
+        )
 
     def ensure_item(self, folder_id: str, name: str) -> Record:
         """The folder's item of that name, which is created if there is none."""
@@ -217,6 +229,9 @@ class Archive:
         except ArchiveError:
             self.check_login()
             raise
+        except DisconnectedError:
+            self.check_login(patiently=False)  # one broken file must not pass for a server down
+            raise ArchiveError(f"The archive answers, but failed each time to {what}.") from None
 
 
 def attributes(annotation: Record) -> Record:

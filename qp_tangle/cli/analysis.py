@@ -1,10 +1,21 @@
 """demo, analyze and info."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
 
 from qp_tangle.cli import console
 from qp_tangle.cli.parameters import AnalysisOptions, ModelName, Slides
 
+if TYPE_CHECKING:
+    from qp_tangle.analysis.batch import Batch
+
+Scheduler = Annotated[
+    str | None,
+    Parameter(help="Spread the slides over a Dask cluster: its scheduler's address, or file."),
+]
+Redo = Annotated[bool, Parameter(help="Also analyse slides that are done in the same way.")]
 _LISTED_SLIDES = 20
 
 
@@ -32,9 +43,11 @@ def analyze(
     model: ModelName,
     out: Path,
     regions: Path | None = None,
+    scheduler: Scheduler = None,
+    redo: Redo = False,
     settings: AnalysisOptions = None,
 ) -> int:
-    """Find and measure lesions in slides.
+    """Find and measure lesions in slides. Run it again to resume.
 
     Parameters
     ----------
@@ -44,23 +57,37 @@ def analyze(
         Regions and exclusions: an annotation file, or a folder of them named after the slides.
     """
     from qp_tangle.analysis import batch
-    from qp_tangle.reports.page import format_number
 
     with console.showing_progress() as progress:
         done = batch.analyze(
-            slides, model, out, regions=regions, settings=settings, progress=progress
+            *(slides, model, out),
+            regions=regions,
+            settings=settings,
+            scheduler=scheduler,
+            redo=redo,
+            progress=progress,
         )
+    return conclude(done)
+
+
+def conclude(done: "Batch") -> int:
+    """Show what a batch found and each failure, and return the exit code."""
+    from qp_tangle.reports.page import format_number
+
     if 0 < len(done.results) <= _LISTED_SLIDES:
         keys = ("slide", "region", "class", "tissue_area_mm2", "count", "density_per_mm2")
         rows = [row for result in done.results for row in result.summary.rows()]
         header = ("Slide", "Region", "Class", "Tissue, mm²", "Count", "Per mm²")
         console.show_table([[format_number(row[key]) for key in keys] for row in rows], header)
-    if len(done.results) == 1:
+    tally = {"analysed": done.analysed, "already done": done.skipped, "failed": done.failures}
+    if len(done.analysed) == 1 and not (done.skipped or done.failures):
         console.out.print(f"Open the report: {done.results[0].report}")
-    elif done.results:
-        console.out.print(f"Analysed {len(done.results)} slides. The table is {done.table}")
-    for cause in done.failures.values():
-        console.err.print(f"Failed: {cause}", style="red")
+    else:
+        counts = ", ".join(f"{len(names)} {what}" for what, names in tally.items() if names)
+        console.out.print(f"Slides: {counts}. The table is {done.table}")
+        console.out.print(f"Open the index: {done.index}")
+    for name, cause in done.failures.items():
+        console.err.print(f"Failed: {cause if name in cause else f'{name}: {cause}'}", style="red")
     return 1 if done.failures else 0
 
 

@@ -67,7 +67,7 @@ def _window(overview: Overview, wanted: BaseGeometry | None) -> list[int] | None
     corners = np.reshape(wanted.bounds, (2, 2)) / overview.downsample + [[-margin], [margin]]
     low, high = corners = corners.clip(0, size).astype(int)
     is_small = (high - low).min() >= margin and np.prod(high - low) < np.prod(size) / 4
-    return corners.ravel().tolist() if is_small else None
+    return [*low, *high] if is_small else None
 
 
 class _Shades:

@@ -1,0 +1,47 @@
+"""A class's density as a grid that HistomicsUI draws, and its hotspot."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+
+from qp_tangle.annotations.annotation import Annotation, class_color
+from qp_tangle.annotations.archive_json import elements
+from qp_tangle.burden.census import Burden
+from qp_tangle.burden.hotspot import hotspot_field
+
+DENSITY, HOTSPOT = "Density", "Densest 1 mm²"
+_HOTSPOT_COLOR = (255, 64, 64)
+_SMOOTHING_UM = 50, 250
+"""In a small region, and on a whole slide."""
+_MAX_CELLS = 300
+
+
+def density_elements(centers: np.ndarray, burden: Burden, mpp: float) -> list[dict[str, Any]]:
+    """From the (n, 2) centres of a class's objects. The grid's values are objects per mm²."""
+    extent = np.ptp(centers, axis=0).max()
+    sigma = float(np.clip(extent * mpp / 12, *_SMOOTHING_UM)) / mpp
+    cell = max(sigma / 2, extent / _MAX_CELLS)
+    low, high = centers.min(axis=0) - 3 * sigma - cell, centers.max(axis=0) + 3 * sigma + 2 * cell
+    across, down = (np.arange(*span, cell) for span in zip(low, high, strict=True))
+    counts = np.histogram2d(centers[:, 1], centers[:, 0], (down, across))[0]
+    density = cv2.GaussianBlur(counts, (0, 0), sigma / cell) * 1e6 / (cell * mpp) ** 2
+    color = ",".join(map(str, class_color(burden.label)))
+    grid = {
+        "type": "griddata",
+        "interpretation": "contour",
+        "origin": [*(low + cell / 2).round(2).tolist(), 0],
+        "dx": round(float(cell), 3),
+        "dy": round(float(cell), 3),
+        "gridWidth": density.shape[1],
+        "values": density.round(2).ravel().tolist(),
+        "zeroColor": f"rgba({color},0)",
+        "maxColor": f"rgba({color},0.8)",
+        "group": DENSITY,
+        "label": {"value": f"{burden.label}: up to {density.max():,.0f} per mm²"},
+    }
+    if burden.tissue_area_mm2 <= 1:  # the field would only frame everything
+        return [grid]
+    field = hotspot_field(burden.hotspot_x, burden.hotspot_y, mpp)
+    name = f"{HOTSPOT}: {burden.hotspot_count} {burden.label}"
+    return [grid, *elements([Annotation(field, HOTSPOT, name, color=_HOTSPOT_COLOR)])]

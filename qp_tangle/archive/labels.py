@@ -1,0 +1,123 @@
+"""What people have drawn on items: regions to analyse, and labels to learn from."""
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import shapely
+
+from qp_tangle.annotations import archive_json
+from qp_tangle.annotations.annotation import Annotation
+from qp_tangle.annotations.formats import write_annotations
+from qp_tangle.archive.client import Record
+from qp_tangle.archive.results import is_edited, mark
+from qp_tangle.archive.slides import ArchiveSlide, safe_name
+from qp_tangle.detection.regions import is_drawn_area
+from qp_tangle.errors import InputError, SlideError
+from qp_tangle.files import bare_name
+from qp_tangle.labels.dataset import Dataset, load_dataset
+from qp_tangle.progress import Progress, tracked
+from qp_tangle.settings import LabelSettings
+from qp_tangle.tables import write_table
+
+
+def named(listed: Sequence[Record], names: str) -> list[Record]:
+    """`names` are set apart by commas, may hold a `*`, and match in any letter case."""
+    patterns = [names, *names.split(",")] if names.strip() else ["*"]
+    plain = [" ".join(text.casefold().split()).replace("[", "[[]") for text in patterns]
+    return [
+        record
+        for record in listed
+        if any(fnmatchcase(" ".join(_name(record).casefold().split()), text) for text in plain)
+    ]
+
+
+def drawn_by_people(slide: ArchiveSlide, records: Sequence[Record]) -> list[Annotation]:
+    """The shapes of those annotations that are not results."""
+    return [
+        item
+        for record in records
+        if not mark(record)
+        for item in _shapes(slide, slide.archive.annotation(record["_id"]))
+    ]
+
+
+def regions_of(slide: ArchiveSlide, listed: Sequence[Record], names: str) -> list[Annotation]:
+    """The areas in the annotations of those names. With no names, none."""
+    if not names.strip():
+        return []
+    areas: list[Annotation] = []
+    for name in [names] if any(_name(record) == names for record in listed) else names.split(","):
+        found = list(filter(is_drawn_area, drawn_by_people(slide, named(listed, name or ","))))
+        # A pattern may match nothing, but a mistyped name must not drop a region unseen.
+        if not found and name.strip() and "*" not in name:
+            areas, names = [], name
+            break
+        areas += found
+    if not areas:
+        others = ", ".join(_name(record) for record in listed if not mark(record)) or "none"
+        raise SlideError(
+            f"{slide.name} has no annotation named {names.strip()} with an area in it. "
+            f"Its annotations are: {others}."
+        )
+    return areas
+
+
+def download_dataset(
+    slides: Sequence[ArchiveSlide],
+    names: str,
+    settings: LabelSettings,
+    work: Path,
+    progress: Progress,
+) -> Dataset:
+    """The slides that have labels, with the case that each item's metadata gives."""
+    paths, cases = [], []
+    for slide in tracked(slides, len(slides), "Fetching labelled slides", progress):
+        if labels := _labels(slide, names):
+            # Labels pair with slides by name, and names repeat in subfolders.
+            stem = f"{safe_name(bare_name(slide.item['name']))} {slide.item['_id'][-6:]}"
+            paths.append(path := slide.fetch(work / "slides" / stem, stem=stem))
+            write_annotations(work / "labels" / f"{path.name}.geojson", labels)
+            meta = {key.casefold(): value for key, value in slide.item.get("meta", {}).items()}
+            case = str(meta.get("case", "")).strip() or slide.name
+            cases.append({"slide": path.name, "case": case, "split": meta.get("split")})
+    if not paths:
+        raise InputError(
+            f"None of the {len(slides)} slides in that folder has annotations"
+            f"{f' named {names}' if names else ''} that a person made or corrected."
+        )
+    write_table(sheet := work / "metadata.csv", ("slide", "case", "split"), cases)
+    return load_dataset(
+        paths, work / "labels", settings.model_copy(update={"cases": sheet}), progress
+    )
+
+
+def _labels(slide: ArchiveSlide, names: str) -> list[Annotation]:
+    """People's shapes, and results that they corrected. A model must not learn its own guesses."""
+    records = named(slide.archive.annotations(slide.item["_id"]), names)
+    results = [a for a in records if "digest" in mark(a) and not mark(a)["is_map"]]
+    wholes = (slide.archive.annotation(record["_id"]) for record in results)
+    # A click and the outlines that models gave it are one object. The newest outline stands.
+    kept: list[Annotation] = []
+    for layer in reversed([_shapes(slide, whole) for whole in wholes if is_edited(whole)]):
+        kept += _not_covered(layer, kept)
+    drawn = drawn_by_people(slide, records)
+    clicks = [item for item in drawn if not item.geometry.area]
+    return kept + _not_covered(clicks, kept) + [item for item in drawn if item.geometry.area]
+
+
+def _not_covered(items: Sequence[Annotation], others: Sequence[Annotation]) -> list[Annotation]:
+    tree = shapely.STRtree([item.geometry for item in others if item.kind == "detection"])
+    return [
+        item
+        for item in items
+        if not tree.query(item.geometry.representative_point(), "intersects").size
+    ]
+
+
+def _shapes(slide: ArchiveSlide, whole: Record) -> list[Annotation]:
+    return archive_json.read(whole, Path(safe_name(f"{slide.item['name']}, {_name(whole)}")))
+
+
+def _name(record: Record) -> str:
+    return record["annotation"].get("name", "")

@@ -1,0 +1,141 @@
+"""Which items are slides, and which files each one needs."""
+
+import io
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from cachetools import cached
+
+from qp_tangle.archive.client import Archive, Record
+from qp_tangle.archive.transport import DisconnectedError
+from qp_tangle.errors import SlideError
+from qp_tangle.parallel import ordered_map
+from qp_tangle.progress import Progress, silent, tracked
+from qp_tangle.slides.discovery import SUFFIXES
+
+MULTI_FILE = (".mrxs", ".dcm", ".vms")
+PARALLEL_REQUESTS = 4
+_DICOM_HEADER_BYTES = 65_536
+_SERIES_UID = 0x0020000E
+
+
+@dataclass(frozen=True)
+class ArchiveSlide:
+    archive: Archive
+    item: Record
+    file: Record
+    """The one to open: the one that the viewer shows."""
+    companions: Sequence[Record] = ()
+    subfolders: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return "/".join((*self.subfolders, self.item["name"]))
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(file["size"] for file in (self.file, *self.companions))
+
+    @property
+    def identity(self) -> list[tuple[Any, ...]]:
+        """Changes when a file is added, or its contents are replaced."""
+        keys = ("_id", "size", "created")
+        return sorted(tuple(map(file.get, keys)) for file in (self.file, *self.companions))
+
+    def check_writable(self) -> None:
+        """Before the analysis, which may take an hour."""
+        if not self.archive.may_write(self.item["folderId"]):
+            raise SlideError(f"You may not write results to {self.name}. Ask for write access.")
+
+    def fetch(self, folder: Path, progress: Progress = silent, stem: str = "") -> Path:
+        """Download into `folder`, laid out as the slide's reader expects."""
+        path = folder / safe_name(stem + _suffix(self.file) if stem else self.file["name"])
+        beside = path.with_suffix("") if _suffix(self.file) == ".mrxs" else folder
+        self.archive.download(self.file, path, progress)
+        for file in self.companions:
+            self.archive.download(file, beside / safe_name(file["name"]), progress)
+        return path
+
+
+def safe_name(name: str) -> str:
+    """Girder allows any name. This one stays within its folder, on Windows too."""
+    return re.sub(r'[\x00-\x1f/\\:*?"<>|]|^\.|[. ]$', "_", name)
+
+
+def find_slides(
+    archive: Archive, folder: Record, progress: Progress = silent
+) -> list[ArchiveSlide]:
+    """The slides at any depth. The items of one DICOM series are one slide."""
+    finder, found = _Finder(archive), archive.walk(folder)
+    listed = ordered_map(lambda pair: finder.files(pair[1]["_id"]), found, PARALLEL_REQUESTS)
+    slides: dict[frozenset[str], ArchiveSlide] = {}
+    for (subfolders, item), files in zip(
+        found, tracked(listed, len(found), "Listing slides", progress), strict=True
+    ):
+        shown = [f for f in files if f["_id"] == item.get("largeImage", {}).get("fileId")]
+        readable = shown or [file for file in files if _suffix(file) in SUFFIXES]
+        if readable:
+            # An MRXS file is smaller than its parts, and a VMS file than its JPEGs.
+            file = max(readable, key=lambda file: (_suffix(file) in MULTI_FILE, file["size"]))
+            slide = ArchiveSlide(archive, item, file, finder.companions(item, file), subfolders)
+            key = frozenset(part["_id"] for part in (file, *slide.companions))
+            if key not in slides or file["size"] > slides[key].file["size"]:
+                slides[key] = slide
+    return list(slides.values())
+
+
+def slide_of_file(archive: Archive, file_id: str) -> ArchiveSlide:
+    file = archive.request("GET", f"file/{file_id}")
+    item = archive.item(file["itemId"])
+    return ArchiveSlide(archive, item, file, _Finder(archive).companions(item, file))
+
+
+class _Finder:
+    """A slide's other files are in its item, or else lie around it as they did on disk."""
+
+    def __init__(self, archive: Archive) -> None:
+        self._archive = archive
+        self.files = cached({})(archive.files)
+        self._files_in = cached({})(self._list_folder)
+        self._series = cached({}, key=lambda file: file["_id"])(self._read_series)
+
+    def companions(self, item: Record, file: Record) -> list[Record]:
+        if (suffix := _suffix(file)) not in MULTI_FILE:
+            return []
+        others = [other for other in self.files(item["_id"]) if other["_id"] != file["_id"]]
+        if suffix == ".dcm":
+            around = others or self._files_in(item["folderId"])
+            return [
+                other
+                for other in around
+                if _suffix(other) == ".dcm"
+                and other["_id"] != file["_id"]
+                and self._series(other) == self._series(file)
+            ]
+        if suffix == ".mrxs" and not any(other["name"] == "Slidedat.ini" for other in others):
+            for folder in self._archive.subfolders(self._archive.folder(item["folderId"])):
+                if folder["name"] == PurePosixPath(file["name"]).stem:
+                    return self._files_in(folder["_id"])
+        return others
+
+    def _list_folder(self, folder_id: str) -> list[Record]:
+        items = self._archive.items(self._archive.folder(folder_id))
+        return [file for item in items for file in self.files(item["_id"])]
+
+    def _read_series(self, file: Record) -> str:
+        from pydicom.filereader import read_partial
+
+        try:
+            start = io.BytesIO(self._archive.beginning(file, _DICOM_HEADER_BYTES))
+            return read_partial(start, lambda tag, *_: tag > _SERIES_UID).SeriesInstanceUID
+        except DisconnectedError:
+            raise
+        except Exception:  # noqa: BLE001
+            return file["_id"]  # damaged in one of many ways, and named when it fails to open
+
+
+def _suffix(file: Record) -> str:
+    return PurePosixPath(file["name"]).suffix.lower()

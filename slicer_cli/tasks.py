@@ -1,0 +1,107 @@
+"""What each task does with its arguments. Each returns a line for the job's log."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from qp_tangle.analysis.slide import analyze_slide
+from qp_tangle.archive import document, labels, results
+from qp_tangle.archive.client import Archive
+from qp_tangle.archive.drawn import parse_regions
+from qp_tangle.archive.masks import store_masks
+from qp_tangle.archive.models import models_folder, store_model
+from qp_tangle.archive.slides import ArchiveSlide, find_slides, safe_name, slide_of_file
+from qp_tangle.errors import InputError, require_extra
+from qp_tangle.files import write_json
+from qp_tangle.models.catalogue import load_model
+from qp_tangle.progress import Progress
+from qp_tangle.settings import LabelSettings, MaskSettings, Settings
+from qp_tangle.slides.slide import Slide, open_slide
+from qp_tangle.training.recipes import TrainSettings
+
+from .form import settings_from
+from .spec import NO_MODEL, NO_START
+
+
+def analyze(arguments: Namespace, scratch: Path, progress: Progress) -> str:
+    """With a token, the task stores its result itself, and so can tell that it has arrived."""
+    if (name := arguments.modelFile or arguments.model) == NO_MODEL:
+        raise InputError("No model was chosen. Pick one under Model.")
+    settings, drawn = settings_from(Settings, arguments), parse_regions(arguments.regions)
+    model = load_model(name, settings.device)
+    slot, stored = results.Slot.of(model.card.name, arguments.annotations, drawn), None
+    if arguments.girderToken or arguments.annotations or not arguments.objectsAnnotationFile:
+        stored = _stored_slide(arguments)
+        listed = stored.archive.annotations(stored.item["_id"]) if arguments.annotations else []
+        drawn += labels.regions_of(stored, listed, arguments.annotations)
+    with _open(arguments, stored, settings.mpp, scratch, progress) as slide:
+        result = analyze_slide(
+            slide, model, scratch / "result", settings, drawn, progress, report=False
+        )
+    if stored:
+        identity = results.result_id(stored, model.sha256, settings, drawn)
+        results.publish_result(stored, slot, result, identity, progress)
+    else:
+        documents = document.result_documents(slot.name, result)
+        document.write_documents(Path(arguments.objectsAnnotationFile), documents)
+        if path := arguments.burdenItemMetadata:
+            write_json(Path(path), {slot.metadata_key: document.burden_metadata(result.summary)})
+    found = ", ".join(f"{count} {label}" for label, count in result.summary.counts.items())
+    return f"Found {found}, on the {model.device}."
+
+
+def outline_points(arguments: Namespace, scratch: Path, progress: Progress) -> str:
+    settings, stored = settings_from(MaskSettings, arguments), _stored_slide(arguments)
+    with _open(arguments, stored, settings.mpp, scratch, progress) as slide:
+        return store_masks(stored, slide, arguments.annotations, settings, progress)
+
+
+def train(arguments: Namespace, scratch: Path, progress: Progress) -> str:
+    require_extra("train", "torch")
+    from qp_tangle.training.report import write_training_report
+    from qp_tangle.training.segmenter import train_segmenter
+
+    if not (name := safe_name(arguments.name.strip().removesuffix(".onnx"))):
+        raise InputError("Give the new model a name, under Model name.")
+    arguments.init = arguments.modelFile or arguments.model.replace(NO_START, "")
+    reading, training = (
+        settings_from(LabelSettings, arguments),
+        settings_from(TrainSettings, arguments),
+    )
+    archive, model = _archive(arguments), scratch / f"{name}.onnx"
+    folder = archive.folder(arguments.folder)
+    target = models_folder(archive, folder, model.name)
+    slides = find_slides(archive, folder, progress)
+    dataset = labels.download_dataset(slides, arguments.annotations, reading, scratch, progress)
+    trained = train_segmenter(dataset, model, training, progress)
+    assert trained is not None
+    write_training_report(report := model.with_suffix(".html"), trained)
+    stored = store_model(archive, target, trained.card, model, report)
+    return f"Stored {folder['name']}/{target['name']}/{stored['name']}. {stored['description']}"
+
+
+def _archive(arguments: Namespace) -> Archive:
+    if not (arguments.girderApiUrl and arguments.girderToken):
+        raise InputError(
+            "The task has no token for the archive. Send girderApiUrl and girderToken empty, as "
+            "HistomicsUI does, and the server fills them in."
+        )
+    return Archive(arguments.girderApiUrl.rstrip("/"), arguments.girderToken)
+
+
+def _stored_slide(arguments: Namespace) -> ArchiveSlide:
+    slide = slide_of_file(_archive(arguments), arguments.slideId)
+    slide.check_writable()
+    return slide
+
+
+def _open(
+    arguments: Namespace,
+    stored: ArchiveSlide | None,
+    mpp: float | None,
+    scratch: Path,
+    progress: Progress,
+) -> Slide:
+    """The server mounts one file, so a slide of several is downloaded."""
+    if stored and stored.companions:
+        return open_slide(stored.fetch(scratch / "slide", progress), mpp)
+    return open_slide(arguments.slide, mpp)
