@@ -35,7 +35,6 @@ def density_elements(centers: np.ndarray, burden: Burden, mpp: float) -> list[di
         "dy": round(float(cell), 3),
         "gridWidth": density.shape[1],
         "values": density.round(2).ravel().tolist(),
-        "zeroColor": f"rgba({color},0)",
         "maxColor": f"rgba({color},0.8)",
         "group": DENSITY,
         "label": {"value": f"{burden.label}: up to {density.max():,.0f} per mm²"},

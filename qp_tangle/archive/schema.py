@@ -48,7 +48,6 @@ class _Grid(_Element):
     grid_width: int = Field(alias="gridWidth", ge=1)
     values: list[float]
     max_color: _Color = Field(alias="maxColor")
-    zero_color: _Color = Field(alias="zeroColor")
 
 
 _ELEMENT: TypeAdapter = TypeAdapter(

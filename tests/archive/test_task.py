@@ -1,25 +1,32 @@
-import json
-from xml.etree import ElementTree
+"""The tasks, through the archive's worker, or in this process where the worker adds nothing."""
 
-import numpy as np
+import json
+
 import pytest
 import shapely
 from qp_tangle.slicer_cli.main import run
 
 import qp_tangle
-from qp_tangle.archive.drawn import parse_regions
-from qp_tangle.errors import InputError
+from qp_tangle.archive.client import Archive
+from qp_tangle.archive.labels import download_dataset
+from qp_tangle.archive.slides import find_slides
+from qp_tangle.models.names import bundled_files
+from qp_tangle.progress import silent
+from qp_tangle.settings import LabelSettings
 
 SUCCESS, ERROR = 3, 4
+AS_THE_FORM_SENDS = {"girderApiUrl": "", "girderToken": ""}
 
 
 @pytest.fixture
 def submit(girder, until):
-    def call(item, **parameters):
-        (task,) = (t for t in girder.get("slicer_cli_web/cli") if t["image"] == "qp-tangle:test")
-        outputs = {"objectsAnnotationFile": "objects.anot", "burdenItemMetadata": "burden.json"}
-        folders = {f"{name}_folder": item["folderId"] for name in outputs}
-        request = {"slide": item["largeImage"]["fileId"], **outputs, **folders, **parameters}
+    def call(name, item=None, **request):
+        listed = girder.get("slicer_cli_web/cli")
+        (task,) = (t for t in listed if (t["image"], t["name"]) == ("qp-tangle:test", name))
+        if item:
+            request["slide"] = until(lambda: girder.getItem(item["_id"]).get("largeImage"))[
+                "fileId"
+            ]
         path = "job/" + girder.post(f"slicer_cli_web/cli/{task['_id']}/run", request)["_id"]
         until(lambda: girder.get(path)["status"] in (SUCCESS, ERROR))
         return girder.get(path)
@@ -28,101 +35,157 @@ def submit(girder, until):
 
 
 @pytest.fixture
-def ingested(girder, until):
-    """The server ingests outputs after the job has ended, and says nothing if that fails."""
+def call(archive, capsys):
+    """Run a task with the arguments that the worker would give. Returns its code and its log."""
 
-    def get(item):
-        (listed,) = until(lambda: girder.get("annotation", {"itemId": item["_id"]}))
-        (metadata,) = until(lambda: girder.getItem(item["_id"]).get("meta")).values()
-        return girder.get(f"annotation/{listed['_id']}")["annotation"], metadata
+    def task(name, first, item=None, /, **options):
+        options |= {"girderApiUrl": archive.url + "/", "girderToken": archive.girder.token}
+        if item:
+            options["slideId"] = archive.files(item["_id"])[0]["_id"]
+        flags = [word for key, value in options.items() for word in (f"--{key}", str(value))]
+        return run([name, *flags, str(first)]), "".join(capsys.readouterr())
 
-    return get
+    return task
 
 
-def test_a_whole_slide_gives_what_python_gives(simulated, upload, submit, ingested, tmp_path):
-    item = upload(simulated[0])
-    job = submit(item, model="nft-simulated")
+def test_a_model_file_on_a_whole_slide_gives_what_python_gives(
+    simulated, upload, submit, stored, girder, tmp_path
+):
+    item, model = upload(simulated[0]), upload(bundled_files()["nft-simulated"])
+    (file,) = girder.listFile(model["_id"])
+    job = submit("MeasureStain", item, modelFile=file["_id"], **AS_THE_FORM_SENDS)
     assert job["status"] == SUCCESS, job["log"]
     assert job["progress"]["current"] == job["progress"]["total"]
-    document, metadata = ingested(item)
     (local,) = qp_tangle.analyze(simulated[0], "nft-simulated", tmp_path).results
+    (objects,), (density,) = stored(item), stored(item, maps=True)
     outlines = {
         element["user"]["uuid"]: shapely.Polygon(element["points"], element.get("holes"))
-        for element in document["elements"]
-        if element["group"] == "NFT"
+        for element in objects["annotation"]["elements"]
+        if element["group"] == "NFT" and element["user"]["Area µm^2"]
     }
     assert len(outlines) > 5
     assert {key: shapely.force_2d(shape) for key, shape in outlines.items()} == {
         a.id: a.geometry for a in local.objects()
     }
-    assert metadata["burden"][0]["count"] == len(outlines)
-    assert metadata["provenance"]["model_sha256"] == local.summary.provenance.model_sha256
+    grid = density["annotation"]["elements"][0]
+    cell_mm2 = grid["dx"] * grid["dy"] * 0.5**2 / 1e6
+    assert sum(grid["values"]) * cell_mm2 == pytest.approx(len(outlines), rel=0.02)
+    plotted = {c["title"]: c for c in girder.post(f"annotation/item/{item['_id']}/plot/list")}
+    assert plotted["qp-tangle nft-simulated NFT count"]["max"] == len(outlines)
 
 
-def test_drawn_regions_with_the_forms_defaults(simulated, upload, submit, ingested):
-    item = upload(simulated[0])
-    regions = [
-        1200,
-        800,
-        1500,
-        800,
-        1500,
-        1100,
-        1200,
-        1100,
-        -1,
-        -1,
-        1600,
-        800,
-        1900,
-        800,
-        1600,
-        1100,
-        1600,
-        800,
-    ]
+def test_a_batch_uses_each_slides_own_regions(spotted, upload, draw, submit, stored, folder, until):
+    items = [upload(spotted(), at=name) for name in ("a.tif", "b.tif")]
+    for width, item in zip((100, 200), items, strict=True):
+        draw(item, "Cortex", ("", 0, 0, width, 300))
+    batch = {"slide": r"\.tif$", "slide_folder": folder["_id"], "annotations": "Cortex"}
+    submit("MeasureStain", **batch, **AS_THE_FORM_SENDS)
+    until(lambda: all(len(stored(item)) == 2 for item in items))
+    assert [stored(item)[1]["_elementCount"] for item in items] == [3, 6]
+
+
+def test_without_a_token_the_server_ingests_files(spotted, upload, submit, stored, girder, until):
+    item = upload(spotted(side=1200))
+    outputs = {"objectsAnnotationFile": "objects.anot", "burdenItemMetadata": "burden.json"}
+    outputs |= {f"{name}_folder": item["folderId"] for name in outputs}
+    shapes = [0, 0, 1100, 0, 1100, 1100, 0, 1100, -1, -1, 1100, 0, 1200, 0, 1100, 100, 1100, 0]
     defaults = {"mpp": 0, "threshold": 0, "dab": "[0.27, 0.57, 0.78]", "tissue": "auto"}
-    job = submit(item, model="stain", regions=json.dumps(regions), **defaults)
+    job = submit(
+        "FindLesions", item, model="stain", regions=json.dumps(shapes), **outputs, **defaults
+    )
     assert job["status"] == SUCCESS, job["log"]
-    document, metadata = ingested(item)
-    areas = {row["region"]: row["tissue_area_mm2"] for row in metadata["burden"]}
-    assert areas == pytest.approx({"All": 0.03375, "Region 1": 0.0225, "Region 2": 0.01125})
-    assert len(document["elements"]) == metadata["burden"][0]["count"] > 10
+    (record,) = until(lambda: stored(item))
+    (metadata,) = until(lambda: girder.getItem(item["_id"]).get("meta")).values()
+    counts = {row["region"]: row["count"] for row in metadata["burden"]}
+    assert counts == {"All": 122, "Region 1": 121, "Region 2": 1}
+    assert sorted(record["groups"]) == ["DAB", "Densest 1 mm²", "Density"]
 
 
-def test_a_failure_says_why_in_the_forms_words(write_slide, upload, submit):
-    job = submit(upload(write_slide(np.full((600, 600, 3), 200, np.uint8), None)), model="stain")
-    assert job["status"] == ERROR
-    assert "gives no pixel size. Pass it with Advanced > Pixel size" in "".join(job["log"])
+def test_a_rerun_replaces_only_the_unedited_result_of_that_region(
+    call, spotted, upload, stored, correct
+):
+    item = upload(path := spotted())
+    whole, left, top = "-1, -1, -1, -1", "0, 0, 100, 300", "0, 0, 300, 200"
+    for region in (whole, left, top, left, whole):
+        assert call("MeasureStain", path, item, regions=region)[0] == 0
+    assert [record["_elementCount"] for record in stored(item)] == [6, 3, 9]
+    correct(stored(item)[-1])
+    assert "has been edited, and is kept" in call("MeasureStain", path, item)[1]
+    assert [record["_elementCount"] for record in stored(item)] == [6, 3, 8, 9]
+    assert len(stored(item, maps=True)) == 3
 
 
-def test_the_form_offers_every_setting(capsys):
-    assert run(["--list_cli"]) == 0
-    (task,) = json.loads(capsys.readouterr().out)
-    assert run([task, "--xml"]) == 0
-    flags = {flag.text for flag in ElementTree.fromstring(capsys.readouterr().out).iter("longflag")}
-    assert flags == {"model", "regions", *qp_tangle.Settings.model_fields}
+def test_cancelling_leaves_the_earlier_result_alone(call, spotted, upload, stored, monkeypatch):
+    item, create = upload(path := spotted()), Archive.create_annotation
+    call("MeasureStain", path, item)
+    before = stored(item), stored(item, maps=True)
+
+    def cancelled_at_the_objects(self, item_id, document):
+        if "display" not in document:
+            raise KeyboardInterrupt
+        return create(self, item_id, document)
+
+    monkeypatch.setattr(Archive, "create_annotation", cancelled_at_the_objects)
+    assert call("MeasureStain", path, item)[0] == 130
+    assert (stored(item), stored(item, maps=True)) == before
 
 
-def test_there_is_no_default_model(capsys):
-    assert run(["FindLesions", "--regions", "-1,-1,-1,-1", "a.svs", "a.anot", "a.json"]) == 2
-    assert "No model was chosen" in capsys.readouterr().err
+def test_a_failure_says_why_in_the_forms_words(call, spotted, upload):
+    code, log = call("MeasureStain", path := spotted(mpp=None), upload(path))
+    assert (code, "Pass it with Advanced > Pixel size" in log) == (2, True)
 
 
-@pytest.mark.parametrize(
-    ("text", "areas"),
-    [
-        ("-1, -1, -1, -1", []),
-        ("10, 20, 30, 40", [1200]),
-        ("50,50,0,10,5,0", [200]),
-        ("0,0,10,0,0,10,0,0", [50]),
-    ],
-)
-def test_region_values(text, areas):
-    assert [item.geometry.area for item in parse_regions(text)] == areas
+def test_a_slide_of_several_files(call, upload, stored, data, tmp_path):
+    small, large = sorted((data / "formats/slides/dicom-boxes").iterdir(), reverse=True)
+    item = upload(small, large)
+    (mounted := tmp_path / small.name).write_bytes(small.read_bytes())
+    log = call("MeasureStain", mounted, item, tissue="none")[1]
+    assert (
+        f"in {(16 * 0.499) ** 2 / 1e6:.3g} mm²" in stored(item)[0]["annotation"]["description"]
+    ), log
 
 
-@pytest.mark.parametrize("text", ["5,5", "0,0,9,9,5,0,-2,-2", "1,2,3", "a,b,c,d", "0,0,nan,5"])
-def test_points_lines_and_nonsense_are_not_regions(text):
-    with pytest.raises(InputError):
-        parse_regions(text)
+def test_points_become_masks_and_corrected_masks_are_labels(
+    call, archive, folder, spotted, upload, draw, stored, correct, tmp_path
+):
+    item = upload(path := spotted(), Case="Donor 1")
+    upload(spotted("unlabelled.tif"))
+    draw(item, "Clicks", points=[(125, 25), (75, 75), (25, 25), (25, 225)])
+    for _ in range(2):
+        assert "Outlined 3 of 4 points" in call("PointsToMasks", path, item)[1]
+    call("MeasureStain", path, item)
+    clicks, masks, _ = stored(item)
+    assert clicks["_elementCount"] == masks["_elementCount"] == 4
+
+    def learned():
+        slides = find_slides(archive, folder)
+        (slide,) = download_dataset(slides, "", LabelSettings(), tmp_path / "w", silent).slides
+        assert slide.case.name == "donor 1"
+        return sorted(target.mark.geom_type for target in slide.targets)
+
+    assert learned() == ["Point"] * 4
+    correct(masks)
+    assert learned() == ["Point", "Point", "Polygon", "Polygon"]
+
+
+def test_training_stores_a_model_that_runs(call, archive, folder, clicked, upload, draw, tmp_path):
+    slides, clicks = clicked
+    for path in sorted(slides.iterdir())[:2]:
+        marks = qp_tangle.read_annotations(clicks / f"{path.stem}.geojson")
+        points = [(mark.geometry.x, mark.geometry.y) for mark in marks]
+        draw(upload(path, at=f"{path.stem}/tau.tif"), "Clicks", points=points)
+    options = {"name": "ours", "model": "nft-simulated", "steps": 1, "batch_size": 2}
+    code, log = call("TrainModel", folder["_id"], **options)
+    assert (code, "Stored Slides/Models/ours.onnx. Finds NFT" in log) == (0, True), log
+    report, model = archive.items(archive.folder(folder["path"] + "/Models"))
+    archive.download(archive.files(model["_id"])[0], tmp_path / "ours.onnx")
+    assert qp_tangle.load_model(tmp_path / "ours.onnx").card.name == "ours"
+    assert report["name"] == "ours.html"
+    assert "Choose another name" in call("TrainModel", folder["_id"], **options)[1]
+
+
+def test_install_registers_every_task(cli, archive):
+    code, text = cli("archive", "install", "qp-tangle:test")
+    assert (code, "SegmentTangles, TrainModel" in text) == (0, True)
+    code, text = cli("archive", "install", "qp-tangle:absent")
+    assert (code, "did not register" in text) == (2, True)
