@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from qp_tangle.analysis.object_store import PARQUET, read_objects
 from qp_tangle.analysis.slide import Result
+from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.annotations.archive_json import elements
 from qp_tangle.archive.heatmap import density_elements
 from qp_tangle.archive.schema import check_element
@@ -93,8 +94,15 @@ def result_documents(name: str, result: Result) -> list[Document]:
     summary = result.summary
     found = ", ".join(f"{count:,} {label}" for label, count in summary.counts.items())
     description = " ".join([f"{found} in {summary.tissue_area_mm2:.3g} mm².", *summary.warnings])
-    shapes = (element for batch in read_objects(result.folder) for element in elements(batch))
+    batches = (list(map(_lightened, batch)) for batch in read_objects(result.folder))
+    shapes = (element for batch in batches for element in elements(batch))
     return [*_maps(name, result), *checked(name, description, shapes)]
+
+
+def _lightened(item: Annotation) -> Annotation:
+    """A classifier's features would be most of the document. They stay in objects.parquet."""
+    kept = {name: v for name, v in item.measurements.items() if not name.startswith("ROI: ")}
+    return item if len(kept) == len(item.measurements) else replace(item, measurements=kept)
 
 
 def _maps(name: str, result: Result) -> Iterator[Document]:
@@ -102,7 +110,8 @@ def _maps(name: str, result: Result) -> Iterator[Document]:
         table = file.read(["class", "x", "y"]).to_pydict()
     labels, centers = np.array(table["class"], object), np.column_stack([table["x"], table["y"]])
     for row in result.summary.regions:
-        if row.region == WHOLE and row.count:
+        # Not for totals over several classes, nor for classes that are no lesion.
+        if row.region == WHOLE and row.density_per_mm2 and row.label in result.summary.counts:
             shapes = density_elements(centers[labels == row.label], row, result.summary.slide.mpp)
             about = ". ".join(shape["label"]["value"] for shape in shapes) + "."
             yield from checked(f"{name}: {row.label} density", about, shapes, is_map=True)

@@ -1,11 +1,13 @@
-"""The task as a pathologist runs it. Needs an archive with its web client, and Chromium."""
+"""The tasks as a pathologist uses them. Needs an archive with its web client, and Chromium."""
 
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from qp_tangle import read_annotations
 from qp_tangle.simulation.slides import simulate_demo
 
 pytestmark = pytest.mark.browser
@@ -16,6 +18,11 @@ QUIET = [
     "--disable-component-update",
     "--disable-sync",
 ]
+ON_SCREEN = """point => {
+    const node = window.jQuery(".h-image-view-container.geojs-map, .h-image-view-container .geojs-map");
+    const place = node.data("data-geojs-map").gcsToDisplay(point), corner = node.offset();
+    return [corner.left + place.x, corner.top + place.y];
+}"""
 
 
 @pytest.fixture
@@ -24,7 +31,7 @@ def page(login, need):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
         page = browser.new_page(viewport={"width": 1440, "height": 860})
-        page.set_default_timeout(20_000)
+        page.set_default_timeout(30_000)
         page.goto(f"{login['ARCHIVE_URL']}/histomics")
         page.click(".g-login")
         page.fill("#g-login", login["ARCHIVE_USER"])
@@ -32,28 +39,124 @@ def page(login, need):
         page.click("#g-login-button")
         expect(page.locator("#g-login-button")).to_be_hidden()
         yield page
+        page.screenshot(path="/tmp/w/scratch6/shots/last.png")
         browser.close()
 
 
-def test_from_the_analyses_menu_to_outlines_on_the_slide(
-    page, login, upload, girder, until, tmp_path
-):
-    truth = simulate_demo(path := tmp_path / "simulated-slide.tif")
-    item = upload(path)
-    page.goto(f"{login['ARCHIVE_URL']}/histomics#?image={item['_id']}&bounds=4300,2500,5900,3400,0")
-    page.click(".h-analyses-dropdown-link")
-    page.click(".h-analyses-dropdown a[data-name='qp-tangle']")
-    page.click(".h-analyses-dropdown a:text-is('test')")
-    page.click(".h-analysis-item[data-image='qp-tangle']")
-    page.select_option("select#model", "nft-simulated")
-    expect(page.locator("input#objectsAnnotationFile")).not_to_have_value("")
-    page.click(".s-info-panel-submit")
+class Viewer:
+    def __init__(self, page, site, girder, until):
+        self.page, self._site, self._girder, self._until = page, site, girder, until
 
-    (metadata,) = until(lambda: girder.getItem(item["_id"]).get("meta")).values()
-    assert metadata["burden"][0]["count"] == pytest.approx(len(truth.tangles), rel=0.1)
-    listed = page.locator(".h-annotation", has_text="qp-tangle nft-simulated").first
-    page.locator(".h-annotation-group-name", has_text="NFT").click(timeout=60_000)
-    expect(listed.locator(".icon-eye")).to_be_visible(timeout=30_000)
-    if screenshot := os.environ.get("QP_TANGLE_SCREENSHOT"):
-        page.wait_for_timeout(4000)
-        page.screenshot(path=screenshot)
+    def open(self, item, bounds):
+        self._until(lambda: self._girder.getItem(item["_id"]).get("largeImage"))
+        self.page.goto("about:blank")
+        self.page.goto(f"{self._site}/histomics#?image={item['_id']}&bounds={bounds},0")
+        expect(self.page.locator(".h-create-annotation")).to_be_visible(timeout=30_000)
+
+    def click_on(self, point, **options):
+        x, y = self.page.evaluate(ON_SCREEN, {"x": point.x, "y": point.y})
+        self.page.mouse.move(x, y)
+        self.page.mouse.click(x, y, **options)
+        self.page.wait_for_timeout(400)  # or two clicks are a double click
+
+    def choose(self, task):
+        self.page.click(".h-analyses-dropdown-link")
+        self.page.click(".h-analyses-dropdown a[data-name='qp-tangle']")
+        self.page.click(".h-analyses-dropdown a:text-is('test')")
+        self.page.click(f".h-analysis-item[data-cli='{task}']")
+        expect(self.page.locator("input#slide, input#folder")).not_to_have_value("")
+
+    def type(self, name, text):
+        self.page.fill(f"input#{name}", text)
+        self.page.press(f"input#{name}", "Tab")
+
+    def submit(self):
+        with self.page.expect_response("**/run") as sent:
+            self.page.click(".s-info-panel-submit")
+        path = f"job/{sent.value.json()['_id']}"
+        self._until(lambda: self._girder.get(path)["status"] in (3, 4), seconds=900)
+        assert (job := self._girder.get(path))["status"] == 3, job["log"]
+
+    def keep_picture(self, name):
+        if folder := os.environ.get("QP_TANGLE_SCREENSHOTS"):
+            self.page.wait_for_timeout(3000)
+            self.page.screenshot(path=Path(folder, f"{name}.png"))
+
+
+@pytest.fixture
+def viewer(page, login, girder, until):
+    return Viewer(page, login["ARCHIVE_URL"], girder, until)
+
+
+def test_click_train_run_and_correct(viewer, page, clicked, upload, folder, stored, until):
+    slides, clicks = clicked
+    for path in sorted(slides.iterdir())[:2]:
+        item, marks = upload(path), read_annotations(clicks / f"{path.stem}.geojson")
+        viewer.open(item, "0,-20,1024,1044")
+        page.click(".h-create-annotation")
+        page.fill("#h-annotation-name", "Clicks")
+        page.click(".modal .h-submit")
+        page.click(".h-draw[data-type='point']")
+        for mark in marks:
+            viewer.click_on(mark.geometry)
+        until(lambda item=item, n=len(marks): stored(item)[0]["_elementCount"] == n)
+    viewer.choose("PointsToMasks")
+    viewer.submit()
+    assert stored(item)[1]["_elementCount"] == len(marks)
+    viewer.keep_picture("masks")
+
+    viewer.choose("TrainModel")
+    expect(page.locator("input#folder")).to_have_value("Slides")
+    viewer.type("name", "our-tangles")
+    viewer.type("steps", "8")
+    page.select_option("select#model", "nft-simulated")
+    viewer.keep_picture("training")
+    viewer.submit()
+
+    item = upload(slides / "case2.tif")
+    viewer.open(item, "0,-20,1024,1044")
+    viewer.choose("FindLesions")
+    page.click(".s-control-item:has(input#modelFile) .s-select-file-button")
+    page.select_option(".modal #g-root-selector", folder["parentId"])
+    for name in ("Slides", "Models"):
+        page.click(f".modal .g-folder-list-link:has-text('{name}')")
+    page.click(".modal .g-item-list-link:has-text('our-tangles.onnx')")
+    page.click(".modal .g-submit-button")
+    expect(page.locator("input#modelFile")).to_have_value("our-tangles.onnx")
+    viewer.submit()
+    (first,) = stored(item)
+    truth = read_annotations(clicks / "case2.geojson")
+    assert first["_elementCount"] == pytest.approx(len(truth), rel=0.3)
+
+    # Looking at a result, even with the drawing tools open, is no edit.
+    page.click(".h-annotation-group-name:has-text('NFT')")
+    page.click(".h-annotation-name:text-is('qp-tangle our-tangles')")
+    expect(page.locator(".h-element")).to_have_count(first["_elementCount"])
+    viewer.submit()
+    (second,) = stored(item)
+    assert second["_id"] != first["_id"]
+
+    page.click(f".h-annotation[data-id='{second['_id']}'] .h-annotation-name")
+    page.locator(".h-element .h-delete-element").first.click()
+    until(lambda: stored(item)[0]["_elementCount"] == first["_elementCount"] - 1)
+    viewer.submit()
+    corrected, third = stored(item)
+    assert (corrected["_id"], third["_elementCount"]) == (second["_id"], first["_elementCount"])
+    viewer.keep_picture("corrected")
+
+
+def test_outlines_and_the_density_map(viewer, page, upload, girder, tmp_path):
+    truth = simulate_demo(path := tmp_path / "simulated-slide.tif")
+    viewer.open(item := upload(path), "4300,2500,5900,3400")
+    viewer.choose("SegmentTangles")
+    viewer.submit()
+    (metadata,) = girder.getItem(item["_id"])["meta"].values()
+    assert metadata["NFT count"] == pytest.approx(len(truth.tangles), rel=0.1)
+    for group in ("NFT", "Density"):
+        page.click(f".h-annotation-group-name:has-text('{group}')")
+    expect(page.locator(".h-annotation .icon-eye")).to_have_count(1, timeout=30_000)
+    viewer.keep_picture("outlines")
+    page.click(".h-annotation .icon-eye-off")
+    expect(page.locator(".h-annotation .icon-eye")).to_have_count(2, timeout=30_000)
+    page.click(".h-zoom-button:has-text('Fit')")
+    viewer.keep_picture("density")
