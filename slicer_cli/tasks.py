@@ -42,7 +42,7 @@ def analyze(arguments: Namespace, scratch: Path, progress: Progress) -> str:
         results.publish_result(stored, slot, result, identity, progress)
     else:
         documents = document.result_documents(slot.name, result)
-        document.write_documents(Path(arguments.objectsAnnotationFile), documents)
+        document.write_documents(Path(arguments.objectsAnnotationFile), slot.name, documents)
         if path := arguments.burdenItemMetadata:
             write_json(Path(path), {slot.metadata_key: document.burden_metadata(result.summary)})
     found = ", ".join(f"{count} {label}" for label, count in result.summary.counts.items())

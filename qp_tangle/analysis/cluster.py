@@ -17,7 +17,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from urllib.parse import quote
 
-from distributed import Client, KilledWorker, as_completed, get_worker
+from distributed import Client, Future, KilledWorker, as_completed, get_worker
 from distributed.client import FutureCancelledError
 from filelock import BaseFileLock, FileLock, Timeout
 
@@ -34,15 +34,17 @@ from qp_tangle.settings import Device
 logger = logging.getLogger(__name__)
 
 _CONNECT_TIMEOUT_S = 30
+_AHEAD = 32
+"""Slides sent beyond the workers' number. Their results may wait in the workers' memory."""
 
 
 def run_on_cluster(
     queue: Sequence[Work], model: Model, scheduler: str, progress: Progress
 ) -> Outcomes:
     """`scheduler` is an address, or the file that `dask scheduler --scheduler-file` wrote."""
-    path = model.session.path if model.session else None
-    is_bundled = path is None or path in bundled_files().values()
-    name = model.card.name if is_bundled else str(path and path.absolute())
+    name = model.card.name
+    if model.session and model.session.path != bundled_files().get(name):
+        name = str(model.session.path.absolute())
     where = {"scheduler_file" if Path(scheduler).is_file() else "address": scheduler}
     try:
         client = Client(**where, timeout=_CONNECT_TIMEOUT_S, set_as_default=False)
@@ -53,23 +55,33 @@ def run_on_cluster(
     with client:
         if not client.nthreads():
             logger.warning("The cluster has no workers yet. Waiting for some.")
-        # A worker's memory is freed as each future is dropped.
-        waiting = {
-            client.submit(_analyze, work, name, model.sha256, __version__, pure=False): work
-            for work in queue
-        }
-        for done, future in enumerate(as_completed(waiting, loop=client.loop), 1):
-            work = waiting.pop(future)
-            try:
-                yield work, _store(work, *future.result())
-            except QpTangleError as error:
-                yield work, cause_of(error)
-            except KilledWorker:
-                yield work, f"{work.name} ended each worker that tried it. Give them more memory."
-            except FutureCancelledError:
-                raise InputError(f"The scheduler at {scheduler} is gone. Run this again.") from None
-            future.release()
+        left, running, finished = iter(queue), {}, as_completed(loop=client.loop)
+        for done in range(len(queue)):
             progress(f"Analysing {len(queue)} slides", done / len(queue))
+            room = max(0, sum(client.nthreads().values()) + _AHEAD - len(running))
+            for work in itertools.islice(left, room):
+                future = client.submit(_analyze, work, name, model.sha256, __version__, pure=False)
+                running[future] = work
+                finished.add(future)
+            work = running.pop(future := next(finished))
+            yield work, _outcome(work, future)
+
+
+def _outcome(work: Work, future: Future) -> Result | str:
+    try:
+        return _store(work, *future.result())
+    except QpTangleError as error:
+        return cause_of(error)
+    except KilledWorker:
+        return f"{work.name} ended each worker that tried it. Give them more memory."
+    except ImportError as error:
+        raise InputError(
+            f"Install qp-tangle on the scheduler and every worker ({error})."
+        ) from None
+    except FutureCancelledError:
+        raise InputError("The Dask scheduler is gone. Start it, and run this again.") from None
+    finally:
+        future.release()
 
 
 def _store(work: Work, result: Result, files: dict[str, bytes]) -> Result:

@@ -1,7 +1,7 @@
 """The folder that a run writes to: who may write there, and which results are already done."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from qp_tangle.settings import Settings
 
 
 @contextmanager
-def claimed(out: Path) -> Iterator[None]:
+def claimed(out: Path, subfolders: Iterable[Path] = ()) -> Iterator[None]:
     """Keep other runs out of a folder, and clear away what a killed one left half written."""
     out.mkdir(parents=True, exist_ok=True)
     lock = FileLock(out / ".lock")
@@ -29,7 +29,9 @@ def claimed(out: Path) -> Iterator[None]:
             f"Another run is writing to {out}. Wait, or choose another --out."
         ) from None
     try:
-        for scratch in out.glob(".partial-*"):
+        for scratch in [
+            path for folder in {out, *subfolders} for path in folder.glob(".partial-*")
+        ]:
             if not any(scratch.glob("*.old")):  # killed between two renames: the only copy
                 shutil.rmtree(scratch, ignore_errors=True)
         yield

@@ -3,6 +3,7 @@
 Listings are complete or else an error, and a write that is retried leaves one copy.
 """
 
+import itertools
 import os
 import re
 import uuid
@@ -29,6 +30,7 @@ Record = dict[str, Any]
 UPLOAD_ID = "qp_tangle_upload"
 """The attribute by which an annotation is recognised when the answer to its upload is lost."""
 _CHUNK_BYTES = 1 << 20
+_WRITE_SCOPES = ("core.user_auth", "core.data.write")
 
 
 def connect(url: str | None = None) -> "Archive":
@@ -69,7 +71,7 @@ class Archive:
         data = None if body is None else orjson.dumps(body)
         return self._retried(lambda: self._send(method, path, data, parameters), f"{method} {path}")
 
-    def check_login(self, patiently: bool = True) -> None:
+    def check_login(self, patiently: bool = True) -> Record:
         """To a token that has expired, Girder shows what is public, and reports no error."""
         response = transport.retried(
             lambda: self.girder.get("token/current", jsonResp=False),
@@ -78,6 +80,7 @@ class Archive:
         token, now = response.json(), parsedate_to_datetime(response.headers["Date"])
         if not token or datetime.fromisoformat(token["expires"]).timestamp() < now.timestamp() + 1:
             raise DisconnectedError("The login has expired, or was revoked. Run this again.")
+        return token
 
     def folder(self, where: str) -> Record:
         """A folder by id, by its address in a browser, or by a path such as `Brains/Tau`."""
@@ -97,7 +100,9 @@ class Archive:
         return record
 
     def may_write(self, folder_id: str) -> bool:
-        return self.request("GET", f"folder/{folder_id}")["_accessLevel"] >= 1
+        """Both the user and the key must be allowed to."""
+        level = self.request("GET", f"folder/{folder_id}")["_accessLevel"]
+        return level >= 1 and not {*self.check_login()["scope"]}.isdisjoint(_WRITE_SCOPES)
 
     def subfolders(self, folder: Record) -> list[Record]:
         return self._list("folder", parentType=folder["_modelType"], parentId=folder["_id"])
@@ -178,7 +183,7 @@ class Archive:
 
     def create_annotation(self, item_id: str, document: Mapping[str, Any]) -> Record:
         """Store a document, and return it as listed. Its elements may be an `orjson.Fragment`."""
-        mark = {UPLOAD_ID: uuid.uuid4().hex}
+        mark, attempts = {UPLOAD_ID: uuid.uuid4().hex}, itertools.count()
         data = orjson.dumps({**document, "attributes": {**document.get("attributes", {}), **mark}})
 
         def copies() -> list[Record]:
@@ -187,7 +192,7 @@ class Archive:
 
         def attempt() -> list[Record]:
             # This route, unlike `POST annotation`, parses quickly and does not echo the document.
-            if not copies():
+            if not (next(attempts) and copies()):
                 self._send("POST", f"annotation/item/{item_id}", data, {})
             return copies()
 

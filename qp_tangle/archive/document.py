@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import orjson
@@ -15,13 +15,18 @@ from qp_tangle.analysis.object_store import PARQUET, read_objects
 from qp_tangle.analysis.slide import Result
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.annotations.archive_json import elements
-from qp_tangle.archive.heatmap import density_elements
+from qp_tangle.archive.heatmap import density_grid, hotspot
 from qp_tangle.archive.schema import check_element
 from qp_tangle.burden.summary import Summary
 from qp_tangle.detection.regions import WHOLE
 from qp_tangle.files import write_bytes
 
+Role = Literal["objects", "map", "hotspot"]
+
 PREFIX = "qp-tangle "
+MARK = "qp_tangle"
+"""The attribute that sets results apart from people's annotations, and says what they are."""
+FORMAT_VERSION = 1
 _MAX_BYTES = 64_000_000
 """A server holds many times a document's size in memory, and may refuse one of over 100 MB."""
 _PLOTTED = {
@@ -40,15 +45,15 @@ class Document:
     description: str
     elements: Sequence[bytes]
     """Each one as JSON."""
-    is_map: bool = False
+    role: Role = "objects"
 
-    def content(self, **attributes: Any) -> dict[str, Any]:
+    def content(self, **about: Any) -> dict[str, Any]:
         return {
             "name": self.name,
             "description": self.description,
-            "attributes": attributes,
+            "attributes": {MARK: {"format_version": FORMAT_VERSION, **about}},
             # A map would hide the outlines.
-            **({"display": {"visible": False}} if self.is_map else {}),
+            **({"display": {"visible": False}} if self.role == "map" else {}),
             "elements": orjson.Fragment(b"[%b]" % b",".join(self.elements)),
         }
 
@@ -71,7 +76,7 @@ def encode(element: Mapping[str, Any]) -> bytes:
 
 
 def checked(
-    name: str, description: str, shapes: Iterable[Mapping[str, Any]], is_map: bool = False
+    name: str, description: str, shapes: Iterable[Mapping[str, Any]], role: Role = "objects"
 ) -> list[Document]:
     """Valid documents of these elements: one, unless that would be too large."""
     parts: list[list[bytes]] = [[]]
@@ -84,13 +89,13 @@ def checked(
         parts[-1].append(element)
     names = [f"{name} ({number} of {len(parts)})" for number in range(1, len(parts) + 1)]
     return [
-        Document(title if parts[1:] else name, description, part, is_map)
+        Document(title if parts[1:] else name, description, part, role)
         for title, part in zip(names, parts, strict=True)
     ]
 
 
 def result_documents(name: str, result: Result) -> list[Document]:
-    """A map for each class that was found, and then the objects."""
+    """A map for each class that was found, their hotspots, and last the objects."""
     summary = result.summary
     found = ", ".join(f"{count:,} {label}" for label, count in summary.counts.items())
     description = " ".join([f"{found} in {summary.tissue_area_mm2:.3g} mm².", *summary.warnings])
@@ -106,23 +111,27 @@ def _lightened(item: Annotation) -> Annotation:
 
 
 def _maps(name: str, result: Result) -> Iterator[Document]:
+    """HistomicsUI draws a grid only in an annotation that has no other shape."""
+    summary, mpp = result.summary, result.summary.slide.mpp
     with pq.ParquetFile(result.folder / PARQUET) as file:
         table = file.read(["class", "x", "y"]).to_pydict()
     labels, centers = np.array(table["class"], object), np.column_stack([table["x"], table["y"]])
-    for row in result.summary.regions:
-        # Not for totals over several classes, nor for classes that are no lesion.
-        if row.region == WHOLE and row.density_per_mm2 and row.label in result.summary.counts:
-            shapes = density_elements(centers[labels == row.label], row, result.summary.slide.mpp)
-            about = ". ".join(shape["label"]["value"] for shape in shapes) + "."
-            yield from checked(f"{name}: {row.label} density", about, shapes, is_map=True)
+    # Not for totals over several classes, nor for classes that are no lesion.
+    wholes = [row for row in summary.regions if row.region == WHOLE and row.label in summary.counts]
+    rows = [row for row in wholes if row.density_per_mm2]
+    for row in rows:
+        grid = density_grid(centers[labels == row.label], row.label, mpp)
+        yield from checked(f"{row.label} density, {name}", grid["label"]["value"], [grid], "map")
+    if rows and summary.tissue_area_mm2 > 1:  # or the field would only frame everything
+        fields = [hotspot(row, mpp) for row in rows]
+        about = ". ".join(field.name for field in fields)
+        yield from checked(f"Hotspot, {name}", about, elements(fields), "hotspot")
 
 
-def write_documents(path: Path, documents: Sequence[Document]) -> None:
+def write_documents(path: Path, name: str, documents: Sequence[Document]) -> None:
     """Join them into one JSON object, since HistomicsUI drops a list of them without a word."""
-    joined = [element for document in documents for element in document.elements]
-    last = documents[-1]
-    name = re.sub(r" \(\d+ of \d+\)$", "", last.name)
-    write_bytes(path, orjson.dumps(Document(name, last.description, joined).content()))
+    joined = [element for part in documents if part.role != "map" for element in part.elements]
+    write_bytes(path, orjson.dumps(Document(name, documents[-1].description, joined).content()))
 
 
 def burden_metadata(summary: Summary) -> dict[str, Any]:
@@ -141,6 +150,7 @@ def burden_metadata(summary: Summary) -> dict[str, Any]:
     }
     run = summary.provenance
     return plotted | {
+        "format_version": FORMAT_VERSION,
         "tissue_area_mm2": summary.tissue_area_mm2,
         "burden": rows,
         "warnings": summary.warnings,

@@ -93,7 +93,7 @@ def analyze_archive(
         except QpTangleError as error:
             entry.failure = cause_of(error)
 
-    with destination.claimed(out):
+    with destination.claimed(out, [entry.folder.parent for entry in entries]):
         planned = ordered_map(plan, entries, PARALLEL_REQUESTS)
         works = tracked(planned, len(entries), "Checking what is done", progress)
         queue = {work: entry for work, entry in zip(works, entries, strict=True) if work}

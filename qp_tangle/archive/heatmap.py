@@ -6,7 +6,6 @@ import cv2
 import numpy as np
 
 from qp_tangle.annotations.annotation import Annotation, class_color
-from qp_tangle.annotations.archive_json import elements
 from qp_tangle.burden.census import Burden
 from qp_tangle.burden.hotspot import hotspot_field
 
@@ -17,7 +16,7 @@ _SMOOTHING_UM = 50, 250
 _MAX_CELLS = 300
 
 
-def density_elements(centers: np.ndarray, burden: Burden, mpp: float) -> list[dict[str, Any]]:
+def density_grid(centers: np.ndarray, label: str, mpp: float) -> dict[str, Any]:
     """From the (n, 2) centres of a class's objects. The grid's values are objects per mm²."""
     extent = np.ptp(centers, axis=0).max()
     sigma = float(np.clip(extent * mpp / 12, *_SMOOTHING_UM)) / mpp
@@ -26,8 +25,8 @@ def density_elements(centers: np.ndarray, burden: Burden, mpp: float) -> list[di
     across, down = (np.arange(*span, cell) for span in zip(low, high, strict=True))
     counts = np.histogram2d(centers[:, 1], centers[:, 0], (down, across))[0]
     density = cv2.GaussianBlur(counts, (0, 0), sigma / cell) * 1e6 / (cell * mpp) ** 2
-    color = ",".join(map(str, class_color(burden.label)))
-    grid = {
+    color = ",".join(map(str, class_color(label)))
+    return {
         "type": "griddata",
         "interpretation": "contour",
         "origin": [*(low + cell / 2).round(2).tolist(), 0],
@@ -37,10 +36,11 @@ def density_elements(centers: np.ndarray, burden: Burden, mpp: float) -> list[di
         "values": density.round(2).ravel().tolist(),
         "maxColor": f"rgba({color},0.8)",
         "group": DENSITY,
-        "label": {"value": f"{burden.label}: up to {density.max():,.0f} per mm²"},
+        "label": {"value": f"{label}: up to {density.max():,.0f} per mm²"},
     }
-    if burden.tissue_area_mm2 <= 1:  # the field would only frame everything
-        return [grid]
+
+
+def hotspot(burden: Burden, mpp: float) -> Annotation:
     field = hotspot_field(burden.hotspot_x, burden.hotspot_y, mpp)
     name = f"{HOTSPOT}: {burden.hotspot_count} {burden.label}"
-    return [grid, *elements([Annotation(field, HOTSPOT, name, color=_HOTSPOT_COLOR)])]
+    return Annotation(field, HOTSPOT, name, color=_HOTSPOT_COLOR)

@@ -23,13 +23,8 @@ from qp_tangle.tables import write_table
 
 def named(listed: Sequence[Record], names: str) -> list[Record]:
     """`names` are set apart by commas, may hold a `*`, and match in any letter case."""
-    patterns = [names, *names.split(",")] if names.strip() else ["*"]
-    plain = [" ".join(text.casefold().split()).replace("[", "[[]") for text in patterns]
-    return [
-        record
-        for record in listed
-        if any(fnmatchcase(" ".join(_name(record).casefold().split()), text) for text in plain)
-    ]
+    patterns = [_plain(text).replace("[", "[[]") for text in _patterns(listed, names) or ["*"]]
+    return [a for a in listed if any(fnmatchcase(_plain(_name(a)), text) for text in patterns)]
 
 
 def drawn_by_people(slide: ArchiveSlide, records: Sequence[Record]) -> list[Annotation]:
@@ -46,20 +41,13 @@ def regions_of(slide: ArchiveSlide, listed: Sequence[Record], names: str) -> lis
     """The areas in the annotations of those names. With no names, none."""
     if not names.strip():
         return []
-    areas: list[Annotation] = []
-    for name in [names] if any(_name(record) == names for record in listed) else names.split(","):
-        found = list(filter(is_drawn_area, drawn_by_people(slide, named(listed, name or ","))))
+    for name in _patterns(listed, names):
         # A pattern may match nothing, but a mistyped name must not drop a region unseen.
-        if not found and name.strip() and "*" not in name:
-            areas, names = [], name
-            break
-        areas += found
-    if not areas:
-        others = ", ".join(_name(record) for record in listed if not mark(record)) or "none"
-        raise SlideError(
-            f"{slide.name} has no annotation named {names.strip()} with an area in it. "
-            f"Its annotations are: {others}."
-        )
+        if "*" not in name and not named(listed, name):
+            others = ", ".join(_name(record) for record in listed if not mark(record)) or "none"
+            raise SlideError(f"{slide.name} has no annotation named {name}. It has: {others}.")
+    if not (areas := list(filter(is_drawn_area, drawn_by_people(slide, named(listed, names))))):
+        raise SlideError(f"{slide.name} has no area in {names.strip()}. Draw its regions there.")
     return areas
 
 
@@ -95,7 +83,7 @@ def download_dataset(
 def _labels(slide: ArchiveSlide, names: str) -> list[Annotation]:
     """People's shapes, and results that they corrected. A model must not learn its own guesses."""
     records = named(slide.archive.annotations(slide.item["_id"]), names)
-    results = [a for a in records if "digest" in mark(a) and not mark(a)["is_map"]]
+    results = [a for a in records if mark(a).get("role") == "objects"]
     wholes = (slide.archive.annotation(record["_id"]) for record in results)
     # A click and the outlines that models gave it are one object. The newest outline stands.
     kept: list[Annotation] = []
@@ -107,11 +95,14 @@ def _labels(slide: ArchiveSlide, names: str) -> list[Annotation]:
 
 
 def _not_covered(items: Sequence[Annotation], others: Sequence[Annotation]) -> list[Annotation]:
+    """A mask has the id of its click, which can lie beside it."""
     tree = shapely.STRtree([item.geometry for item in others if item.kind == "detection"])
+    ids = {item.id for item in others}
     return [
         item
         for item in items
-        if not tree.query(item.geometry.representative_point(), "intersects").size
+        if item.id not in ids
+        and not tree.query(item.geometry.representative_point(), "intersects").size
     ]
 
 
@@ -121,3 +112,16 @@ def _shapes(slide: ArchiveSlide, whole: Record) -> list[Annotation]:
 
 def _name(record: Record) -> str:
     return record["annotation"].get("name", "")
+
+
+def _patterns(listed: Sequence[Record], names: str) -> list[str]:
+    has_commas_itself = any(_plain(_name(record)) == _plain(names) for record in listed)
+    return [
+        name.strip()
+        for name in ([names] if has_commas_itself else names.split(","))
+        if name.strip()
+    ]
+
+
+def _plain(name: str) -> str:
+    return " ".join(name.casefold().split())

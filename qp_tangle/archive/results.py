@@ -12,6 +12,7 @@ from qp_tangle.analysis.slide import Result, regions_sha256
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.archive.client import Archive, Record, attributes
 from qp_tangle.archive.document import (
+    MARK,
     PREFIX,
     Document,
     burden_metadata,
@@ -25,10 +26,6 @@ from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.settings import Settings
 
 logger = logging.getLogger(__name__)
-
-MARK = "qp_tangle"
-"""The attribute of an annotation that says which result it is a part of."""
-FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -84,7 +81,7 @@ def stored_burden(item: Record, listed: Sequence[Record], slot: Slot, result: st
     ours = [a for a in in_slot if mark(a)["result"] == result]
     if not ours or ours[-1] is not in_slot[-1]:  # a later run was stopped halfway
         return None
-    objects = {mark(a)["part"] for a in ours if not mark(a)["is_map"]}
+    objects = {mark(a)["part"] for a in ours if mark(a)["role"] == "objects"}
     untouched = [mark(a)["part"] for a in ours if a["created"] == a["updated"]]
     is_whole = len(objects) == mark(ours[-1])["object_parts"]
     return metadata if is_whole and len(set(untouched)) == len(untouched) else None
@@ -95,10 +92,7 @@ def publish_result(
 ) -> Record:
     """Store annotations, and then metadata, whose `result` marks the slide as done."""
     progress("Checking the result", 0)
-    metadata: Record = burden_metadata(result.summary) | {
-        "format_version": FORMAT_VERSION,
-        "result": identity,
-    }
+    metadata: Record = burden_metadata(result.summary) | {"result": identity}
     documents = result_documents(slot.name, result)
     publish(slide, slot, documents, progress, result=identity, **metadata["provenance"])
     slide.archive.set_metadata(slide.item["_id"], {slot.metadata_key: metadata})
@@ -110,17 +104,17 @@ def publish(
 ) -> None:
     """Store documents. Once all have arrived, delete the slot's earlier ones that nobody edited."""
     archive, item_id = slide.archive, slide.item["_id"]
-    about |= {"format_version": FORMAT_VERSION, "slot": slot.id}
-    about["object_parts"] = sum(not document.is_map for document in documents)
+    about["slot"] = slot.id
+    about["object_parts"] = sum(document.role == "objects" for document in documents)
     stored: list[Record] = []
     try:
         for document in tracked(documents, len(documents), "Storing the result", progress):
             ours = about | {
                 "part": len(stored),
                 "digest": document.digest,
-                "is_map": document.is_map,
+                "role": document.role,
             }
-            stored.append(archive.create_annotation(item_id, document.content(**{MARK: ours})))
+            stored.append(archive.create_annotation(item_id, document.content(**ours)))
             if (count := stored[-1].get("_elementCount", 0)) != len(document.elements):
                 raise ArchiveError(
                     f"The archive kept {count} of the {len(document.elements)} shapes of "

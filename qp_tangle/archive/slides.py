@@ -48,7 +48,7 @@ class ArchiveSlide:
     def check_writable(self) -> None:
         """Before the analysis, which may take an hour."""
         if not self.archive.may_write(self.item["folderId"]):
-            raise SlideError(f"You may not write results to {self.name}. Ask for write access.")
+            raise SlideError(f"You, or your key, may not write to {self.name}. Ask for access.")
 
     def fetch(self, folder: Path, progress: Progress = silent, stem: str = "") -> Path:
         """Download into `folder`, laid out as the slide's reader expects."""
@@ -107,10 +107,10 @@ class _Finder:
             return []
         others = [other for other in self.files(item["_id"]) if other["_id"] != file["_id"]]
         if suffix == ".dcm":
-            around = others or self._files_in(item["folderId"])
+            in_item = any(_suffix(other) == ".dcm" for other in others)
             return [
                 other
-                for other in around
+                for other in (others if in_item else self._files_in(item["folderId"]))
                 if _suffix(other) == ".dcm"
                 and other["_id"] != file["_id"]
                 and self._series(other) == self._series(file)

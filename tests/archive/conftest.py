@@ -87,11 +87,11 @@ def spotted(write_slide):
 
 @pytest.fixture
 def stored(girder):
-    """An item's annotations in full, oldest first. By default, without density maps."""
+    """An item's annotations in full, oldest first. By default, without maps and hotspots."""
 
     def get(item, maps=False):
         listed = girder.get("annotation", {"itemId": item["_id"], "sort": "created", "limit": 0})
-        wanted = [a for a in listed if a["annotation"]["name"].endswith("density") == maps]
+        wanted = [a for a in listed if (", qp-tangle" in a["annotation"]["name"]) == maps]
         return [girder.get(f"annotation/{record['_id']}") for record in wanted]
 
     return get

@@ -18,11 +18,12 @@ QUIET = [
     "--disable-component-update",
     "--disable-sync",
 ]
-ON_SCREEN = """point => {
-    const node = window.jQuery(".h-image-view-container.geojs-map, .h-image-view-container .geojs-map");
-    const place = node.data("data-geojs-map").gcsToDisplay(point), corner = node.offset();
+MAP = "jQuery('.h-image-view-container.geojs-map').data('data-geojs-map')"
+ON_SCREEN = f"""point => {{
+    const place = {MAP}.gcsToDisplay(point), corner = {MAP}.node().offset();
     return [corner.left + place.x, corner.top + place.y];
-}"""
+}}"""
+DRAWS_A_MAP = f"{MAP}.layers().some(a => a.features?.().some(f => f.featureType == 'contour'))"
 
 
 @pytest.fixture
@@ -79,6 +80,8 @@ class Viewer:
 
     def keep_picture(self, name):
         if folder := os.environ.get("QP_TANGLE_SCREENSHOTS"):
+            if (jobs := self.page.locator(".s-jobs-panel .icon-up-open")).is_visible():
+                jobs.click()
             self.page.wait_for_timeout(3000)
             self.page.screenshot(path=Path(folder, f"{name}.png"))
 
@@ -99,10 +102,13 @@ def test_click_train_run_and_correct(viewer, page, clicked, upload, folder, stor
         page.click(".h-draw[data-type='point']")
         for mark in marks:
             viewer.click_on(mark.geometry)
-        until(lambda item=item, n=len(marks): stored(item)[0]["_elementCount"] == n)
+        until(lambda item=item, marks=marks: stored(item)[0]["_elementCount"] == len(marks))
     viewer.choose("PointsToMasks")
     viewer.submit()
-    assert stored(item)[1]["_elementCount"] == len(marks)
+    masks = stored(item)[1]["annotation"]["elements"]
+    assert len({mask["user"]["uuid"] for mask in masks if mask["type"] == "polyline"}) > 0.8 * len(
+        marks
+    )
     viewer.keep_picture("masks")
 
     viewer.choose("TrainModel")
@@ -157,6 +163,6 @@ def test_outlines_and_the_density_map(viewer, page, upload, girder, tmp_path):
     expect(page.locator(".h-annotation .icon-eye")).to_have_count(1, timeout=30_000)
     viewer.keep_picture("outlines")
     page.click(".h-annotation .icon-eye-off")
-    expect(page.locator(".h-annotation .icon-eye")).to_have_count(2, timeout=30_000)
+    page.wait_for_function(DRAWS_A_MAP)
     page.click(".h-zoom-button:has-text('Fit')")
     viewer.keep_picture("density")

@@ -147,6 +147,18 @@ def test_the_cache_is_bounded(analyze, upload, spotted, monkeypatch, tmp_path, r
     assert max(held) == most
 
 
+def test_a_key_that_cannot_write_fails_before_any_analysis(
+    analyze, upload, spotted, girder, monkeypatch, tmp_path
+):
+    upload(spotted())
+    key = girder.post("api_key", {"name": "Reading", "scope": '["core.data.read"]'})
+    monkeypatch.setenv("GIRDER_API_KEY", key["key"])
+    code, text = analyze()
+    girder.delete(f"api_key/{key['_id']}")
+    assert (code, "may not write" in text) == (1, True)
+    assert not (tmp_path / "out/slide.tif").exists()
+
+
 def test_a_cluster_gives_the_same(analyze, burden, upload, spotted, stored):
     items = [upload(spotted(f"{side}.tif", side)) for side in (200, 300)]
     with LocalCluster(

@@ -98,7 +98,7 @@ def test_without_a_token_the_server_ingests_files(spotted, upload, submit, store
     (metadata,) = until(lambda: girder.getItem(item["_id"]).get("meta")).values()
     counts = {row["region"]: row["count"] for row in metadata["burden"]}
     assert counts == {"All": 122, "Region 1": 121, "Region 2": 1}
-    assert sorted(record["groups"]) == ["DAB", "Densest 1 mm²", "Density"]
+    assert sorted(record["groups"]) == ["DAB", "Densest 1 mm²"]
 
 
 def test_a_rerun_replaces_only_the_unedited_result_of_that_region(
