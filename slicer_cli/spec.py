@@ -39,8 +39,8 @@ _NAMES = "Set several names apart with commas. A * stands for any text."
 
 def _analysis(title: str, description: str, models: Sequence[str]) -> Form:
     about = "A bundled model. One named simulated has not learned from real lesions."
-    uses_vectors = {"stain", "psp-simulated"} & {*models}
-    settings = [n for n in Settings.model_fields if uses_vectors or n not in _STAIN_VECTORS]
+    shown = ["region"] if models[0] == "psp-simulated" else []
+    folded = [name for name in Settings.model_fields if name not in shown]
     inputs = [
         *_SLIDE,
         Input("string-enumeration", "model", "Model", about, models[0], models),
@@ -60,8 +60,8 @@ def _analysis(title: str, description: str, models: Sequence[str]) -> Form:
         ),
     ]
     sections = {
-        "Slide and model": inputs,
-        ADVANCED: inputs_of(Settings, settings),
+        "Slide and model": inputs + inputs_of(Settings, shown),
+        ADVANCED: inputs_of(Settings, folded),
         CONNECTION: [*_LOGIN, _ANNOTATION_FILE, _METADATA_FILE],
     }
     return Form(title, description, sections)

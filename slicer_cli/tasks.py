@@ -33,6 +33,7 @@ def analyze(arguments: Namespace, scratch: Path, progress: Progress) -> str:
         stored = _stored_slide(arguments)
         listed = stored.archive.annotations(stored.item["_id"]) if arguments.annotations else []
         drawn += labels.regions_of(stored, listed, arguments.annotations)
+        settings = labels.with_brain_region(settings, stored, model, drawn)
     with _open(arguments, stored, settings.mpp, scratch, progress) as slide:
         result = analyze_slide(
             slide, model, scratch / "result", settings, drawn, progress, report=False

@@ -14,7 +14,7 @@ from qp_tangle.analysis.overview import BURDEN, LINKS
 from qp_tangle.analysis.slide import REPORT, Result
 from qp_tangle.analysis.work import Work, cause_of
 from qp_tangle.archive.client import Record, connect
-from qp_tangle.archive.labels import regions_of
+from qp_tangle.archive.labels import regions_of, with_brain_region
 from qp_tangle.archive.results import Slot, publish_result, result_id, stored_burden
 from qp_tangle.archive.slides import PARALLEL_REQUESTS, ArchiveSlide, find_slides, safe_name
 from qp_tangle.archive.table import write_folder_table
@@ -67,7 +67,8 @@ def analyze_archive(
         try:
             listed = archive.annotations(slide.item["_id"])
             drawn = regions_of(slide, listed, regions)
-            entry.identity = result_id(slide, loaded.sha256, options, drawn)
+            own = with_brain_region(options, slide, loaded, drawn)
+            entry.identity = result_id(slide, loaded.sha256, own, drawn)
             if not redo and (stored := stored_burden(slide.item, listed, slot, entry.identity)):
                 entry.metadata = stored
                 batch.skipped.append(slide.name)
@@ -80,7 +81,7 @@ def analyze_archive(
             entry.failure = cause_of(error)
             return None
         destination.refuse_if_edited(entry.folder, earlier)
-        return Work(slide.name, slide, entry.folder, options, drawn)
+        return Work(slide.name, slide, entry.folder, own, drawn)
 
     def store(done: tuple[Work, Result | str]) -> None:
         entry, outcome = queue[done[0]], done[1]

@@ -12,12 +12,15 @@ from qp_tangle.annotations.formats import write_annotations
 from qp_tangle.archive.client import Record
 from qp_tangle.archive.results import is_edited, mark
 from qp_tangle.archive.slides import ArchiveSlide, safe_name
-from qp_tangle.detection.regions import is_drawn_area
-from qp_tangle.errors import InputError, SlideError
+from qp_tangle.detection.classify import choose_forests
+from qp_tangle.detection.regions import Regions, is_drawn_area
+from qp_tangle.errors import InputError, QpTangleError, SlideError
 from qp_tangle.files import bare_name
 from qp_tangle.labels.dataset import Dataset, load_dataset
+from qp_tangle.models.catalogue import Model
 from qp_tangle.progress import Progress, tracked
-from qp_tangle.settings import LabelSettings
+from qp_tangle.settings import LabelSettings, Settings
+from qp_tangle.slides.slide import MAX_SIDE_PX
 from qp_tangle.tables import write_table
 
 
@@ -51,6 +54,23 @@ def regions_of(slide: ArchiveSlide, listed: Sequence[Record], names: str) -> lis
     return areas
 
 
+def with_brain_region(
+    settings: Settings, slide: ArchiveSlide, model: Model, drawn: Sequence[Annotation]
+) -> Settings:
+    """Where a classifier is told no brain region, it takes the one in the item's metadata."""
+    if not model.card.forests:
+        return settings
+    anywhere = Regions.within(shapely.box(0, 0, MAX_SIDE_PX, MAX_SIDE_PX), drawn)
+    for region in (settings.region, settings.region or slide.metadata("region") or None):
+        try:
+            choose_forests(model.card, anywhere, region)
+        except QpTangleError as error:
+            cause = error
+        else:
+            return settings.model_copy(update={"region": region})
+    raise SlideError(f"{slide.name}: {cause} The item's metadata can give it too, as region.")
+
+
 def download_dataset(
     slides: Sequence[ArchiveSlide],
     names: str,
@@ -66,9 +86,8 @@ def download_dataset(
             stem = f"{safe_name(bare_name(slide.item['name']))} {slide.item['_id'][-6:]}"
             paths.append(path := slide.fetch(work / "slides" / stem, stem=stem))
             write_annotations(work / "labels" / f"{path.name}.geojson", labels)
-            meta = {key.casefold(): value for key, value in slide.item.get("meta", {}).items()}
-            case = str(meta.get("case", "")).strip() or slide.name
-            cases.append({"slide": path.name, "case": case, "split": meta.get("split")})
+            case = slide.metadata("case") or slide.name
+            cases.append({"slide": path.name, "case": case, "split": slide.metadata("split")})
     if not paths:
         raise InputError(
             f"None of the {len(slides)} slides in that folder has annotations"

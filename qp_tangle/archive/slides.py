@@ -15,6 +15,7 @@ from qp_tangle.errors import SlideError
 from qp_tangle.parallel import ordered_map
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.slides.discovery import SUFFIXES
+from qp_tangle.tables import column_key
 
 MULTI_FILE = (".mrxs", ".dcm", ".vms")
 PARALLEL_REQUESTS = 4
@@ -44,6 +45,11 @@ class ArchiveSlide:
         """Changes when a file is added, or its contents are replaced."""
         keys = ("_id", "size", "created")
         return sorted(tuple(map(file.get, keys)) for file in (self.file, *self.companions))
+
+    def metadata(self, key: str) -> str:
+        """A value of the item's own, by its key in any letter case."""
+        values = {column_key(name): value for name, value in self.item.get("meta", {}).items()}
+        return str(values.get(key, "")).strip()
 
     def check_writable(self) -> None:
         """Before the analysis, which may take an hour."""

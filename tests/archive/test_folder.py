@@ -1,12 +1,17 @@
 import csv
 
 import pytest
+import shapely
 from distributed import LocalCluster
 
+from qp_tangle import Annotation, Settings
 from qp_tangle.archive import document, results
 from qp_tangle.archive.client import Archive
+from qp_tangle.archive.labels import with_brain_region
 from qp_tangle.archive.slides import ArchiveSlide, find_slides, slide_of_file
 from qp_tangle.errors import SlideError
+from qp_tangle.models.card import Forest
+from qp_tangle.models.catalogue import STAIN, Model
 from qp_tangle.slides.slide import open_slide
 
 
@@ -145,6 +150,20 @@ def test_the_cache_is_bounded(analyze, upload, spotted, monkeypatch, tmp_path, r
     assert "Raise --cache-gb" in analyze("--cache-gb", size / 2e9)[1]
     assert analyze("--cache-gb", room * size / 1e9)[0] == 0
     assert max(held) == most
+
+
+def test_a_classifier_takes_the_brain_region_from_the_metadata(archive, folder, upload, spotted):
+    forests = tuple(Forest(region=name, classes=("DAB",)) for name in ("cortex", "putamen"))
+    model = Model(STAIN.model_copy(update={"forests": forests}), "")
+    upload(spotted(), at="a.tif", Region="Putamen")
+    upload(spotted(), at="b.tif", region="Spleen")
+    known, unknown = find_slides(archive, folder)
+    named = [Annotation(shapely.box(0, 0, 9, 9), "Cortex")]
+    assert with_brain_region(Settings(), known, model, []).region == "Putamen"
+    assert with_brain_region(Settings(), known, model, named).region is None
+    assert with_brain_region(Settings(region="cortex"), known, model, []).region == "cortex"
+    with pytest.raises(SlideError, match="Spleen"):
+        with_brain_region(Settings(), unknown, model, [])
 
 
 def test_a_key_that_cannot_write_fails_before_any_analysis(
