@@ -19,7 +19,8 @@ def store_masks(
     """Outline the points of the annotations of those names. Returns how that went."""
     records = named(stored.archive.annotations(stored.item["_id"]), names)
     outlined = outline_clicks(slide, drawn_by_people(stored, records), settings, progress)
-    masks = [replace(item, kind="detection") for item in outlined if STATUS in item.metadata]
+    # In the class's colour: HistomicsUI's default black does not show on stain.
+    masks = [replace(a, kind="detection", color=None) for a in outlined if STATUS in a.metadata]
     failed = sum(item.metadata[STATUS] == FAILED for item in masks)
     about = f"Outlined {len(masks) - failed} of {len(masks)} points."
     about += " The others have no stained body near them, and stay as points." * bool(failed)

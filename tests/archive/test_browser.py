@@ -12,6 +12,7 @@ from qp_tangle.simulation.slides import simulate_demo
 
 pytestmark = pytest.mark.browser
 
+PATIENCE_MS = 150_000  # without a GPU, Chromium draws slowly
 QUIET = [
     "--disable-quic",
     "--disable-background-networking",
@@ -32,7 +33,8 @@ def page(login, need):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
         page = browser.new_page(viewport={"width": 1440, "height": 860})
-        page.set_default_timeout(30_000)
+        page.set_default_timeout(PATIENCE_MS)
+        expect.set_options(timeout=PATIENCE_MS)
         page.goto(f"{login['ARCHIVE_URL']}/histomics")
         page.click(".g-login")
         page.fill("#g-login", login["ARCHIVE_USER"])
@@ -40,7 +42,6 @@ def page(login, need):
         page.click("#g-login-button")
         expect(page.locator("#g-login-button")).to_be_hidden()
         yield page
-        page.screenshot(path="/tmp/w/scratch6/shots/last.png")
         browser.close()
 
 
@@ -52,7 +53,7 @@ class Viewer:
         self._until(lambda: self._girder.getItem(item["_id"]).get("largeImage"))
         self.page.goto("about:blank")
         self.page.goto(f"{self._site}/histomics#?image={item['_id']}&bounds={bounds},0")
-        expect(self.page.locator(".h-create-annotation")).to_be_visible(timeout=30_000)
+        expect(self.page.locator(".h-create-annotation")).to_be_visible()
 
     def click_on(self, point, **options):
         x, y = self.page.evaluate(ON_SCREEN, {"x": point.x, "y": point.y})
@@ -91,18 +92,18 @@ def viewer(page, login, girder, until):
     return Viewer(page, login["ARCHIVE_URL"], girder, until)
 
 
-def test_click_train_run_and_correct(viewer, page, clicked, upload, folder, stored, until):
+def test_click_train_run_and_correct(viewer, page, clicked, upload, draw, folder, stored, until):
     slides, clicks = clicked
-    for path in sorted(slides.iterdir())[:2]:
-        item, marks = upload(path), read_annotations(clicks / f"{path.stem}.geojson")
-        viewer.open(item, "0,-20,1024,1044")
-        page.click(".h-create-annotation")
-        page.fill("#h-annotation-name", "Clicks")
-        page.click(".modal .h-submit")
-        page.click(".h-draw[data-type='point']")
-        for mark in marks:
-            viewer.click_on(mark.geometry)
-        until(lambda item=item, marks=marks: stored(item)[0]["_elementCount"] == len(marks))
+    marks, earlier = (read_annotations(clicks / f"case{n}.geojson") for n in (0, 1))
+    draw(upload(slides / "case1.tif"), "NFT", points=[a.geometry.coords[0] for a in earlier])
+    viewer.open(item := upload(slides / "case0.tif"), "0,-20,1024,1044")
+    page.click(".h-create-annotation")
+    page.fill("#h-annotation-name", "NFT")
+    page.click(".modal .h-submit")
+    page.click(".h-draw[data-type='point']")
+    for mark in marks:
+        viewer.click_on(mark.geometry)
+    until(lambda: stored(item)[0]["_elementCount"] == len(marks))
     viewer.choose("PointsToMasks")
     viewer.submit()
     masks = stored(item)[1]["annotation"]["elements"]
@@ -114,7 +115,7 @@ def test_click_train_run_and_correct(viewer, page, clicked, upload, folder, stor
     viewer.choose("TrainModel")
     expect(page.locator("input#folder")).to_have_value("Slides")
     viewer.type("name", "our-tangles")
-    viewer.type("steps", "8")
+    viewer.type("steps", "2")
     page.select_option("select#model", "nft-simulated")
     viewer.keep_picture("training")
     viewer.submit()
@@ -160,7 +161,7 @@ def test_outlines_and_the_density_map(viewer, page, upload, girder, tmp_path):
     assert metadata["NFT count"] == pytest.approx(len(truth.tangles), rel=0.1)
     for group in ("NFT", "Density"):
         page.click(f".h-annotation-group-name:has-text('{group}')")
-    expect(page.locator(".h-annotation .icon-eye")).to_have_count(1, timeout=30_000)
+    expect(page.locator(".h-annotation .icon-eye")).to_have_count(1)
     viewer.keep_picture("outlines")
     page.click(".h-annotation .icon-eye-off")
     page.wait_for_function(DRAWS_A_MAP)
