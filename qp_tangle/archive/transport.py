@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 TIMEOUT_S = 120
-WAITS_S = (1, 2, 4, 8, 15, 30)
+WAITS_S = (1, 2, 4, 8, 15, 30, 60, 60)
 """The pauses between attempts, which together outlast a server's restart."""
 _CONNECT_TIMEOUT_S = 15
 _SLOWEST_BYTES_PER_S = 500_000

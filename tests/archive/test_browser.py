@@ -128,7 +128,6 @@ def test_click_train_run_and_correct(viewer, page, clicked, upload, draw, folder
     for name in ("Slides", "Models"):
         page.click(f".modal .g-folder-list-link:has-text('{name}')")
     page.click(".modal .g-item-list-link:has-text('our-tangles.onnx')")
-    page.click(".modal .g-submit-button")
     expect(page.locator("input#modelFile")).to_have_value("our-tangles.onnx")
     viewer.submit()
     (first,) = stored(item)
