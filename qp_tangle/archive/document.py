@@ -1,79 +1,163 @@
-"""A result as the archive takes it: one annotation document, and metadata for the item."""
+"""A result as the archive takes it: annotation documents, and metadata for the item."""
 
+import hashlib
 import re
-from itertools import chain
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
+import numpy as np
 import orjson
+import pyarrow.parquet as pq
 
-from qp_tangle.analysis.object_store import read_objects
+from qp_tangle.analysis.object_store import PARQUET, read_objects
 from qp_tangle.analysis.slide import Result
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.annotations.archive_json import elements
-from qp_tangle.burden.hotspot import hotspot_field
+from qp_tangle.archive.heatmap import density_grid, hotspot
+from qp_tangle.archive.schema import check_element
 from qp_tangle.burden.summary import Summary
 from qp_tangle.detection.regions import WHOLE
-from qp_tangle.files import staged
+from qp_tangle.files import write_bytes
 
-HOTSPOT = "Densest 1 mm²"
-_HOTSPOT_COLOR = (255, 64, 64)
+Role = Literal["objects", "map", "hotspot"]
 
-
-def write_annotation(path: Path, result: Result) -> None:
-    """Write a single JSON object, since HistomicsUI drops a list of them without a word."""
-    summary = result.summary
-    found = ", ".join(f"{count} {label}" for label, count in summary.counts.items())
-    header = {
-        "name": f"qp-tangle {summary.provenance.model.name}",
-        "description": " ".join(
-            [f"{found} in {summary.tissue_area_mm2:.3g} mm².", *summary.warnings]
-        ),
-        "attributes": {"qp_tangle": _provenance(summary)},
-    }
-    with staged(path) as draft, draft.open("wb") as file:
-        start = file.write(orjson.dumps(header)[:-1] + b',"elements":[')
-        for batch in chain(read_objects(result.folder), [_hotspots(summary)]):
-            if batch:
-                separator = b"," if file.tell() > start else b""
-                file.write(separator + orjson.dumps(list(elements(batch)))[1:-1])
-        file.write(b"]}")
+PREFIX = "qp-tangle "
+MARK = "qp_tangle"
+"""The attribute that sets results apart from people's annotations, and says what they are."""
+FORMAT_VERSION = 1
+_MAX_BYTES = 64_000_000
+"""A server holds many times a document's size in memory, and may refuse one of over 100 MB."""
+_PLOTTED = {
+    "count": "count",
+    "density_per_mm2": "per mm²",
+    "area_percent": "% area",
+    "stained_percent": "% stained",
+    "hotspot_count": "in the hotspot",
+    "cerad_like_grade": "CERAD-like grade",
+}
 
 
-def item_metadata(summary: Summary) -> dict[str, Any]:
-    """Under one key per model, so that one model's run leaves the others' alone."""
-    name = re.sub(r"[.$]", "_", summary.provenance.model.name)  # Girder refuses these in keys
-    return {
-        f"qp-tangle {name}": {
-            "tissue_area_mm2": summary.tissue_area_mm2,
-            "burden": [
-                {
-                    key: value
-                    for key, value in row.items()
-                    if value is not None and key not in ("slide", "model")
-                }
-                for row in summary.rows()
-            ],
-            "warnings": summary.warnings,
-            "provenance": _provenance(summary),
+@dataclass(frozen=True)
+class Document:
+    name: str
+    description: str
+    elements: Sequence[bytes]
+    """Each one as JSON."""
+    role: Role = "objects"
+
+    def content(self, **about: Any) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "description": self.description,
+            "attributes": {MARK: {"format_version": FORMAT_VERSION, **about}},
+            # A map would hide the outlines.
+            **({"display": {"visible": False}} if self.role == "map" else {}),
+            "elements": orjson.Fragment(b"[%b]" % b",".join(self.elements)),
         }
+
+    @property
+    def digest(self) -> str:
+        """The same for a document as the server returns it, until a person changes something."""
+        whole = hashlib.sha256(orjson.dumps([self.name, self.description]))
+        for element in sorted(self.elements):
+            whole.update(element)
+        return whole.hexdigest()
+
+
+def encode(element: Mapping[str, Any]) -> bytes:
+    """Without the id that the server adds. It also turns 1.0 into 1 in a shape's points."""
+    plain = {key: value for key, value in element.items() if key != "id"}
+    for key in plain.keys() & {"points", "holes"}:
+        text = orjson.dumps(plain[key]).replace(b".0,", b",").replace(b".0]", b"]")
+        plain[key] = orjson.Fragment(text)
+    return orjson.dumps(plain, option=orjson.OPT_SORT_KEYS)
+
+
+def checked(
+    name: str, description: str, shapes: Iterable[Mapping[str, Any]], role: Role = "objects"
+) -> list[Document]:
+    """Valid documents of these elements: one, unless that would be too large."""
+    parts: list[list[bytes]] = [[]]
+    size = 0
+    for element in map(encode, shapes):
+        check_element(element)
+        if (size := size + len(element)) > _MAX_BYTES and parts[-1]:
+            parts.append([])
+            size = len(element)
+        parts[-1].append(element)
+    names = [f"{name} ({number} of {len(parts)})" for number in range(1, len(parts) + 1)]
+    return [
+        Document(title if parts[1:] else name, description, part, role)
+        for title, part in zip(names, parts, strict=True)
+    ]
+
+
+def result_documents(name: str, result: Result) -> list[Document]:
+    """A map for each class that was found, their hotspots, and last the objects."""
+    summary = result.summary
+    found = ", ".join(f"{count:,} {label}" for label, count in summary.counts.items())
+    description = " ".join([f"{found} in {summary.tissue_area_mm2:.3g} mm².", *summary.warnings])
+    batches = (list(map(_lightened, batch)) for batch in read_objects(result.folder))
+    shapes = (element for batch in batches for element in elements(batch))
+    return [*_maps(name, result), *checked(name, description, shapes)]
+
+
+def _lightened(item: Annotation) -> Annotation:
+    """A classifier's features would be most of the document. They stay in objects.parquet."""
+    kept = {name: v for name, v in item.measurements.items() if not name.startswith("ROI: ")}
+    return item if len(kept) == len(item.measurements) else replace(item, measurements=kept)
+
+
+def _maps(name: str, result: Result) -> Iterator[Document]:
+    """HistomicsUI draws a grid only in an annotation that has no other shape."""
+    summary, mpp = result.summary, result.summary.slide.mpp
+    with pq.ParquetFile(result.folder / PARQUET) as file:
+        table = file.read(["class", "x", "y"]).to_pydict()
+    labels, centers = np.array(table["class"], object), np.column_stack([table["x"], table["y"]])
+    # Not for totals over several classes, nor for classes that are no lesion.
+    wholes = [row for row in summary.regions if row.region == WHOLE and row.label in summary.counts]
+    rows = [row for row in wholes if row.density_per_mm2]
+    for row in rows:
+        grid = density_grid(centers[labels == row.label], row.label, mpp)
+        yield from checked(f"{row.label} density, {name}", grid["label"]["value"], [grid], "map")
+    if rows and summary.tissue_area_mm2 > 1:  # or the field would only frame everything
+        fields = [hotspot(row, mpp) for row in rows]
+        about = ". ".join(field.name for field in fields)
+        yield from checked(f"Hotspot, {name}", about, elements(fields), "hotspot")
+
+
+def write_documents(path: Path, name: str, documents: Sequence[Document]) -> None:
+    """Join them into one JSON object, since HistomicsUI drops a list of them without a word."""
+    joined = [element for part in documents if part.role != "map" for element in part.elements]
+    write_bytes(path, orjson.dumps(Document(name, documents[-1].description, joined).content()))
+
+
+def burden_metadata(summary: Summary) -> dict[str, Any]:
+    """The Metadata Plot panel reads only plain values, so the rows are also given as those."""
+    rows = [
+        {k: v for k, v in row.items() if v is not None and k not in ("slide", "model")}
+        for row in summary.rows()
+    ]
+    plotted = {
+        metadata_key(
+            f"{row['region']}: " * (row["region"] != WHOLE) + f"{row['class']} {title}"
+        ): row[key]
+        for row in rows
+        for key, title in _PLOTTED.items()
+        if key in row
+    }
+    run = summary.provenance
+    return plotted | {
+        "format_version": FORMAT_VERSION,
+        "tissue_area_mm2": summary.tissue_area_mm2,
+        "burden": rows,
+        "warnings": summary.warnings,
+        "provenance": run.model_dump(mode="json")
+        | {"model": run.model.name, "mpp": summary.slide.mpp},
     }
 
 
-def _provenance(summary: Summary) -> dict[str, Any]:
-    run = summary.provenance
-    return run.model_dump(mode="json") | {"model": run.model.name, "mpp": summary.slide.mpp}
-
-
-def _hotspots(summary: Summary) -> list[Annotation]:
-    """None for a small area, where the field would only frame everything."""
-    return [
-        Annotation(
-            hotspot_field(row.hotspot_x, row.hotspot_y, summary.slide.mpp),
-            HOTSPOT,
-            name=f"{HOTSPOT}: {row.hotspot_count} {row.label}",
-            color=_HOTSPOT_COLOR,
-        )
-        for row in summary.regions
-        if row.region == WHOLE and row.hotspot_count and row.tissue_area_mm2 > 1
-    ]
+def metadata_key(text: str) -> str:
+    return re.sub(r"[.$]", "_", text)  # Girder refuses these in keys
