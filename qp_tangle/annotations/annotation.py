@@ -3,16 +3,19 @@
 import colorsys
 import hashlib
 import logging
+import re
 import uuid
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from shapely.geometry.base import BaseGeometry
+
+from qp_tangle.geometry import shapes
 
 logger = logging.getLogger(__name__)
 
@@ -20,6 +23,7 @@ Color = tuple[int, int, int]
 
 EXCLUDE = "Exclude"
 """The class given to shapes that a format itself marks as negative."""
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.I)
 
 
 class Plane(NamedTuple):
@@ -53,6 +57,10 @@ class Annotation:
     nucleus: BaseGeometry | None = None
     image: str = ""
     """The image that it lies on, where one file covers several."""
+    parent: str = ""
+    """The id of the object that holds it in QuPath's hierarchy."""
+    own_color: Color | None = None
+    """Shown in place of `color`, which for an object with a class is that class's."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +82,18 @@ def class_color(label: str) -> Color:
 def stable_id(content: bytes) -> str:
     """A UUID that is the same for the same content."""
     return str(uuid.UUID(bytes=hashlib.sha1(content).digest()[:16], version=5))
+
+
+def as_uuid(identifier: str) -> str:
+    """QuPath drops any other kind of id."""
+    return identifier.lower() if _UUID.fullmatch(identifier) else stable_id(identifier.encode())
+
+
+def shifted(items: list[Annotation], x: float, y: float) -> list[Annotation]:
+    if not (x or y):
+        return items
+    moved = (shapes.scaled([item.geometry, item.nucleus], 1, (x, y)) for item in items)
+    return [replace(i, geometry=g, nucleus=n) for i, (g, n) in zip(items, moved, strict=True)]
 
 
 def unpack_color(argb: int) -> Color:

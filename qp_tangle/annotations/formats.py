@@ -15,6 +15,7 @@ from qp_tangle.annotations import (
     archive_json,
     asap,
     geojson,
+    qpdata,
     superannotate,
     tabular,
     yolo,
@@ -27,7 +28,7 @@ from qp_tangle.files import staged
 MAX_BYTES = 2**30
 _JSON = (".geojson", ".json", ".anot", ".gz")
 _XML = (".xml", ".cz")
-SUFFIXES = (*_JSON, *_XML, ".csv", ".tsv", ".txt")
+SUFFIXES = (*_JSON, *_XML, ".csv", ".tsv", ".txt", ".qpdata")
 _WRITERS = {
     ".geojson": geojson.write,
     ".json": archive_json.write,
@@ -67,6 +68,8 @@ def read_annotations(path: str | Path, frame: Frame | None = None) -> list[Annot
 
 def _parse(path: Path, frame: Frame) -> list[Annotation]:
     suffix = path.suffix.lower()
+    if suffix == ".qpdata":
+        return qpdata.read(path).objects
     with gzip.open(path) if suffix == ".gz" else path.open("rb") as file:
         if path.stat().st_size > MAX_BYTES or (
             suffix == ".gz" and file.seek(MAX_BYTES) == MAX_BYTES

@@ -15,14 +15,14 @@ from qp_tangle.annotations.annotation import (
     Annotation,
     Color,
     Plane,
+    as_uuid,
     class_color,
     report_left_out,
-    stable_id,
     unpack_color,
 )
 from qp_tangle.geometry.shapes import as_array, rounded
 
-_KINDS_BY_ID = {  # QuPath 0.2 put the type where later versions put the id
+KINDS_BY_CLASS = {  # QuPath 0.2 put these where later versions put the id
     "PathAnnotationObject": "annotation",
     "PathDetectionObject": "detection",
     "PathCellObject": "cell",
@@ -47,7 +47,10 @@ def _features(node: Any) -> Iterator[dict[str, Any]]:
         yield from _features(node.get("features", node.get("root")))
     elif node["type"] == "Feature":
         yield node
-        yield from _features(_properties(node).get("childObjects", []))
+        children = _properties(node).get("childObjects", [])
+        for child in children if _kind(node) != "root" else []:
+            child["properties"] = _properties(child) | {"parent": node.get("id")}
+        yield from _features(children)
     else:
         yield {"geometry": node}
 
@@ -59,7 +62,7 @@ def _properties(feature: dict[str, Any]) -> dict[str, Any]:
 def _kind(feature: dict[str, Any]) -> str:
     properties = _properties(feature)
     kind = properties.get("objectType") or properties.get("object_type")
-    return kind or _KINDS_BY_ID.get(feature.get("id", ""), "annotation")
+    return kind or KINDS_BY_CLASS.get(feature.get("id", ""), "annotation")
 
 
 def _annotation(feature: dict[str, Any]) -> Annotation:
@@ -74,7 +77,7 @@ def _annotation(feature: dict[str, Any]) -> Annotation:
         geometry=shapely.force_2d(shape(geometry)),
         label=_label(classification),
         name=str(properties.get("name") or ""),
-        id="" if identifier in _KINDS_BY_ID else identifier,
+        id="" if identifier in KINDS_BY_CLASS else identifier,
         kind=_kind(feature),
         color=_color(classification) or _color(properties),
         measurements={k: math.nan if v is None else float(v) for k, v in measurements.items()},
@@ -83,6 +86,8 @@ def _annotation(feature: dict[str, Any]) -> Annotation:
         plane=Plane(**geometry.get("plane", {})),
         is_ellipse=bool(geometry.get("isEllipse")),
         nucleus=shape(nucleus) if nucleus else None,
+        parent=str(properties.get("parent") or ""),
+        own_color=_color(properties) if _color(classification) else None,
     )
 
 
@@ -135,7 +140,7 @@ def _encode(annotations: Sequence[Annotation]) -> Iterable[bytes]:
                 geometry["isEllipse"] = True
         feature = {"type": "Feature", "geometry": geometry, "properties": _encode_properties(item)}
         if item.id:
-            feature["id"] = _as_uuid(item.id)
+            feature["id"] = as_uuid(item.id)
         if item.nucleus is not None:
             feature["nucleusGeometry"] = orjson.Fragment(shapely.to_geojson(item.nucleus))
         yield orjson.dumps(feature, option=orjson.OPT_SERIALIZE_NUMPY)
@@ -148,8 +153,10 @@ def _encode_properties(item: Annotation) -> dict[str, Any]:
     if item.label:  # QuPath refuses a class without a colour
         color = item.color or class_color(item.label)
         properties["classification"] = {"name": item.label, "color": color}
-    elif item.color:
-        properties["color"] = item.color
+    if own_color := item.own_color or (None if item.label else item.color):
+        properties["color"] = own_color
+    if item.parent:  # QuPath's own exports are flat, and it ignores this
+        properties["parent"] = as_uuid(item.parent)
     if item.locked:
         properties["isLocked"] = True
     if not all(map(math.isfinite, item.measurements.values())):
@@ -163,9 +170,3 @@ def _encode_properties(item: Annotation) -> dict[str, Any]:
     if item.metadata:
         properties["metadata"] = item.metadata
     return properties
-
-
-def _as_uuid(identifier: str) -> str:
-    """QuPath drops any other kind of id."""
-    is_uuid = len(identifier) == 36 and identifier.count("-") == 4
-    return identifier if is_uuid else stable_id(identifier.encode())

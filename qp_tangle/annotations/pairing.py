@@ -1,11 +1,13 @@
-"""Finding each slide's annotations: in one file, in one table of many images, or in a folder."""
+"""Finding each slide's annotations: in one file, a table of many images, a folder or a project."""
 
 import logging
 from collections import defaultdict
 from pathlib import Path
 
-from qp_tangle.annotations.annotation import Annotation, Frame, report_left_out
+from qp_tangle.annotations.annotation import Annotation, Frame, report_left_out, shifted
 from qp_tangle.annotations.formats import SUFFIXES, read_annotations
+from qp_tangle.annotations.identity import unedited_ids
+from qp_tangle.annotations.project import Project, open_project, project_file
 from qp_tangle.errors import AnnotationError
 from qp_tangle.files import bare_name
 
@@ -13,7 +15,7 @@ logger = logging.getLogger(__name__)
 
 
 class AnnotationSource:
-    """A file or folder of annotations, looked up by slide.
+    """A file or folder of annotations, or a QuPath project, looked up by slide.
 
     In a folder, `case1.svs` pairs with `case1.geojson`, `case1.svs.geojson` and so on, in any
     letter case, and with `case1.svs/objects.geojson`, as an analysis writes it.
@@ -22,10 +24,11 @@ class AnnotationSource:
     def __init__(self, path: Path) -> None:
         if not path.exists():
             raise AnnotationError(f"{path} does not exist.")
-        self.path = path
+        self._project = open_project(path) if project_file(path) else None
+        self.path = self._project.folder if self._project else path
         self._files: dict[str, list[Path]] = defaultdict(list)
         self._by_image: dict[float | None, dict[str, list[Annotation]]] = {}
-        for file in sorted(path.iterdir()) if path.is_dir() else []:
+        for file in sorted(path.iterdir()) if path.is_dir() and not self._project else []:
             if (file / "objects.geojson").is_file():
                 self._files[file.name.casefold()].append(file / "objects.geojson")
             elif file.suffix.lower() in SUFFIXES and not file.name.startswith("."):
@@ -46,12 +49,16 @@ class AnnotationSource:
         return [file for files in self._files.values() for file in files]
 
     def files_for(self, slide_name: str) -> list[Path]:
+        if self._project:
+            return [image.data_file] if (image := self._project.find(slide_name)) else []
         if not self.path.is_dir():
             return [self.path]
         return self._files.get(slide_name.casefold()) or self._files.get(bare_name(slide_name), [])
 
     def read(self, slide_name: str, frame: Frame) -> list[Annotation] | None:
         """The slide's annotations, or None if the source does not mention that slide."""
+        if self._project:
+            return _read_project(self._project, slide_name, frame)
         read = self._read_folder if self.path.is_dir() else self._read_file
         return read(slide_name, frame)
 
@@ -79,6 +86,16 @@ class AnnotationSource:
         if len(files) > 1:
             logger.warning("%s: joined %s.", slide_name, " and ".join(file.name for file in files))
         return list(found.values())
+
+
+def _read_project(project: Project, slide_name: str, frame: Frame) -> list[Annotation] | None:
+    """What a model found is no label until a person has edited it."""
+    if (image := project.find(slide_name)) is None:
+        return None
+    objects = image.read().objects
+    unedited = unedited_ids(objects)
+    items = [item for item in objects if item.id not in unedited]
+    return shifted(items, *image.corner_in(frame.size_px)) if items else None
 
 
 def _by_image(items: list[Annotation]) -> dict[str, list[Annotation]]:

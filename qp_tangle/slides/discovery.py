@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from qp_tangle.annotations.project import OWN_FOLDER, SUFFIX, image_at, open_project, project_file
 from qp_tangle.errors import InputError
 
 SUFFIXES = frozenset(
@@ -48,6 +49,10 @@ def dicom_levels(folder: Path) -> list[Path]:
 
 def fingerprint(path: Path) -> str:
     """Recognises a slide under any name, from a little of its content."""
+    if image := image_at(path):
+        whole = fingerprint(image.find_file())
+        crop = f"{whole} {image.corner_px} {image.size_px}".encode()
+        return whole if image.size_px == image.file_size_px else hashlib.sha1(crop).hexdigest()[:12]
     files = [path] if path.is_file() else sorted(f for f in path.rglob("*") if f.is_file())
     digest = hashlib.sha1()
     for file in files[:: len(files) // 16 + 1]:
@@ -60,15 +65,20 @@ def fingerprint(path: Path) -> str:
 
 
 def find_slides(paths: Iterable[str | Path]) -> list[Path]:
-    """The slides named, and those within the folders named, at any depth.
+    """The slides named, and those within the QuPath projects and folders named, at any depth.
 
     Results and labels go by a slide's name, so two slides of one name are refused.
     """
     found: dict[Path, None] = {}
     for path in map(absolute, paths):
-        if not path.exists():
+        if image := image_at(path):
+            slides = [image.path]
+        elif not path.exists():
             raise InputError(f"{path} does not exist.")
-        slides = list(_walk(path)) if path.is_dir() else [path]
+        elif project_file(path):
+            slides = [image.path for image in open_project(path).images]
+        else:
+            slides = list(_walk(path)) if path.is_dir() else [path]
         if not slides:
             raise InputError(f"{path} holds no slides.")
         found.update(dict.fromkeys(slides))
@@ -86,6 +96,8 @@ def _walk(folder: Path) -> Iterator[Path]:
     series = _dicom_series(folder)
     yield from [folder] if len(series) == 1 else series
     entries = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    if any(path.suffix == SUFFIX for path in entries):  # its thumbnails are no slides
+        entries = [path for path in entries if path.name not in ("data", OWN_FOLDER)]
     for path in entries:
         if path.is_dir():
             if not (path / "Slidedat.ini").exists():

@@ -6,15 +6,20 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 import cv2
 import numpy as np
+from pydantic import ValidationError
 
 from qp_tangle.annotations.annotation import Frame
-from qp_tangle.errors import SlideError
+from qp_tangle.annotations.project import image_at
+from qp_tangle.annotations.qpdata import read_stains
+from qp_tangle.errors import SlideError, describe_invalid
 from qp_tangle.progress import Progress, silent
+from qp_tangle.settings import SlideSettings
 from qp_tangle.slides.discovery import absolute, dicom_levels, is_zarr
+from qp_tangle.slides.project_view import ProjectView
 from qp_tangle.slides.raster import Pyramid, Raster
 from qp_tangle.slides.source import NOT_BRIGHTFIELD, WHITE, Level, Source, UnusableError
 
@@ -26,6 +31,8 @@ _MPP_REMEDY = "Pass it with --mpp, for example --mpp 0.25 for a 40x scan."
 _SNAP = 0.05
 _OVERVIEW_MPP = 4.0
 _OVERVIEW_PIXELS = 8e6
+
+S = TypeVar("S", bound=SlideSettings)
 
 
 @dataclass(frozen=True)
@@ -77,6 +84,18 @@ class Slide:
         except SlideError:
             return Frame((self.width, self.height))
 
+    def with_own_stains(self, settings: S) -> S:
+        """The settings, with the stains of the slide's QuPath project where none were given."""
+        image = image_at(self.path)
+        if image is None or not image.data_file.is_file():
+            return settings
+        given = settings.model_dump(exclude_unset=True)
+        try:
+            return settings.model_validate(read_stains(image.data_file) | given)
+        except ValidationError as error:
+            cause = describe_invalid(error)
+            raise SlideError(f"{self.name}: {cause}. Set its stains again in QuPath.") from None
+
     def at(self, mpp: float) -> Raster:
         """The slide at about `mpp`. A whole-number reduction within 5% spares the resampling."""
         downsample = mpp / self.mpp
@@ -120,12 +139,23 @@ class Slide:
 
 
 def open_slide(path: str | Path, mpp: float | None = None) -> Slide:
-    """Open a brightfield slide. `mpp` gives its pixel size in µm, in place of the file's own."""
+    """Open a brightfield slide. `mpp` gives its pixel size in µm, in place of the file's own.
+
+    `project.qpproj/case1.svs` opens an image of a QuPath project, in the project's own pixels.
+    """
     path = absolute(path)
-    if not path.exists():
+    image = image_at(path)
+    file = image.find_file() if image else path
+    if not file.exists():
         raise SlideError(f"{path} does not exist.")
     with _explained(path, "is damaged, or is not the kind of slide that its name says"):
-        source = _open_source(path)
+        source = _open_source(file)
+    if image:
+        try:
+            source = ProjectView(source, image)
+        except SlideError:
+            source.close()
+            raise
     slide = Slide(path, source, mpp)
     if max(slide.width, slide.height) > MAX_SIDE_PX:
         slide.close()

@@ -1,0 +1,38 @@
+"""A slide's file as a QuPath project shows it: with its crop, and with its pixel size."""
+
+import math
+
+import numpy as np
+
+from qp_tangle.annotations.project import Image
+from qp_tangle.slides.raster import Pyramid, Raster
+from qp_tangle.slides.source import Level, Source
+
+_BLOCK_PX = 1024
+
+
+class ProjectView:
+    def __init__(self, source: Source, image: Image) -> None:
+        self._source, self.format, self.levels = source, source.format, source.levels
+        self.pixel_size_um = image.pixel_size_um or source.pixel_size_um
+        size = source.levels[0].width, source.levels[0].height
+        corner = image.corner_in(size)
+        if image.size_px and image.size_px != size:
+            pyramid = Pyramid(source.levels)
+            self.levels = [_cropped(pyramid, level, corner, image.size_px) for level in self.levels]
+
+    def close(self) -> None:
+        self._source.close()
+
+
+def _cropped(
+    pyramid: Pyramid, level: Level, corner: tuple[int, int], size: tuple[int, int]
+) -> Level:
+    raster = Raster(pyramid, level.downsample, 1)
+    x, y = (round(value / level.downsample) for value in corner)
+    width, height = (math.ceil(side / level.downsample) for side in size)
+
+    def read_block(column: int, row: int) -> np.ndarray:
+        return raster.read(x + column * _BLOCK_PX, y + row * _BLOCK_PX, _BLOCK_PX, _BLOCK_PX)
+
+    return Level(level.downsample, width, height, _BLOCK_PX, _BLOCK_PX, read_block)
