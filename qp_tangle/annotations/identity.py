@@ -62,10 +62,10 @@ def digests(items: Sequence[Annotation]) -> list[str]:
     return result
 
 
-def sealed(items: Sequence[Annotation], model: str) -> list[Annotation]:
+def sealed(items: Sequence[Annotation], model: str, parents: Sequence[str]) -> list[Annotation]:
     return [
-        replace(item, metadata={**item.metadata, SEAL: f"{model} {digest}"})
-        for item, digest in zip(items, digests(items), strict=True)
+        replace(item, metadata={**item.metadata, SEAL: f"{model} {digest}"}, parent=parent)
+        for item, digest, parent in zip(items, digests(items), parents, strict=True)
     ]
 
 

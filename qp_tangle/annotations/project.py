@@ -52,12 +52,18 @@ class Image:
     def data_file(self) -> Path:
         return self.project.folder / "data" / str(self.number) / "data.qpdata"
 
+    @property
+    def has_moved(self) -> bool:
+        return not Path(_uri_path(self.uri)).exists()
+
+    def saved_file(self) -> Path | None:
+        """QuPath too falls back on the copy that an interrupted save leaves."""
+        files = self.data_file, self.data_file.with_suffix(".qpdata.bkp")
+        return next((file for file in files if file.is_file()), None)
+
     def read(self) -> qpdata.ImageData:
-        # QuPath too falls back on the copy that an interrupted save leaves.
-        for path in (self.data_file, self.data_file.with_suffix(".qpdata.bkp")):
-            if path.is_file():
-                return qpdata.read(path, self.project.class_colors())
-        return qpdata.ImageData()
+        file = self.saved_file()
+        return qpdata.read(file, self.project.class_colors()) if file else qpdata.ImageData()
 
     def find_file(self, elsewhere: Path | None = None) -> Path:
         """Its file: where it was, where it moved with the project, or under `elsewhere`."""
@@ -127,6 +133,11 @@ class Project:
                 return found[0]
         return None
 
+    def named(self, name: str) -> Image:
+        if (image := self.find(name)) is None:
+            raise InputError(f"{self.file} has no image named {name}.")
+        return image
+
     @cached_property
     def _by_name(self) -> dict[tuple[str, str], list[Image]]:
         index: dict[tuple[str, str], list[Image]] = {}
@@ -161,11 +172,8 @@ def _cached(file: Path, *version: int) -> Project:
 
 def image_at(path: Path) -> Image | None:
     """The image that a path such as `project.qpproj/case1.svs` names."""
-    if not path.parent.is_file() or not project_file(path.parent):
-        return None
-    if (image := open_project(path.parent).find(path.name)) is None:
-        raise InputError(f"{path.parent} has no image named {path.name}.")
-    return image
+    is_within = path.parent.is_file() and project_file(path.parent)
+    return open_project(path.parent).named(path.name) if is_within else None
 
 
 def _image(project: Project, record: dict[str, Any], name: str) -> Image:
@@ -217,8 +225,9 @@ def _bounds(file: Path, whole_px: tuple[int, int] | None) -> tuple[int, ...] | N
     if not openslide.OpenSlide.detect_format(file):
         return None
     with openslide.OpenSlide(file) as slide:
-        values = [slide.properties.get(f"openslide.bounds-{key}") for key in ("x", "y", "width", "height")]
-        return tuple(map(int, values)) if all(values) and slide.dimensions == whole_px else None
+        keys = [f"openslide.bounds-{key}" for key in ("x", "y", "width", "height")]
+        values = tuple(int(slide.properties.get(key, 0)) for key in keys)
+        return values if slide.dimensions == whole_px else None
 
 
 def _size_of(holder: dict[str, Any] | None) -> tuple[int, int] | None:

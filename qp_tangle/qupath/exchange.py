@@ -1,0 +1,164 @@
+"""Moving objects between a project and files, and pointing a project at slides that have moved."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import shapely
+from pydantic import ValidationError
+
+from qp_tangle.analysis.object_store import GEOJSON
+from qp_tangle.analysis.slide import SUMMARY
+from qp_tangle.annotations.annotation import Annotation, Frame, as_uuid, shifted
+from qp_tangle.annotations.formats import read_annotations, write_annotations
+from qp_tangle.annotations.identity import digests
+from qp_tangle.annotations.pairing import AnnotationSource
+from qp_tangle.annotations.project import Image, open_project
+from qp_tangle.annotations.qpdata import ImageData
+from qp_tangle.burden.summary import Summary
+from qp_tangle.detection.regions import merged, region_name
+from qp_tangle.errors import AnnotationError, InputError, SlideError
+from qp_tangle.files import sha256
+from qp_tangle.progress import Progress, silent, tracked
+from qp_tangle.qupath.analysis import Outcome
+from qp_tangle.qupath.changes import Changes
+from qp_tangle.qupath.results import chosen_regions, drawn_areas, result_changes, told_apart
+from qp_tangle.qupath.writer import Writer
+from qp_tangle.slides.discovery import find_slides, fingerprint
+from qp_tangle.slides.slide import open_slide
+
+
+def export_project(project: str | Path, out: Path, progress: Progress = silent) -> Outcome:
+    """Write each image's objects as `<image name>.geojson`, in the project's own pixels."""
+    images, outcome = open_project(project).images, Outcome(folder=out)
+    for image in tracked(images, len(images), "Exporting", progress):
+        try:
+            objects = image.read().objects
+            write_annotations(out / f"{image.name}.geojson", objects)
+            outcome.counts[image.name] = len(objects)
+        except AnnotationError as error:
+            outcome.failures[image.name] = str(error)
+    return outcome
+
+
+def relink(project: str | Path, folder: Path | None = None) -> tuple[dict[str, Path], list[str]]:
+    """Store where moved slides are now. Returns their files, and why the rest were not found."""
+    opened, files, failures = open_project(project), {}, []
+    for image in opened.images:
+        try:
+            if image.has_moved:
+                with open_slide(file := image.find_file(folder)) as slide:
+                    replace(image, uri=file.as_uri()).corner_in((slide.width, slide.height))
+                files[image] = file
+        except SlideError as error:
+            failures.append(str(error))
+    if files:
+        with Writer(opened.file) as writer:
+            writer.relink({image.number: file for image, file in files.items()})
+    return {image.name: file for image, file in files.items()}, failures
+
+
+def import_objects(
+    project: str | Path,
+    source: Path,
+    slides: Iterable[str | Path] = (),
+    progress: Progress = silent,
+) -> Outcome:
+    """Add results, or annotation files that are named after their images.
+
+    An image that the project lacks is added from `slides`. The project is created if need be.
+    """
+    writer, files = Writer(Path(project)), _files_by_image(source)
+    paths = find_slides(slides)
+    if not paths:
+        open_project(project)
+    outcome = Outcome(folder=writer.folder)
+    writer.qupath.start()  # first, so that no folder is made in vain
+    with writer:
+        for name, file in tracked(files.items(), len(files), "Importing", progress):
+            try:
+                summary = _summary_beside(file)
+                image = _image_for(name, summary, writer, paths)
+                data = image.read()
+                changes = (
+                    _result(image, data, file, summary) if summary else _new(image, data, file)
+                )
+                if changes != Changes([]):
+                    writer.write(image, data, changes)
+                outcome.counts[image.name] = len(changes.put)
+            except (SlideError, AnnotationError) as error:
+                outcome.failures[name] = str(error)
+    return outcome
+
+
+def _files_by_image(source: Path) -> dict[str, Path]:
+    source = source.resolve()
+    is_one = source.is_file() or (source / GEOJSON).is_file()
+    one = source / GEOJSON if source.is_dir() else source
+    found = (
+        [one] if is_one else [f for f in AnnotationSource(source).files if f.name != "burden.csv"]
+    )
+    if not found:
+        raise InputError(f"{source} holds no results and no annotation files.")
+    return {file.parent.name if file.name == GEOJSON else file.name: file for file in found}
+
+
+def _summary_beside(file: Path) -> Summary | None:
+    """None too for objects that have been edited since, which are then a person's."""
+    if file.name != GEOJSON or not file.with_name(SUMMARY).is_file():
+        return None
+    try:
+        summary = Summary.model_validate_json(file.with_name(SUMMARY).read_bytes())
+    except ValidationError:
+        raise AnnotationError(f"{file.with_name(SUMMARY)} is damaged. Analyse again.") from None
+    return summary if sha256(file) == summary.geojson_sha256 else None
+
+
+def _image_for(name: str, summary: Summary | None, writer: Writer, slides: list[Path]) -> Image:
+    stem = name if summary else name.removesuffix(".gz").rpartition(".")[0]
+    names = [summary.slide.name] if summary else [stem, name]
+    if writer.file.exists():
+        for image in filter(None, map(open_project(writer.file).find, names)):
+            return image
+    keys = {text.casefold() for text in names}
+    paths = [path for path in slides if keys & {path.name.casefold(), path.stem.casefold()}]
+    if len(paths) != 1:
+        raise SlideError(f"The project has no image named {names[0]}. Give its file with --slides.")
+    with open_slide(paths[0]) as slide:
+        size = slide.width, slide.height
+    return writer.add_image(paths[0], size, summary.slide.mpp if summary else None)
+
+
+def _result(image: Image, data: ImageData, file: Path, summary: Summary) -> Changes:
+    facts = summary.slide
+    if facts.fingerprint not in (fingerprint(image.path), fingerprint(image.find_file())):
+        raise SlideError(f"{file.parent} is of another slide than {image.name} in the project.")
+    x, y = image.corner_in((facts.width_px, facts.height_px))
+    detections = shifted(read_annotations(file), -x, -y)
+    regions = told_apart(chosen_regions(drawn_areas(data, summary.provenance.model.classes)))
+    same = [item for item in regions if _was_measured(item, summary, detections)]
+    return result_changes(data, summary, detections, same)
+
+
+def _was_measured(region: Annotation, summary: Summary, found: Sequence[Annotation]) -> bool:
+    """Whether the result's region of this name can be this shape. A result keeps no outlines."""
+    name, area_mm2 = region_name(region), region.geometry.area * summary.slide.mpp**2 / 1e6
+    fits = any(r.region == name and r.tissue_area_mm2 <= area_mm2 * 1.001 for r in summary.regions)
+    own = [item.geometry for item in found if item.metadata.get("Region") == name]
+    return fits and bool(shapely.intersects(merged([region]), own).all())
+
+
+def _new(image: Image, data: ImageData, file: Path) -> Changes:
+    """What the image has already, by id or else by content, stays as it is."""
+    mpp = image.pixel_size_um[0] if image.pixel_size_um else None
+    items = AnnotationSource(file).read(image.name, Frame(image.size_px, mpp)) or []
+    ids = [as_uuid(item.id or digest) for item, digest in zip(items, digests(items), strict=True)]
+    repeats = Counter[str]()  # the archive's files give each part of a shape the same id
+    put = []
+    for item, key in zip(items, ids, strict=True):
+        repeats[key] += 1
+        key = key if repeats[key] == 1 else as_uuid(f"{key} {repeats[key]}")
+        if key not in data.parents:
+            put.append(replace(item, id=key))
+    return Changes(put)

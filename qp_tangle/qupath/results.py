@@ -1,0 +1,121 @@
+"""A model's result as changes to an image: detections under regions, and the regions' burden."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+import shapely
+
+from qp_tangle.annotations.annotation import DEFAULT_PLANE, Annotation
+from qp_tangle.annotations.identity import model_of, sealed, unedited_ids
+from qp_tangle.annotations.qpdata import ImageData
+from qp_tangle.burden.summary import Summary
+from qp_tangle.detection.regions import WHOLE, is_drawn_area, is_exclusion, merged, region_name
+from qp_tangle.geometry import shapes
+from qp_tangle.qupath.changes import Changes
+
+_MEASUREMENTS = {
+    "count": "count",
+    "density_per_mm2": "per mm^2",
+    "area_percent": "area %",
+    "stained_percent": "stained %",
+    "hotspot_count": "hotspot count",
+    "nftdetector_score": "NFTDetector score",
+}
+
+
+def drawn_areas(data: ImageData, lesions: Collection[str]) -> list[Annotation]:
+    """The regions and exclusions of an image. An outline of one of the `lesions` is neither."""
+    skipped = {label.casefold() for label in lesions}
+    return [
+        item
+        for item in data.objects
+        if is_drawn_area(item)
+        and item.plane[1:] == DEFAULT_PLANE[1:]
+        and item.label.casefold() not in skipped
+    ]
+
+
+def chosen_regions(areas: Sequence[Annotation], wanted: Collection[str] = ()) -> list[Annotation]:
+    """Those with a `wanted` class, name or id; or else all."""
+    keys = {_key(text) for text in wanted}
+    return [
+        item
+        for item in areas
+        if not is_exclusion(item)
+        and (not keys or keys & {_key(item.label), _key(item.name), item.id})
+    ]
+
+
+def told_apart(regions: Sequence[Annotation]) -> list[Annotation]:
+    """Shapes of one name are measured as one region, so each also needs a name of its own."""
+    counts, seen = Counter(_key(region_name(item)) for item in regions), Counter[str]()
+    result = []
+    for item in regions:
+        seen[key := _key(name := region_name(item))] += 1
+        is_shared = counts[key] > 1 or key == _key(WHOLE)
+        result.append(replace(item, name=f"{name} #{seen[key]}") if is_shared else item)
+    return result
+
+
+def result_changes(
+    data: ImageData,
+    summary: Summary,
+    detections: Sequence[Annotation],
+    regions: Sequence[Annotation],
+    partial: bool = False,
+) -> Changes:
+    """Put `detections` in place of the model's earlier ones, apart from those that were edited.
+
+    `regions` get the burden that has their name. If `partial`, nothing outside them changes.
+    """
+    card = summary.provenance.model
+    earlier = [item for item in data.objects if model_of(item) == card.name]
+    unedited = unedited_ids(data.objects)
+    edited = [item for item in earlier if item.id not in unedited]
+    stale = [item for item in earlier if item.id in unedited]
+    if partial:
+        stale = [item for item, at in zip(stale, holders(stale, regions), strict=True) if at]
+    removed = frozenset(item.id for item in stale)
+    staying = data.parents.keys() - removed
+    areas = chosen_regions(drawn_areas(data, card.classes))
+    places = zip(detections, holders(detections, areas), holders(detections, edited), strict=True)
+    # A person's version of a lesion stands for it.
+    new = [(item, parent) for item, parent, twin in places if not twin and item.id not in staying]
+    put = sealed([item for item, _ in new], card.name, [parent for _, parent in new])
+
+    names = {item.id: region_name(item) for item in regions} | ({} if partial else {"": WHOLE})
+    before = {"": data.measurements} | {item.id: item.measurements for item in areas}
+    measurements = {}
+    for key, values in before.items():
+        others = {k: v for k, v in values.items() if not k.startswith(f"{card.name}: ")}
+        if key in names or (not partial and len(others) < len(values)):
+            measurements[key] = others | _burden(summary, names.get(key))
+    return Changes(put, removed, measurements)
+
+
+def holders(items: Sequence[Annotation], areas: Sequence[Annotation]) -> list[str]:
+    """For each item, the id of the smallest area that it lies in, or empty text."""
+    result = np.full(len(items), "", object)
+    if items and areas:
+        points = shapely.point_on_surface(shapes.as_array(item.geometry for item in items))
+        tree = shapely.STRtree(points)
+        for area in sorted(areas, key=lambda item: -item.geometry.area):
+            result[tree.query(merged([area]), "intersects")] = area.id
+    return result.tolist()
+
+
+def _burden(summary: Summary, region: str | None) -> dict[str, float]:
+    model, values = summary.provenance.model.name, {}
+    for row in summary.regions:
+        if row.region == region:
+            values[f"{model}: Tissue area mm^2"] = row.tissue_area_mm2
+            for field, title in _MEASUREMENTS.items():
+                if (value := getattr(row, field)) is not None:
+                    values[f"{model}: {row.label} {title}"] = value
+    return values
+
+
+def _key(text: str) -> str:
+    return " ".join(text.rstrip("*").casefold().split())
