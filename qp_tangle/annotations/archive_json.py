@@ -15,23 +15,34 @@ from shapely.geometry.base import BaseGeometry
 from qp_tangle.annotations.annotation import Annotation, Color, class_color, report_left_out
 from qp_tangle.geometry import shapes
 
-_DEFAULT_GROUP = "default"
+DEFAULT_GROUP = "default"
+SYNCED = "qupath"
+"""The attribute of the documents that sync creates, and the key of what it adds to elements."""
 
 
 def read(content: Any, path: Path) -> list[Annotation]:
     annotations, skipped = [], []
     for record in content if isinstance(content, list) else [content]:
         document = record.get("annotation", record)
-        # What this module wrote has every class in a group, whatever the document is called.
-        is_ours = any("objectType" in e.get("user", {}) for e in document.get("elements", []))
-        name = "" if is_ours else document.get("name", "")
+        label = document_class(document)
         for element in document.get("elements", []):
-            if (geometry := _geometry(element)) is None:
+            if (item := read_element(element, label)) is None:
                 skipped.append(element["type"])
             else:
-                annotations.append(_annotation(element, geometry, name))
+                annotations.append(item)
     report_left_out(path, skipped, "not a point, line or area")
     return annotations
+
+
+def document_class(document: dict[str, Any]) -> str:
+    """People class shapes by a style's group, or else by keeping each class in its own document."""
+    name = document.get("name", "")
+    # What the product wrote has every class in a group, whatever the document is called.
+    is_ours = SYNCED in (document.get("attributes") or {}) or any(
+        "objectType" in element.get("user", {}) for element in document.get("elements", [])
+    )
+    # HistomicsUI names a new document after the time.
+    return "" if is_ours or re.match(r"Annotation( ?\d{4}-|$)", name) else name
 
 
 def _geometry(element: dict[str, Any]) -> BaseGeometry | None:
@@ -53,17 +64,18 @@ def _geometry(element: dict[str, Any]) -> BaseGeometry | None:
     return None
 
 
-def _annotation(element: dict[str, Any], geometry: BaseGeometry, document_name: str) -> Annotation:
-    group = element.get("group", _DEFAULT_GROUP)
+def read_element(element: dict[str, Any], default_label: str) -> Annotation | None:
+    """None for what is not a point, line or area."""
+    if (geometry := _geometry(element)) is None:
+        return None
+    group = element.get("group", DEFAULT_GROUP)
     text = element.get("label", {}).get("value", "")
-    # People class shapes by a style's group, or else by keeping each class in its own document.
-    # HistomicsUI names a new document after the time.
-    document_class = "" if re.match(r"Annotation( ?\d{4}-|$)", document_name) else document_name
-    label = group if group != _DEFAULT_GROUP else "" if "group" in element else text
+    label = group if group != DEFAULT_GROUP else "" if "group" in element else text
     user = element.get("user", {})
+    is_upright = abs(math.sin(2 * element.get("rotation", 0))) < 1e-6
     return Annotation(
         geometry,
-        label=label or document_class,
+        label=label or default_label,
         name="" if text == label else text,
         id=user.get("uuid") or element.get("id", ""),
         kind=user.get("objectType", "annotation"),
@@ -72,7 +84,7 @@ def _annotation(element: dict[str, Any], geometry: BaseGeometry, document_name: 
         metadata={
             k: v for k, v in user.items() if isinstance(v, str) and k not in ("uuid", "objectType")
         },
-        is_ellipse=element["type"] in ("circle", "ellipse") and not element.get("rotation"),
+        is_ellipse=element["type"] in ("circle", "ellipse") and is_upright,
     )
 
 
@@ -98,8 +110,8 @@ def elements(annotations: Sequence[Annotation]) -> Iterator[dict[str, Any]]:
         measurements = {k: float(v) for k, v in item.measurements.items() if math.isfinite(v)}
         user = {**measurements, **item.metadata, "objectType": item.kind}
         yield {
-            **_encode_shape(part, item.is_ellipse),
-            "group": item.label or _DEFAULT_GROUP,
+            **encode_shape(part, item.is_ellipse),
+            "group": item.label or DEFAULT_GROUP,
             "label": {"value": item.name or item.label},
             "lineColor": f"rgb({red},{green},{blue})",
             "fillColor": f"rgba({red},{green},{blue},0)",
@@ -108,7 +120,7 @@ def elements(annotations: Sequence[Annotation]) -> Iterator[dict[str, Any]]:
         }
 
 
-def _encode_shape(part: BaseGeometry, is_ellipse: bool) -> dict[str, Any]:
+def encode_shape(part: BaseGeometry, is_ellipse: bool) -> dict[str, Any]:
     if isinstance(part, shapely.Point):
         return {"type": "point", "center": _points(part)[0]}
     if not isinstance(part, shapely.Polygon):
@@ -117,9 +129,13 @@ def _encode_shape(part: BaseGeometry, is_ellipse: bool) -> dict[str, Any]:
         x0, y0, x1, y1 = part.bounds
         center = [(x0 + x1) / 2, (y0 + y1) / 2, 0]
         return {"type": "ellipse", "center": center, "width": x1 - x0, "height": y1 - y0}
-    shell, *holes = (_points(ring)[:-1] for ring in shapely.get_rings(part))
+    shell, *holes = (_open(_points(ring)) for ring in shapely.get_rings(part))
     shape = {"type": "polyline", "closed": True, "points": shell}
     return shape | {"holes": holes} if holes else shape
+
+
+def _open(ring: list[list[float]]) -> list[list[float]]:
+    return ring if ring[-2] == ring[0] else ring[:-1]
 
 
 def _points(geometry: BaseGeometry) -> list[list[float]]:

@@ -40,9 +40,9 @@ class Plan:
         self.class_colors: dict[str, Color] = {}
         """Of the classes of the new objects."""
         colors = {item.label: item.color for item in data.objects} | dict(known)
-        for item in changes.put:
-            if (label := class_name(item.label)) and label not in self.class_colors:
-                self.class_colors[label] = colors.get(label) or item.color or class_color(label)
+        for text, color in {item.label: item.color for item in reversed(changes.put)}.items():
+            if label := class_name(text):
+                self.class_colors[label] = colors.get(label) or color or class_color(label)
         put = {item.id: item for item in map(self._as_stored, changes.put)}
         gone = changes.remove - put.keys()
         asked = {key: item.parent for key, item in put.items()}
@@ -64,6 +64,7 @@ class Plan:
         arriving = [k for k, p in self.parents.items() if k in new or p in new or p != before[k]]
         steps = {
             "count": len(old),
+            "count_after": len(self.parents),
             "ids": [[old[key], key] for key in self.data.made_up_ids],
             "remove": _runs([(old[before[key]], old[key]) for key in leaving]),
             "add": _runs([(places[self.parents[key]], places[key]) for key in arriving]),

@@ -26,7 +26,7 @@ def create(folder: str, slide: str) -> None:
 
 
 def change(folder: str) -> None:
-    """Follow a plan in a project of one image."""
+    """Follow a plan in a project of one image, save it, and read it back."""
     from paquo.java import File, JClass, PathIO
     from paquo.projects import QuPathProject
 
@@ -57,9 +57,16 @@ def change(folder: str) -> None:
         data.setProperty(key, value)
     entry.saveImageData(data)
     data.getServer().close()
+    objects.clear()
+    data.getHierarchy().clearAll()  # to make room
+    if entry.readHierarchy().nObjects() != steps["count_after"]:
+        raise OSError("the file that it saved does not hold all the objects")
 
 
 def main() -> None:
+    # For one short job, these halve the time.
+    tuning = "-XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:InitialRAMPercentage=12"
+    os.environ.setdefault("JAVA_TOOL_OPTIONS", tuning)
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # Java logs there
     for line in sys.stdin:

@@ -1,0 +1,145 @@
+"""An item's annotation documents, as one set of objects."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import shapely
+
+from qp_tangle.annotations.annotation import Annotation, shifted, stable_id
+from qp_tangle.annotations.archive_json import SYNCED, document_class
+from qp_tangle.archive.client import Archive, Record, attributes
+from qp_tangle.archive.document import HOTSPOT
+from qp_tangle.archive.transport import ArchiveError
+from qp_tangle.sync.elements import Element, joined, likeness, read_part, to_elements
+from qp_tangle.sync.merge import Edits, versions
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Place:
+    document: str
+    elements: list[Element]
+    is_renamed: bool
+    """Whether its elements bear the id of another object, from which they were copied or split."""
+
+
+class ItemAnnotations:
+    """`corner` is where the project's origin lies on the item's slide."""
+
+    def __init__(
+        self,
+        archive: Archive,
+        item: Record,
+        known: Mapping[str, list[str]],
+        corner: tuple[int, int],
+    ) -> None:
+        self._archive, self._item, self._corner = archive, item, corner
+        self._listed = {record["_id"]: record for record in archive.annotations(item["_id"])}
+        self.documents = {
+            key: ids for key, ids in known.items() if key not in self._listed and self._exists(key)
+        }
+        self.hidden = frozenset(key for ids in self.documents.values() for key in ids)
+        if self.hidden:
+            logger.warning(
+                "%s: %d objects are in annotations that you may no longer read, and stay as they are.",
+                *(item["name"], len(self.hidden)),
+            )
+        self._places: dict[str, _Place] = {}
+        items = [item for key in self._listed for item in self._read(key)]
+        self.objects = versions(shifted(items, -corner[0], -corner[1]))
+
+    def apply(self, edits: Edits) -> None:
+        """Only the elements that change are sent, so that work on the others is safe."""
+        renamed = {k: self.objects[k] for k, place in self._places.items() if place.is_renamed}
+        edits = renamed | edits
+        kept = shifted([version.item for version in edits.values() if version], *self._corner)
+        put, patches, added = {item.id: item for item in kept}, defaultdict(list), defaultdict(list)
+        for key, version in edits.items():
+            if place := self._places.get(key):
+                shape = self.objects[key].item.geometry
+                is_same = version is not None and version.item.geometry == shape
+                new = to_elements(put[key], place.elements, is_same) if version else []
+                patches[place.document] += _patch(place.elements, new)
+            else:
+                added["annotations" if put[key].kind == "annotation" else "detections"].append(key)
+        failures = []
+        for kind, keys in added.items():
+            keys.sort(key=lambda key: put[key].label)  # which the server ingests far faster
+            new = [element for key in keys for element in to_elements(put[key], (), False)]
+            self._add(kind, keys, new, patches)
+        for document, patch in patches.items():
+            try:
+                self._change(document, patch)
+            except ArchiveError as error:
+                failures.append(error)
+        if failures:
+            raise failures[0]
+
+    def _add(
+        self, kind: str, keys: list[str], new: list[Element], patches: dict[str, list]
+    ) -> None:
+        own = (
+            key for key, record in self._listed.items() if attributes(record).get(SYNCED) == kind
+        )
+        if document := next(own, None):
+            patches[document] += _patch([], new)
+        else:
+            content = {"name": f"QuPath {kind}", "attributes": {SYNCED: kind}, "elements": new}
+            document = self._archive.create_annotation(self._item["_id"], content)["_id"]
+        self.documents[document] = [*self.documents.get(document, []), *keys]
+
+    def _change(self, document: str, patch: list[Record]) -> None:
+        now = {r["_id"]: r["_version"] for r in self._archive.annotations(self._item["_id"])}
+        if now.get(document) != self._listed[document]["_version"]:
+            name = self._listed[document]["annotation"]["name"]
+            raise ArchiveError(f"Someone has just edited the annotation {name}. Sync again.")
+        self._archive.request("PATCH", f"annotation/{document}", patch)
+
+    def _exists(self, document: str) -> bool:
+        """A listing leaves out both what was deleted and what the user may not read."""
+        try:
+            record = self._archive.request("GET", f"annotation/{document}", limit=1)
+        except ArchiveError as error:
+            if error.status in (401, 403):
+                return True
+            if error.status == 400 and "invalid annotation id" in str(error).casefold():
+                return False
+            raise
+        return record.get("_active", True) and record["itemId"] == self._item["_id"]
+
+    def _read(self, document: str) -> list[Annotation]:
+        record = self._listed[document] = self._archive.annotation(document)
+        content, items = record["annotation"], []
+        label, groups = document_class(content), defaultdict(list)
+        try:
+            for element in content["elements"]:
+                if element.get("group") != HOTSPOT and (part := read_part(element, label)):
+                    groups[likeness(part)].append((part, element))
+        except (
+            ValueError,
+            LookupError,
+            TypeError,
+            AttributeError,
+            shapely.errors.ShapelyError,
+        ) as e:
+            raise ArchiveError(
+                f"The annotation {content['name']} has an element that cannot be read ({e})."
+            ) from e
+        for group in groups.values():
+            parts, elements = zip(*group, strict=True)
+            key = parts[0].id
+            if is_renamed := key in self._places or key in self.hidden:
+                key = stable_id(f"{document} {elements[0]['id']}".encode())
+            self._places[key] = _Place(document, list(elements), is_renamed)
+            items.append(joined(parts, key))
+        self.documents[document] = [item.id for item in items]
+        return items
+
+
+def _patch(old: list[Element], new: list[Element]) -> list[Record]:
+    """Replacing also adds, and unlike adding it is safe to repeat."""
+    puts = [{"op": "replace", "path": f"elements/id:{e['id']}", "value": e} for e in new]
+    return puts + [{"op": "remove", "path": f"elements/id:{e['id']}"} for e in old[len(new) :]]

@@ -1,0 +1,103 @@
+"""Objects as the archive's elements and back, with nothing lost on the way.
+
+A shape of several parts is several elements with one `uuid` in their `user` field, which
+HistomicsUI keeps through its edits. That field also holds what the archive has no place for.
+"""
+
+import math
+import secrets
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import shapely
+from shapely.geometry.base import BaseGeometry
+
+from qp_tangle.annotations.annotation import DEFAULT_PLANE, Annotation, Plane, as_uuid
+from qp_tangle.annotations.archive_json import DEFAULT_GROUP, SYNCED, encode_shape, read_element
+from qp_tangle.annotations.identity import are_upright_rectangles
+from qp_tangle.geometry import shapes
+
+Element = dict[str, Any]
+
+_STYLE = ("id", "lineWidth", "fillColor", "pattern", "label", "user")
+_MULTIPART = (shapely.multipoints, shapely.multilinestrings, shapely.multipolygons)
+
+
+def read_part(element: Element, document_class: str) -> Annotation | None:
+    if (item := read_element(element, document_class)) is None:
+        return None
+    if not isinstance(extra := element.get("user", {}).get(SYNCED), dict):
+        return replace(item, id=as_uuid(item.id))
+    group = element.get("group", "")
+    return replace(
+        item,
+        id=as_uuid(item.id),
+        label="" if group == DEFAULT_GROUP and not extra.get("has_class") else group,
+        name=element.get("label", {}).get("value", ""),
+        measurements={**item.measurements, **{k: float(v) for k, v in extra.get("numbers", [])}},
+        locked=bool(extra.get("locked")),
+        plane=Plane(*extra.get("plane", ())),
+        nucleus=shapely.from_wkt(extra.get("nucleus")),
+        parent=extra.get("parent", ""),
+    )
+
+
+def likeness(part: Annotation) -> object:
+    """Parts are of one object for as long as this is equal. A person can reclass one alone."""
+    facts = part.label, part.name, part.color, part.kind, part.plane, part.is_ellipse and id(part)
+    return part.id, shapely.get_dimensions(part.geometry), facts
+
+
+def joined(parts: Sequence[Annotation], key: str) -> Annotation:
+    first = parts[0]
+    if len(parts) == 1 and key == first.id:
+        return first
+    whole = _MULTIPART[shapely.get_dimensions(first.geometry)]([part.geometry for part in parts])
+    return replace(first, id=key, geometry=whole)
+
+
+def to_elements(item: Annotation, old: Sequence[Element], same_shape: bool) -> list[Element]:
+    """An object's elements. They keep the ids and style of its `old` ones, and their shapes too
+    if those are the same, since QuPath holds a turned rectangle or an arrow only as its outline.
+    """
+    red, green, blue = item.color or (0, 0, 0)
+    parts = [item.geometry] if same_shape else shapely.get_parts(item.geometry)
+    user, elements = _user(item), []
+    for number in range(len(old if same_shape else parts)):
+        before = old[number] if number < len(old) else {}
+        style = {key: before[key] for key in _STYLE if key in before}
+        element = dict(before) if same_shape else style | _shape(parts[number], item)
+        element.setdefault("id", secrets.token_hex(12))
+        element.setdefault("fillColor", f"rgba({red},{green},{blue},0)")
+        element.setdefault("lineWidth", 2)
+        element.update(group=item.label or DEFAULT_GROUP, lineColor=f"rgb({red},{green},{blue})")
+        label = element.pop("label", {})
+        if item.name:
+            element["label"] = label | {"value": item.name}
+        # Numbers and text are measurements and metadata. The rest is some other program's.
+        others = before.get("user", {}).items()
+        element["user"] = {k: v for k, v in others if type(v) not in (int, float, str)} | user
+        elements.append(element)
+    return elements
+
+
+def _shape(part: BaseGeometry, item: Annotation) -> Element:
+    if item.kind == "annotation" and are_upright_rectangles(shapes.as_array([item.geometry]))[0]:
+        return encode_shape(part, True) | {"type": "rectangle", "rotation": 0}  # by its bounds too
+    return encode_shape(part, item.is_ellipse)
+
+
+def _user(item: Annotation) -> dict[str, Any]:
+    finite = {name: value for name, value in item.measurements.items() if math.isfinite(value)}
+    extra = {
+        "numbers": [[k, str(v)] for k, v in item.measurements.items() if k not in finite],
+        "has_class": item.label == DEFAULT_GROUP,
+        "locked": item.locked,
+        "plane": item.plane != DEFAULT_PLANE and list(item.plane),
+        "nucleus": item.nucleus and item.nucleus.wkt,
+        "parent": item.parent,
+    }
+    kind = {} if item.kind == "annotation" else {"objectType": item.kind}
+    own = {"uuid": item.id, SYNCED: {key: value for key, value in extra.items() if value}}
+    return {**finite, **item.metadata, **kind, **own}

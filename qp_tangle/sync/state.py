@@ -1,0 +1,83 @@
+"""What one image and its item last had in common, kept so that a run may stop at any moment."""
+
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel, ValidationError
+
+from qp_tangle.errors import InputError
+from qp_tangle.files import write_bytes
+from qp_tangle.sync.merge import Objects, digest_of
+
+FORMAT_VERSION = 1
+_REMEMBERED_PULLS = 20
+
+Digests = dict[str, str | None]
+
+
+class Pull(BaseModel):
+    """One write to the project, and what undoes its effect on the base."""
+
+    stamp_before: str
+    base_before: Digests
+
+
+class State(BaseModel):
+    format_version: int = FORMAT_VERSION
+    image: str
+    """The entry's number, and the random name that QuPath gave it."""
+    item: str
+    base: dict[str, str] = {}
+    """Each object's digest."""
+    documents: dict[str, list[str]] = {}
+    """The objects of each of the item's annotation documents."""
+    stamp: str = ""
+    """Stored in the image's data file too, by the last pull."""
+    pulls: list[Pull] = []
+    sending: Digests = {}
+    """A push that has begun, and is not known to have ended."""
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        try:
+            state = cls.model_validate_json(path.read_bytes())
+        except ValidationError:
+            raise InputError(
+                f"{path} is damaged. Delete it: the next sync then keeps all that either side has."
+            ) from None
+        if state.format_version > FORMAT_VERSION:
+            raise InputError(f"{path} is from a later qp-tangle. Upgrade this one.")
+        return state
+
+    def save(self, path: Path) -> None:
+        write_bytes(path, self.model_dump_json().encode())
+
+    def catch_up(self, stamp: str, archive: Objects) -> None:
+        """Take account of what an earlier run did and did not get to write.
+
+        A data file without the last stamp never got that pull, or QuPath had the image open and has
+        saved over it since. Either way, what it lacks was not deleted by anyone.
+        """
+        self.agree({k: sent for k, sent in self.sending.items() if digest_of(archive, k) == sent})
+        self.sending = {}
+        while stamp != self.stamp and self.pulls:
+            pull = self.pulls.pop()
+            self.agree(pull.base_before)
+            self.stamp = pull.stamp_before
+        if stamp != self.stamp:
+            self.base, self.stamp = {}, stamp
+
+    def begin_pull(self, digests: Digests) -> None:
+        undo = Pull(stamp_before=self.stamp, base_before={k: self.base.get(k) for k in digests})
+        self.pulls = [*self.pulls, undo][-_REMEMBERED_PULLS:]
+        self.stamp = uuid.uuid4().hex
+        self.agree(digests)
+
+    def agree(self, digests: Mapping[str, str | None]) -> None:
+        for key, digest in digests.items():
+            if digest:
+                self.base[key] = digest
+            else:
+                self.base.pop(key, None)
