@@ -1,5 +1,6 @@
 """The sync command."""
 
+from collections import Counter
 from pathlib import Path
 
 from cyclopts import App
@@ -49,8 +50,7 @@ def sync(
     with console.showing_progress() as progress:
         report = folder.sync(project, connect(url), archive_folder, options, progress)
     rows = [
-        [name, *(", ".join(f"{n} {how}" for how, n in side.items()) for side in sides.values())]
-        + [str(report.conflicts[name] or "")]
+        [name, *map(_listed, sides.values()), report.conflicts[name] or ""]
         for name, sides in report.changes.items()
         if any(sides.values())
     ]
@@ -70,3 +70,7 @@ def sync(
     elif not rows:
         console.out.print(f"No objects differ in the {len(report.changes)} paired images.")
     return show_failures(list(report.failures.values()))
+
+
+def _listed(counts: Counter[str]) -> str:
+    return ", ".join(f"{count} {how}" for how, count in sorted(counts.items()))

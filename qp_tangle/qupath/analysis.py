@@ -1,29 +1,28 @@
 """Running a model over a project's images, and adding what it finds to them."""
 
 import tempfile
+from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from qp_tangle.analysis import batch
-from qp_tangle.analysis.slide import Result
 from qp_tangle.annotations.formats import write_annotations
 from qp_tangle.annotations.project import OWN_FOLDER, Image, open_project
 from qp_tangle.annotations.qpdata import ImageData
 from qp_tangle.detection.regions import is_exclusion
 from qp_tangle.errors import AnnotationError, SlideError
-from qp_tangle.models.catalogue import Model, load_model
+from qp_tangle.models.catalogue import Model
 from qp_tangle.progress import Progress, silent
 from qp_tangle.qupath.changes import Changes, Plan
 from qp_tangle.qupath.results import chosen_regions, drawn_areas, result_changes, told_apart
 from qp_tangle.qupath.writer import Writer
 from qp_tangle.settings import Settings
-from qp_tangle.slides.slide import open_slide
 
 
 @dataclass(frozen=True)
 class Outcome:
-    counts: dict[str, int] = field(default_factory=dict)
+    counts: Counter[str] = field(default_factory=Counter)
     """How many objects were written, by image name."""
     failures: dict[str, str] = field(default_factory=dict)
     folder: Path | None = None
@@ -50,8 +49,7 @@ def analyze_project(
     with Writer(opened.file) as writer:
         if not plan_to:
             writer.qupath.start()
-        if not isinstance(model, Model):
-            model = load_model(model, settings.device)
+        model = batch.prepare_model(model, settings, None)
         out = out or opened.folder / OWN_FOLDER / "results" / model.card.name
         outcome = Outcome(folder=out)
         for image in chosen:
@@ -85,8 +83,6 @@ def _analyze(
     named = told_apart(regions)
     drawn = [*regions, *(a for a, b in zip(named, regions, strict=True) if a is not b)]
     drawn += filter(is_exclusion, areas)
-    with open_slide(image.path) as slide:
-        settings = slide.with_own_stains(settings)
     with tempfile.TemporaryDirectory() as scratch:
         write_annotations(file := Path(scratch, "regions.geojson"), drawn)
         done = batch.analyze(
@@ -99,5 +95,5 @@ def _analyze(
         )
     if done.failures:
         raise SlideError(done.failures[image.name])
-    result: Result = done.results[0]
+    result = done.results[0]
     return result_changes(data, result.summary, result.objects(), named, partial=bool(wanted))

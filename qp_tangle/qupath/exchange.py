@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 import shapely
-from pydantic import ValidationError
 
+from qp_tangle.analysis.destination import is_edited, read_summary
 from qp_tangle.analysis.object_store import GEOJSON
-from qp_tangle.analysis.slide import SUMMARY
+from qp_tangle.analysis.overview import BURDEN
 from qp_tangle.annotations.annotation import Annotation, Frame, as_uuid, shifted
 from qp_tangle.annotations.formats import read_annotations, write_annotations
 from qp_tangle.annotations.identity import digests
@@ -19,13 +19,13 @@ from qp_tangle.annotations.qpdata import ImageData
 from qp_tangle.burden.summary import Summary
 from qp_tangle.detection.regions import merged, region_name
 from qp_tangle.errors import AnnotationError, InputError, SlideError
-from qp_tangle.files import sha256
+from qp_tangle.files import bare_name
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.qupath.analysis import Outcome
 from qp_tangle.qupath.changes import Changes
 from qp_tangle.qupath.results import chosen_regions, drawn_areas, result_changes, told_apart
 from qp_tangle.qupath.writer import Writer
-from qp_tangle.slides.discovery import find_slides, fingerprint
+from qp_tangle.slides.discovery import file_of, find_slides, fingerprint
 from qp_tangle.slides.slide import open_slide
 
 
@@ -76,7 +76,7 @@ def import_objects(
     outcome = Outcome(folder=writer.folder)
     writer.qupath.start()  # first, so that no folder is made in vain
     with writer:
-        for name, file in tracked(files.items(), len(files), "Importing", progress):
+        for name, file in tracked(files, len(files), "Importing", progress):
             try:
                 summary = _summary_beside(file)
                 image = _image_for(name, summary, writer, paths)
@@ -86,48 +86,45 @@ def import_objects(
                 )
                 if changes != Changes([]):
                     writer.write(image, data, changes)
-                outcome.counts[image.name] = len(changes.put)
+                outcome.counts[image.name] += len(changes.put)
             except (SlideError, AnnotationError) as error:
                 outcome.failures[name] = str(error)
     return outcome
 
 
-def _files_by_image(source: Path) -> dict[str, Path]:
+def _files_by_image(source: Path) -> list[tuple[str, Path]]:
     source = source.resolve()
     is_one = source.is_file() or (source / GEOJSON).is_file()
     one = source / GEOJSON if source.is_dir() else source
-    found = (
-        [one] if is_one else [f for f in AnnotationSource(source).files if f.name != "burden.csv"]
-    )
+    found = [one] if is_one else [f for f in AnnotationSource(source).files if f.name != BURDEN]
     if not found:
         raise InputError(f"{source} holds no results and no annotation files.")
-    return {file.parent.name if file.name == GEOJSON else file.name: file for file in found}
+    return [
+        (
+            file.parent.name if file.name == GEOJSON else Path(file.name.removesuffix(".gz")).stem,
+            file,
+        )
+        for file in found
+    ]
 
 
 def _summary_beside(file: Path) -> Summary | None:
     """None too for objects that have been edited since, which are then a person's."""
-    if file.name != GEOJSON or not file.with_name(SUMMARY).is_file():
-        return None
-    try:
-        summary = Summary.model_validate_json(file.with_name(SUMMARY).read_bytes())
-    except ValidationError:
-        raise AnnotationError(f"{file.with_name(SUMMARY)} is damaged. Analyse again.") from None
-    return summary if sha256(file) == summary.geojson_sha256 else None
+    summary = read_summary(file.parent) if file.name == GEOJSON else None
+    return summary if summary and not is_edited(file.parent, summary) else None
 
 
 def _image_for(name: str, summary: Summary | None, writer: Writer, slides: list[Path]) -> Image:
-    stem = name if summary else name.removesuffix(".gz").rpartition(".")[0]
-    names = [summary.slide.name] if summary else [stem, name]
-    if writer.file.exists():
-        for image in filter(None, map(open_project(writer.file).find, names)):
-            return image
-    keys = {text.casefold() for text in names}
-    paths = [path for path in slides if keys & {path.name.casefold(), path.stem.casefold()}]
+    if writer.file.exists() and (image := open_project(writer.file).find(name)):
+        return image
+    paths = [
+        path for path in slides if name.casefold() in (path.name.casefold(), bare_name(path.name))
+    ]
     if len(paths) != 1:
-        raise SlideError(f"The project has no image named {names[0]}. Give its file with --slides.")
+        raise SlideError(f"The project has no image named {name}. Give its file with --slides.")
     with open_slide(paths[0]) as slide:
         size = slide.width, slide.height
-    return writer.add_image(paths[0], size, summary.slide.mpp if summary else None)
+    return writer.add_image(file_of(paths[0]), size, summary.slide.mpp if summary else None)
 
 
 def _result(image: Image, data: ImageData, file: Path, summary: Summary) -> Changes:

@@ -37,6 +37,11 @@ def absolute(path: str | Path) -> Path:
     return Path(os.path.normpath(Path(path).absolute()))
 
 
+def file_of(slide: Path) -> Path:
+    """Where a slide's pixels are, which for an image of a QuPath project is elsewhere."""
+    return image.find_file() if (image := image_at(slide)) else slide
+
+
 def is_zarr(path: Path) -> bool:
     return any((path / name).is_file() for name in (".zarray", ".zgroup", "zarr.json"))
 

@@ -1,14 +1,33 @@
-"""A slide's file as a QuPath project shows it: with its crop, and with its pixel size."""
+"""A slide's file as a QuPath project shows it: with its crop, pixel size and stains."""
 
 import math
+from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
+from pydantic import ValidationError
 
-from qp_tangle.annotations.project import Image
+from qp_tangle.annotations.project import Image, image_at
+from qp_tangle.annotations.qpdata import read_stains
+from qp_tangle.errors import AnnotationError, describe_invalid
+from qp_tangle.settings import SlideSettings
 from qp_tangle.slides.raster import Pyramid, Raster
 from qp_tangle.slides.source import Level, Source
 
 _BLOCK_PX = 1024
+
+S = TypeVar("S", bound=SlideSettings)
+
+
+def with_own_stains(settings: S, slide: Path) -> S:
+    """The settings, with the stains of the slide's QuPath project where none were given."""
+    if not ((image := image_at(slide)) and (file := image.saved_file())):
+        return settings
+    try:
+        return settings.model_validate(read_stains(file) | settings.model_dump(exclude_unset=True))
+    except ValidationError as error:
+        cause = describe_invalid(error)
+        raise AnnotationError(f"{image.name}: {cause}. Set its stains again in QuPath.") from None
 
 
 class ProjectView:

@@ -6,18 +6,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 
 import cv2
 import numpy as np
-from pydantic import ValidationError
 
 from qp_tangle.annotations.annotation import Frame
 from qp_tangle.annotations.project import image_at
-from qp_tangle.annotations.qpdata import read_stains
-from qp_tangle.errors import SlideError, describe_invalid
+from qp_tangle.errors import SlideError
 from qp_tangle.progress import Progress, silent
-from qp_tangle.settings import SlideSettings
 from qp_tangle.slides.discovery import absolute, dicom_levels, is_zarr
 from qp_tangle.slides.project_view import ProjectView
 from qp_tangle.slides.raster import Pyramid, Raster
@@ -31,8 +28,6 @@ _MPP_REMEDY = "Pass it with --mpp, for example --mpp 0.25 for a 40x scan."
 _SNAP = 0.05
 _OVERVIEW_MPP = 4.0
 _OVERVIEW_PIXELS = 8e6
-
-S = TypeVar("S", bound=SlideSettings)
 
 
 @dataclass(frozen=True)
@@ -83,18 +78,6 @@ class Slide:
             return Frame((self.width, self.height), self.mpp)
         except SlideError:
             return Frame((self.width, self.height))
-
-    def with_own_stains(self, settings: S) -> S:
-        """The settings, with the stains of the slide's QuPath project where none were given."""
-        image = image_at(self.path)
-        if image is None or not image.data_file.is_file():
-            return settings
-        given = settings.model_dump(exclude_unset=True)
-        try:
-            return settings.model_validate(read_stains(image.data_file) | given)
-        except ValidationError as error:
-            cause = describe_invalid(error)
-            raise SlideError(f"{self.name}: {cause}. Set its stains again in QuPath.") from None
 
     def at(self, mpp: float) -> Raster:
         """The slide at about `mpp`. A whole-number reduction within 5% spares the resampling."""

@@ -9,8 +9,10 @@ import shapely
 
 from qp_tangle.annotations.annotation import Annotation, shifted, stable_id
 from qp_tangle.annotations.archive_json import SYNCED, document_class
+from qp_tangle.annotations.identity import sealed
 from qp_tangle.archive.client import Archive, Record, attributes
-from qp_tangle.archive.document import HOTSPOT
+from qp_tangle.archive.heatmap import HOTSPOT
+from qp_tangle.archive.results import is_edited, mark
 from qp_tangle.archive.transport import ArchiveError
 from qp_tangle.sync.elements import Element, joined, likeness, read_part, to_elements
 from qp_tangle.sync.merge import Edits, versions
@@ -33,30 +35,31 @@ class ItemAnnotations:
         self,
         archive: Archive,
         item: Record,
+        listed: list[Record],
         known: Mapping[str, list[str]],
         corner: tuple[int, int],
     ) -> None:
         self._archive, self._item, self._corner = archive, item, corner
-        self._listed = {record["_id"]: record for record in archive.annotations(item["_id"])}
+        self._listed = {record["_id"]: record for record in listed}
         self.documents = {
             key: ids for key, ids in known.items() if key not in self._listed and self._exists(key)
         }
         self.hidden = frozenset(key for ids in self.documents.values() for key in ids)
         if self.hidden:
             logger.warning(
-                "%s: %d objects are in annotations that you may no longer read, and stay as they are.",
+                "%s: you may no longer read the annotations of %d objects, which stay as they are.",
                 *(item["name"], len(self.hidden)),
             )
         self._places: dict[str, _Place] = {}
-        items = [item for key in self._listed for item in self._read(key)]
-        self.objects = versions(shifted(items, -corner[0], -corner[1]))
+        self.objects = versions([item for key in self._listed for item in self._read(key)])
 
     def apply(self, edits: Edits) -> None:
         """Only the elements that change are sent, so that work on the others is safe."""
         renamed = {k: self.objects[k] for k, place in self._places.items() if place.is_renamed}
         edits = renamed | edits
         kept = shifted([version.item for version in edits.values() if version], *self._corner)
-        put, patches, added = {item.id: item for item in kept}, defaultdict(list), defaultdict(list)
+        put, added = {item.id: item for item in kept}, defaultdict(list)
+        patches: dict[str, list[Record]] = defaultdict(list)
         for key, version in edits.items():
             if place := self._places.get(key):
                 shape = self.objects[key].item.geometry
@@ -136,6 +139,9 @@ class ItemAnnotations:
             self._places[key] = _Place(document, list(elements), is_renamed)
             items.append(joined(parts, key))
         self.documents[document] = [item.id for item in items]
+        items = shifted(items, -self._corner[0], -self._corner[1])
+        if "model" in mark(record) and not is_edited(record):  # so that it is taken for no label
+            return sealed(items, mark(record)["model"], [""] * len(items))
         return items
 
 

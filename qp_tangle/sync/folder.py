@@ -7,13 +7,15 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from qp_tangle.annotations.annotation import Annotation
+from qp_tangle.annotations.annotation import Annotation, stable_id
 from qp_tangle.annotations.formats import write_annotations
 from qp_tangle.annotations.project import OWN_FOLDER, Image, open_project
 from qp_tangle.archive.client import Archive, Record
+from qp_tangle.archive.slides import find_slides
 from qp_tangle.archive.transport import ArchiveError
 from qp_tangle.errors import AnnotationError, SlideError
-from qp_tangle.progress import Progress, silent
+from qp_tangle.files import sha256
+from qp_tangle.progress import Progress, prefixed, silent
 from qp_tangle.qupath.writer import Writer, timestamp
 from qp_tangle.sync import slides
 from qp_tangle.sync.archive_side import ItemAnnotations
@@ -76,13 +78,10 @@ class _Run:
         self.tell, self.report = tell, Report()
         self.home = writer.folder / OWN_FOLDER / "sync" / folder["_id"]
         self.trash = writer.folder / OWN_FOLDER / "deleted" / timestamp()
-        self.items: dict[str, Record] = {}
-        for names, item in archive.walk(folder):
-            at = "/".join([*names, item["name"]])
-            self.items[item["_id"] if at in self.items else at] = item
+        self.slides = {slide.name: slide for slide in find_slides(archive, folder, tell)}
 
     def run(self) -> Report:
-        options, items = self.options, self.items
+        options, items = self.options, {at: slide.item for at, slide in self.slides.items()}
         project = open_project(self.writer.file) if self.writer.file.exists() else None
         images = project.images if project else []
         synced = {s.image: s.item for s in map(State.load, sorted(self.home.glob("*.json")))}
@@ -123,7 +122,7 @@ class _Run:
         return self.report
 
     def attempt(self, name: str, step: Callable[..., None], *arguments: object) -> None:
-        self.tell(f"Syncing {name}", len(self.report.changes) / max(1, len(self.items)))
+        self.tell(f"Syncing {name}", len(self.report.changes) / max(1, len(self.slides)))
         try:
             step(*arguments)
         except (SlideError, AnnotationError, ArchiveError) as error:
@@ -133,18 +132,18 @@ class _Run:
         if self.options.dry_run:
             image.find_file()
         else:
-            self.sync_pair(image, slides.upload(self.archive, self.folder, image))
+            self.sync_pair(image, slides.upload(self.archive, self.folder["_id"], image))
         self.report.uploads.append(image.name)
 
     def download(self, at: str) -> None:
         if not self.options.dry_run:
-            item = self.items[at]
-            self.sync_pair(slides.download(self.archive, item, self.writer), item)
+            slide = self.slides[at]
+            self.sync_pair(slides.download(slide, self.writer, prefixed(self.tell, at)), slide.item)
         self.report.downloads.append(at)
 
     def sync_pair(self, image: Image, item: Record) -> None:
         if self.options.upload and not self.options.dry_run and not item.get("largeImage"):
-            item = slides.upload(self.archive, {"_id": item["folderId"]}, image)  # was cut short
+            item = slides.upload(self.archive, item["folderId"], image)  # was cut short
         path, state = (
             self.home / f"{image.number}.json",
             State(image=image_key(image), item=item["_id"]),
@@ -157,10 +156,15 @@ class _Run:
                 f"file, or delete {path} to fetch the archive's objects again."
             )
         corner = image.corner_in(slides.size_of(self.archive, item))
+        listed = self.archive.annotations(item["_id"])
+        if (signature := self.signature(image, listed)) == state.at_rest:
+            self.report.changes[image.name] = {}
+            return
         ours = ImageObjects(image, self.writer, self.folder["_id"])
-        theirs = ItemAnnotations(self.archive, item, state.documents, corner)
+        theirs = ItemAnnotations(self.archive, item, listed, state.documents, corner)
         exchange = Exchange(state, ours, theirs, self.options.annotations_only)
         plan = exchange.plan()
+        state.at_rest = "" if plan.pull or plan.push or theirs.hidden else signature
 
         def set_aside(items: list[Annotation]) -> None:
             write_annotations(self.trash / f"{image.name}.geojson", items)
@@ -173,6 +177,12 @@ class _Run:
             "project": _counted(plan.pull, ours.objects),
             "archive": _counted(plan.push, theirs.objects),
         }
+
+    def signature(self, image: Image, listed: list[Record]) -> str:
+        """Changes whenever either side is saved. It spares reading both, where neither was."""
+        saved, versions = image.saved_file(), [(a["_id"], a["_version"]) for a in listed]
+        facts = saved and sha256(saved), image.project.class_colors(), self.options.annotations_only
+        return stable_id(repr([facts, versions]).encode())
 
 
 def _counted(edits: Edits, before: Objects) -> Counter[str]:

@@ -1,14 +1,12 @@
 """Copying to one side the slides that only the other has."""
 
-from pathlib import Path, PurePosixPath
-
 from qp_tangle.annotations.project import Image
 from qp_tangle.archive.client import Archive, Record
+from qp_tangle.archive.slides import MULTI_FILE, ArchiveSlide
 from qp_tangle.archive.transport import ArchiveError
 from qp_tangle.errors import SlideError
+from qp_tangle.progress import Progress
 from qp_tangle.qupath.writer import Writer
-
-_SEVERAL_FILES = (".mrxs", ".dcm", ".vms", ".vsi")
 
 
 def size_of(archive: Archive, item: Record) -> tuple[int, int]:
@@ -18,14 +16,14 @@ def size_of(archive: Archive, item: Record) -> tuple[int, int]:
     return tiles["sizeX"], tiles["sizeY"]
 
 
-def upload(archive: Archive, folder: Record, image: Image) -> Record:
+def upload(archive: Archive, folder_id: str, image: Image) -> Record:
     file = image.find_file()
-    if file.is_dir() or file.suffix.lower() in _SEVERAL_FILES:
+    if file.is_dir() or file.suffix.lower() in (*MULTI_FILE, ".vsi"):
         raise SlideError(
             f"{image.name} is several files, which the archive reads only where they lie. "
             "Import them there, and sync again."
         )
-    item = archive.ensure_item(folder["_id"], file.name)
+    item = archive.ensure_item(folder_id, file.name)
     if item["size"] not in (0, file.stat().st_size):
         raise SlideError(f"The folder has another item named {file.name}. Pair it with --mapping.")
     stored = archive.upload(item["_id"], file)
@@ -37,17 +35,9 @@ def upload(archive: Archive, folder: Record, image: Image) -> Record:
     return archive.item(item["_id"])
 
 
-def download(archive: Archive, item: Record, writer: Writer) -> Image:
-    """Into a folder of the project, and then into the project itself."""
-    size, files = size_of(archive, item), archive.files(item["_id"])
-    shown = item["largeImage"].get("originalId") or item["largeImage"]["fileId"]
-    file = next(file for file in files if file["_id"] == shown)
-    # The name is the server's text, and must not lead out of the folder.
-    name = PurePosixPath(file["name"].replace("\\", "/").replace(":", "_")).name.lstrip(".")
-    if Path(name).suffix.lower() in _SEVERAL_FILES:
-        raise SlideError(f"{item['name']} is several files. Add it in QuPath, and sync again.")
-    target = writer.folder / "slides" / item["_id"] / name
+def download(slide: ArchiveSlide, writer: Writer, progress: Progress) -> Image:
+    """Into a folder of the project that is named after the item, and then into the project."""
+    size = size_of(slide.archive, slide.item)
     writer.qupath.start()
-    if not target.is_file() or target.stat().st_size != file["size"]:
-        archive.download(file, target)
-    return writer.add_image(target, size)
+    file = slide.fetch(writer.folder / "slides" / slide.item["_id"], progress)
+    return writer.add_image(file, size)

@@ -38,6 +38,8 @@ class State(BaseModel):
     pulls: list[Pull] = []
     sending: Digests = {}
     """A push that has begun, and is not known to have ended."""
+    at_rest: str = ""
+    """The signature of both sides when they were last found equal."""
 
     @classmethod
     def load(cls, path: Path) -> Self:
