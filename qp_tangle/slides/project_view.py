@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from qp_tangle.annotations.project import Image, image_at
 from qp_tangle.annotations.qpdata import read_stains
-from qp_tangle.errors import AnnotationError, describe_invalid
+from qp_tangle.errors import AnnotationError, SlideError, describe_invalid
 from qp_tangle.settings import SlideSettings
 from qp_tangle.slides.raster import Pyramid, Raster
 from qp_tangle.slides.source import Level, Source
@@ -27,7 +27,9 @@ def with_own_stains(settings: S, slide: Path) -> S:
         return settings.model_validate(read_stains(file) | settings.model_dump(exclude_unset=True))
     except ValidationError as error:
         cause = describe_invalid(error)
-        raise AnnotationError(f"{image.name}: {cause}. Set its stains again in QuPath.") from None
+        raise SlideError(f"{image.name}: {cause}. Set its stains again in QuPath.") from None
+    except AnnotationError as error:
+        raise SlideError(str(error)) from None  # it fails this slide alone
 
 
 class ProjectView:
