@@ -50,7 +50,8 @@ class AnnotationSource:
 
     def files_for(self, slide_name: str) -> list[Path]:
         if self._project:
-            return [image.data_file] if (image := self._project.find(slide_name)) else []
+            image = self._project.find(slide_name)
+            return [file] if image and (file := image.saved_file()) else []
         if not self.path.is_dir():
             return [self.path]
         return self._files.get(slide_name.casefold()) or self._files.get(bare_name(slide_name), [])

@@ -123,7 +123,8 @@ class Project:
 
     def find(self, name: str) -> Image | None:
         """The image of this name, or else the only one whose name or file matches it loosely."""
-        for key in ("name", name.casefold()), ("file", name.casefold()), ("bare", bare_name(name)):
+        keys = [(kind, name.casefold()) for kind in ("name", "file", "bare")]
+        for key in [*keys, ("bare", bare_name(name))]:
             if len(found := self._by_name.get(key, [])) > 1:
                 raise SlideError(
                     f"{name} is both {found[0].name} and {found[1].name} in {self.file}. "

@@ -4,6 +4,8 @@ Building them through the Java bridge takes dozens of calls each, and cannot set
 """
 
 import struct
+import sys
+from array import array
 from collections.abc import Mapping, Sequence
 from functools import cache
 
@@ -42,8 +44,8 @@ def encode(items: Sequence[Annotation], class_colors: Mapping[str, Color]) -> by
         *map(encoder.path_object, items, encoder.rois(items)),
         _END,
     ]
-    array = _ARRAY + _description("[Ljava.lang.Object;", java.SERIALIZABLE, [], _NULL)
-    shared = array, _int(len(encoder.references)), *encoder.references
+    start = _ARRAY + _description("[Ljava.lang.Object;", java.SERIALIZABLE, [], _NULL)
+    shared = start, _int(len(encoder.references)), *encoder.references
     title = _block(_string("Data file version 3")[1:])
     return b"".join([java.MAGIC, title, *shared, *hierarchy, _string("EOF")])
 
@@ -96,8 +98,8 @@ class _Encoder:
         start = self.new("objects.classes.PathClass", "LcolorRGB Lname LparentClass")
         return self.share(start + color + self.share(_string(name)) + self.path_class(parent))
 
-    def measurement_list(self, names: tuple[str, ...], double: bool) -> tuple[bytes, struct.Struct]:
-        """All of it before the values, and their form."""
+    def measurement_list(self, names: tuple[str, ...], double: bool) -> bytes:
+        """All of it before the values."""
         count, flags = _int(len(names)), java.SERIALIZABLE | java.WRITES_ITSELF
         listed = b"".join(self.share(_string(name)) for name in names)
         start = _OBJECT + self.describe("java.util.ArrayList", "Isize", flags)
@@ -107,12 +109,14 @@ class _Encoder:
         kind = self.describe(
             outer + ("DoubleList" if double else "FloatList"), "Lvalues", 0, parent
         )
-        head = _OBJECT + kind + shared + (self._doubles if double else self._floats) + count
-        return head, struct.Struct(f">{len(names)}{'d' if double else 'f'}")
+        return _OBJECT + kind + shared + (self._doubles if double else self._floats) + count
 
     def path_object(self, item: Annotation, roi: bytes) -> bytes:
         keys, values = (ID_KEY, *item.metadata), (item.id, *item.metadata.values())
-        head, form = self.measurement_list(tuple(item.measurements), item.kind == "annotation")
+        double = item.kind == "annotation"
+        numbers = array("d" if double else "f", item.measurements.values())
+        if sys.byteorder == "little":
+            numbers.byteswap()
         color = item.own_color if item.label else item.color
         parts = [
             self.new(f"objects.{_CLASSES_BY_KIND[item.kind]}"),
@@ -120,7 +124,11 @@ class _Encoder:
             self.integer(pack_color(color)) if color else _NULL,
             *(self.new("objects.MetadataMap"), self.integer(1), self.texts(keys)),
             *(_ARRAY, _reference(0), _int(len(values)), *map(_string, values), _END),
-            *(head, form.pack(*item.measurements.values()), _NO_CHILDREN),
+            *(
+                self.measurement_list(tuple(item.measurements), double),
+                numbers.tobytes(),
+                _NO_CHILDREN,
+            ),
             *(self.boolean(item.locked), self.path_class(item.label), roi, _NO_PROBABILITY),
         ]
         if item.kind == "cell":

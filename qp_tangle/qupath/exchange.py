@@ -10,7 +10,7 @@ import shapely
 from qp_tangle.analysis.destination import is_edited, read_summary
 from qp_tangle.analysis.object_store import GEOJSON
 from qp_tangle.analysis.overview import BURDEN
-from qp_tangle.annotations.annotation import Annotation, Frame, as_uuid, shifted
+from qp_tangle.annotations.annotation import Annotation, Frame, as_uuid, report_left_out, shifted
 from qp_tangle.annotations.formats import read_annotations, write_annotations
 from qp_tangle.annotations.identity import digests
 from qp_tangle.annotations.pairing import AnnotationSource
@@ -109,9 +109,13 @@ def _files_by_image(source: Path) -> list[tuple[str, Path]]:
 
 
 def _summary_beside(file: Path) -> Summary | None:
-    """None too for objects that have been edited since, which are then a person's."""
     summary = read_summary(file.parent) if file.name == GEOJSON else None
-    return summary if summary and not is_edited(file.parent, summary) else None
+    if summary and is_edited(file.parent, summary):
+        raise AnnotationError(
+            f"{file} has been edited. To import it as your own work, copy it to "
+            f"{summary.slide.name}.geojson, and give that."
+        )
+    return summary
 
 
 def _image_for(name: str, summary: Summary | None, writer: Writer, slides: list[Path]) -> Image:
@@ -158,4 +162,5 @@ def _new(image: Image, data: ImageData, file: Path) -> Changes:
         key = key if repeats[key] == 1 else as_uuid(f"{key} {repeats[key]}")
         if key not in data.parents:
             put.append(replace(item, id=key))
+    report_left_out(file, ["object"] * (len(items) - len(put)), "the image has their ids already")
     return Changes(put)

@@ -86,11 +86,13 @@ def result_changes(
     put = sealed([item for item, _ in new], card.name, [parent for _, parent in new])
 
     names = {item.id: region_name(item) for item in regions} | ({} if partial else {"": WHOLE})
-    before = {"": data.measurements} | {item.id: item.measurements for item in areas}
+    analysed = merged(regions)
+    touched = [item for item in areas if not partial or (merged([item]) & analysed).area]
+    before = {"": data.measurements} | {item.id: item.measurements for item in touched}
     measurements = {}
     for key, values in before.items():
         others = {k: v for k, v in values.items() if not k.startswith(f"{card.name}: ")}
-        if key in names or (not partial and len(others) < len(values)):
+        if key in names or len(others) < len(values):  # an earlier burden no longer holds
             measurements[key] = others | _burden(summary, names.get(key))
     return Changes(put, removed, measurements)
 

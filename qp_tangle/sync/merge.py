@@ -9,7 +9,7 @@ from qp_tangle.geometry import shapes
 from qp_tangle.qupath.changes import class_name
 
 FROM_PROJECT, FROM_ARCHIVE = "[conflict: QuPath]", "[conflict: archive]"
-_UNCLASSED_COLOR = (255, 0, 0)  # as QuPath shows it
+UNCLASSED_COLOR = (255, 0, 0)  # as QuPath shows it
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def versions(items: Sequence[Annotation]) -> dict[str, Version]:
     common = []
     for item, outline, nucleus in zip(items, outlines, nuclei, strict=True):
         label = class_name(item.label)
-        shown = item.own_color or item.color or (class_color(label) if label else _UNCLASSED_COLOR)
+        shown = item.own_color or item.color or (class_color(label) if label else UNCLASSED_COLOR)
         common.append(
             replace(
                 item, geometry=outline, nucleus=nucleus, label=label, color=shown, own_color=shown

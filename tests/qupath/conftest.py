@@ -1,0 +1,39 @@
+import json
+import os
+import shutil
+
+import pytest
+
+
+@pytest.fixture
+def example(data, tmp_path):
+    """A copy of a project whose images have moved along with it."""
+
+    def copy(version="0.4.3"):
+        source = data / f"qupath/generated/v{version}/qupath-example"
+        shutil.copytree(source, tmp_path / "example", copy_function=shutil.copyfile)
+        for folder in (tmp_path / "example").glob("**/"):
+            folder.chmod(0o755)
+        return tmp_path / "example/project"
+
+    return copy
+
+
+@pytest.fixture
+def edit_entry():
+    """Change the first entry of a project's file."""
+
+    def edit(project, change):
+        record = json.loads((project / "project.qpproj").read_bytes())
+        change(record["images"][0])
+        (project / "project.qpproj").write_text(json.dumps(record))
+
+    return edit
+
+
+@pytest.fixture(scope="session")
+def qupath():
+    """No registry has QuPath, so these are the one kind of test that may skip in CI."""
+    if not (folder := os.environ.get("PAQUO_QUPATH_DIR")):
+        pytest.skip("needs QuPath, named by PAQUO_QUPATH_DIR")
+    return folder

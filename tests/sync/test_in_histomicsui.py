@@ -1,0 +1,87 @@
+"""Edits made with the mouse in HistomicsUI. Needs an archive with its web client, and Chromium."""
+
+import os
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+pytestmark = pytest.mark.browser
+
+QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+
+@pytest.fixture
+def page(synced, need):
+    """The item, with its synced annotations open for editing."""
+    need(chromium := shutil.which("chromium"), "chromium on PATH")
+    login = synced.login
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
+        page = browser.new_page(viewport={"width": 1440, "height": 1100})
+        page.set_default_timeout(20_000)
+        page.goto(f"{login['ARCHIVE_URL']}/histomics")
+        page.click(".g-login")
+        page.fill("#g-login", login["ARCHIVE_USER"])
+        page.fill("#g-password", login["ARCHIVE_PASSWORD"])
+        page.click("#g-login-button")
+        page.wait_for_selector("#g-login-button", state="hidden")
+        page.goto(f"{login['ARCHIVE_URL']}/histomics#?image={synced.item}&bounds=0,0,256,256,0")
+        page.locator(".h-annotation-group-name", has_text="Grey matter").click()
+        page.locator(".h-annotation-name", has_text="QuPath annotations").first.click()
+        page.wait_for_selector(".h-element")
+        yield page
+        browser.close()
+
+
+def on_screen(page, x, y):
+    return page.evaluate(
+        """([x, y]) => {
+            const node = window.geo.jQuery('.geojs-map').first(), box = node[0].getBoundingClientRect();
+            const point = node.data('data-geojs-map').gcsToDisplay({x, y});
+            return [point.x + box.left, point.y + box.top];
+        }""",
+        [x, y],
+    )
+
+
+def drag_corner(page, inside, corner, to):
+    page.mouse.move(*on_screen(page, *inside), steps=3)
+    page.wait_for_timeout(500)
+    page.mouse.click(*on_screen(page, *inside), button="right")
+    page.click(".h-edit-shape")
+    page.mouse.move(*on_screen(page, *corner), steps=5)
+    page.wait_for_timeout(500)
+    page.mouse.down()
+    page.mouse.move(*on_screen(page, *to), steps=5)
+    page.mouse.up()
+    with page.expect_response(lambda response: response.request.method in ("PUT", "PATCH")):
+        page.mouse.click(*on_screen(page, 245, 110))
+
+
+def test_objects_survive_edits_in_the_viewer(synced, page):
+    before = synced.objects()
+    for name in ("ellipse", "polyline"):
+        page.click(f".h-element[data-id='{synced.elements(name)[0]['id']}'] .h-edit-element")
+        page.fill("#h-element-label", f"renamed {name}")
+        with page.expect_response(lambda response: response.request.method in ("PUT", "PATCH")):
+            page.click(".modal .h-submit")
+        page.wait_for_selector(".modal-backdrop", state="detached")
+    drag_corner(page, (25, 27), (40, 35), (45, 42))
+    drag_corner(page, (53, 53), (100, 100), (106, 108))
+    if screenshot := os.environ.get("QP_TANGLE_SCREENSHOT"):
+        page.wait_for_timeout(1500)
+        page.screenshot(path=screenshot)
+
+    assert "ihc.tif 4 changed" in synced.sync()
+    after = {item.id: item for item in synced.objects().values()}
+    for item in before.values():
+        now = after[item.id]
+        assert (now.label, now.color, now.metadata) == (item.label, item.color, item.metadata)
+        assert (now.is_ellipse, now.locked) == (item.is_ellipse, item.locked)
+        assert now.measurements == pytest.approx(item.measurements, nan_ok=True)
+    assert after[before["ellipse"].id].name == "renamed ellipse"
+    assert after[before["rectangle"].id].geometry.bounds == pytest.approx((10, 20, 45, 42), abs=1)
+    holed = after[before["polygon with holes"].id].geometry
+    assert (len(holed.interiors), holed.bounds[2:]) == (2, pytest.approx((106, 108), abs=1))
+    assert "No objects differ" in synced.sync()

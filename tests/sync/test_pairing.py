@@ -1,0 +1,53 @@
+import json
+
+import pytest
+
+from qp_tangle.annotations.project import open_project
+from qp_tangle.errors import InputError
+from qp_tangle.sync.pairing import image_key, pair, read_mapping
+
+PATHS = "A.SVS", "b.tiff", "tau/c.svs", "amyloid/c.svs", "other.svs"
+ITEMS = {at: {"_id": f"id{n}", "name": at.split("/")[-1]} for n, at in enumerate(PATHS)}
+
+
+@pytest.fixture
+def project(tmp_path):
+    images = [
+        {"entryID": n, "imageName": name, "serverBuilder": {"uri": f"file:/x/{name}"}}
+        for n, name in enumerate(["a.svs", "b.ome.tif", "c.svs", "d.svs"])
+    ]
+    (tmp_path / "project.qpproj").write_text(json.dumps({"images": images}))
+    return open_project(tmp_path)
+
+
+def test_doubt_asks_for_a_mapping(project):
+    with pytest.raises(InputError, match=r"c.svs could be .*c.svs or .*c.svs. Give --mapping"):
+        pair(project.images, ITEMS, {}, {})
+
+
+@pytest.mark.parametrize(
+    "text", ["image,item\nc.svs,tau/c.svs", "Pairs\n\nImage;Item\nC.svs;id2\n"]
+)
+def test_a_mapping_and_names_pair_the_rest(project, tmp_path, text):
+    (path := tmp_path / "pairs.csv").write_text(text)
+    pairs = pair(project.images, ITEMS, {}, read_mapping(path, project, ITEMS))
+    assert list(pairs.items.values()) == ["A.SVS", "b.tiff", "tau/c.svs"]
+    assert [image.name for image in pairs.lone_images] == ["d.svs"]
+    assert pairs.lone_items == ["amyloid/c.svs", "other.svs"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [("a.svs,nope", "not in the folder"), ("a.svs,id2\nc.svs,id2", "twice"), ("e,id2", "no image")],
+)
+def test_a_wrong_mapping_is_refused(project, tmp_path, rows, cause):
+    (path := tmp_path / "pairs.csv").write_text(f"image,item\n{rows}")
+    with pytest.raises(InputError, match=cause):
+        read_mapping(path, project, ITEMS)
+
+
+def test_pairs_outlast_names_and_a_lost_item_is_not_replaced(project):
+    a, _, c, _ = project.images
+    pairs = pair(project.images, ITEMS, {image_key(c): "id4", image_key(a): "gone"}, {})
+    assert pairs.items[c] == "other.svs"
+    assert a not in [*pairs.items, *pairs.lone_images]
