@@ -31,7 +31,8 @@ try {
     entry.imageName = imageData.server.metadata.name
     draft.syncChanges()
     def objects = hierarchy.getFlattenedObjectList(null)
-    Files.newOutputStream(entry.entryPath.resolve('data.qpdata')).withCloseable { PathIO.writeImageData(it, imageData) }
+    def dataFile = Files.createDirectories(entry.entryPath).resolve('data.qpdata')
+    dataFile.toFile().withOutputStream { PathIO.writeImageData(it, imageData) }
 
     def command = program + ['qupath', 'analyze', copy, '--model', model, '--out', new File(folder, 'result'), '--plan-to', copy]
     command += options + selected.collectMany { ['--regions', it.getID()] }

@@ -22,6 +22,7 @@ def page(synced, need):
         page.set_default_timeout(20_000)
         page.goto(f"{login['ARCHIVE_URL']}/histomics")
         page.click(".g-login")
+        page.wait_for_selector("#g-login:focus")
         page.fill("#g-login", login["ARCHIVE_USER"])
         page.fill("#g-password", login["ARCHIVE_PASSWORD"])
         page.click("#g-login-button")
