@@ -11,9 +11,9 @@ import tempfile
 import time
 import uuid
 from pathlib import Path
-from statistics import median
 
 import numpy as np
+import psutil
 import shapely
 import tifffile
 
@@ -44,30 +44,36 @@ def made_up_detections(count: int, measurements: int) -> list[Annotation]:
     ]
 
 
-def with_paquo(folder: Path, detections: list[Annotation]) -> float:
+def clocks() -> np.ndarray:
+    """Seconds of wall time, and of CPU time in this process and its children."""
+    processes = [psutil.Process(), *psutil.Process().children()]
+    return np.array([time.perf_counter(), sum(sum(p.cpu_times()[:2]) for p in processes)])
+
+
+def with_paquo(folder: Path, detections: list[Annotation]) -> np.ndarray:
     from paquo.classes import QuPathPathClass
     from paquo.projects import QuPathProject
 
-    start = time.perf_counter()
+    start = clocks()
     with QuPathProject(folder / "project.qpproj", "r+") as project:
         hierarchy, path_class = project.images[0].hierarchy, QuPathPathClass("NFT")
         for item in detections:
             hierarchy.add_detection(item.geometry, path_class, item.measurements)
-    return time.perf_counter() - start
+    return clocks() - start
 
 
-def with_qp_tangle(folder: Path, detections: list[Annotation]) -> float:
+def with_qp_tangle(folder: Path, detections: list[Annotation]) -> np.ndarray:
     with Writer(folder) as writer:
         writer.qupath.start()
-        start = time.perf_counter()
+        start = clocks()
         image = open_project(folder).images[0]
         writer.write(
             image, image.read(), Changes(sealed(detections, "nft", [""] * len(detections)))
         )
-        return time.perf_counter() - start
+        return clocks() - start
 
 
-def time_route(route: str, count: int, measurements: int) -> float:
+def time_route(route: str, count: int, measurements: int) -> np.ndarray:
     with tempfile.TemporaryDirectory() as scratch:
         slide, folder = Path(scratch, "slide.tif"), Path(scratch, "project")
         tifffile.imwrite(slide, np.zeros((64, 64, 3), np.uint8))
@@ -75,7 +81,7 @@ def time_route(route: str, count: int, measurements: int) -> float:
             writer.add_image(slide, (64, 64))
         command = [sys.executable, "-m", __spec__.name, route, folder, count, measurements]
         printed = subprocess.check_output(list(map(str, command)), stderr=subprocess.DEVNULL)
-        return float(printed.split()[-1])
+        return np.array(printed.split()[-2:], float)
 
 
 def main(count: int = 100_000, rounds: int = 3) -> None:
@@ -83,11 +89,11 @@ def main(count: int = 100_000, rounds: int = 3) -> None:
         pairs = [
             [time_route(route, count, measurements) for route in ROUTES] for _ in range(rounds)
         ]
-        theirs, ours = (median(times) for times in zip(*pairs, strict=True))
-        print(
-            f"{count} detections, {measurements} measurements: paquo {theirs:.1f} s, "
-            f"qp-tangle {ours:.1f} s, {theirs / ours:.1f}x"
-        )
+        for clock, (theirs, ours) in zip(("wall", "CPU"), np.median(pairs, 0).T, strict=True):
+            print(
+                f"{count} detections, {measurements} measurements, {clock}: paquo {theirs:.1f} s, "
+                f"qp-tangle {ours:.1f} s, {theirs / ours:.1f}x"
+            )
 
 
 ROUTES = {"paquo": with_paquo, "qp-tangle": with_qp_tangle}
@@ -96,6 +102,6 @@ if __name__ == "__main__":
     if sys.argv[1:2] and sys.argv[1] in ROUTES:
         gc.set_threshold(100_000)  # as the command line does
         made = made_up_detections(*map(int, sys.argv[3:]))
-        print(ROUTES[sys.argv[1]](Path(sys.argv[2]), made))
+        print(*ROUTES[sys.argv[1]](Path(sys.argv[2]), made))
     else:
         main(*map(int, sys.argv[1:]))

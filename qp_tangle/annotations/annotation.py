@@ -13,6 +13,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from shapely.errors import ShapelyError
 from shapely.geometry.base import BaseGeometry
 
 from qp_tangle.geometry import shapes
@@ -23,6 +24,8 @@ Color = tuple[int, int, int]
 
 EXCLUDE = "Exclude"
 """The class given to shapes that a format itself marks as negative."""
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, ShapelyError)
+"""What well-formed data of the wrong structure leads to."""
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.I)
 
 
@@ -98,6 +101,10 @@ def shifted(items: list[Annotation], x: float, y: float) -> list[Annotation]:
 
 def unpack_color(argb: int) -> Color:
     return (argb >> 16) & 255, (argb >> 8) & 255, argb & 255
+
+
+def describe_malformed(error: Exception) -> str:
+    return f"{error} is missing" if isinstance(error, KeyError) else str(error)
 
 
 def report_left_out(path: Path, kinds: Iterable[str], reason: str) -> None:

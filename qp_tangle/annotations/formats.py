@@ -21,7 +21,14 @@ from qp_tangle.annotations import (
     yolo,
     zen,
 )
-from qp_tangle.annotations.annotation import DEFAULT_PLANE, Annotation, Frame, report_left_out
+from qp_tangle.annotations.annotation import (
+    DEFAULT_PLANE,
+    MALFORMED,
+    Annotation,
+    Frame,
+    describe_malformed,
+    report_left_out,
+)
 from qp_tangle.errors import AnnotationError
 from qp_tangle.files import staged
 
@@ -36,11 +43,7 @@ _WRITERS = {
     ".csv": tabular.write,
     ".tsv": tabular.write,
 }
-# What parsers raise, and what a well-formed file of the wrong structure leads to.
-_MALFORMED = (
-    *(ValueError, LookupError, TypeError, AttributeError, SyntaxError, EOFError, OverflowError),
-    *(gzip.BadGzipFile, zlib.error, shapely.errors.ShapelyError),
-)
+_UNPARSED = (SyntaxError, EOFError, gzip.BadGzipFile, zlib.error)
 
 
 def read_annotations(path: str | Path, frame: Frame | None = None) -> list[Annotation]:
@@ -57,8 +60,8 @@ def read_annotations(path: str | Path, frame: Frame | None = None) -> list[Annot
         raise AnnotationError(f"{path.name} is nested too deeply to be annotations.") from None
     except UnicodeDecodeError:
         raise AnnotationError(f"{path.name} is not UTF-8 text. Save it as UTF-8.") from None
-    except _MALFORMED as error:
-        cause = f"{error} is missing" if isinstance(error, KeyError) else error
+    except (*MALFORMED, *_UNPARSED) as error:
+        cause = describe_malformed(error)
         raise AnnotationError(f"{path.name} is malformed ({cause}). Export it again.") from error
     if not np.isfinite(shapely.get_coordinates([item.geometry for item in annotations])).all():
         raise AnnotationError(f"{path.name} has coordinates that are not numbers.")

@@ -46,6 +46,8 @@ def digests(items: Sequence[Annotation]) -> list[str]:
     """Of all that a person can edit in each object, apart from its place in the hierarchy."""
     outlines = portable(shapes.as_array(i.geometry for i in items), [i.is_ellipse for i in items])
     nuclei = portable(shapes.as_array(item.nucleus for item in items))
+    several = shapely.get_type_id(outlines) > 3  # the archive keeps no order among parts
+    outlines[several] = shapely.normalize(outlines[several])
     orders: dict[tuple[str, ...], tuple[list[str], bytes]] = {}
     result = []
     for item, outline, nucleus in zip(items, *shapely.to_wkb([outlines, nuclei]), strict=True):

@@ -12,7 +12,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from qp_tangle.annotations import qpdata
-from qp_tangle.annotations.annotation import Color, unpack_color
+from qp_tangle.annotations.annotation import MALFORMED, Color, describe_malformed, unpack_color
 from qp_tangle.errors import InputError, SlideError
 from qp_tangle.files import bare_name
 
@@ -108,8 +108,8 @@ class Project:
                 _image(self, r, name if counts[name.casefold()] == 1 else f"{r['entryID']} {name}")
                 for r, name in zip(records, names, strict=True)
             ]
-        except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError) as error:
-            cause = f"{error} is missing" if isinstance(error, KeyError) else error
+        except MALFORMED as error:
+            cause = describe_malformed(error)
             raise InputError(f"{file} is not a QuPath project, or is damaged ({cause}).") from error
 
     def class_colors(self) -> dict[str, Color]:
@@ -118,7 +118,7 @@ class Project:
         try:
             listed = [item for item in _read_json(path)["pathClasses"] if "color" in item]
             return {item["name"]: unpack_color(item["color"]) for item in listed}
-        except (ValueError, LookupError, TypeError) as error:
+        except MALFORMED as error:
             raise InputError(f"{path} is damaged ({error}). Restore or delete it.") from error
 
     def find(self, name: str) -> Image | None:

@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import shapely
 from shapely.geometry.base import BaseGeometry
 
 from qp_tangle.annotations import java_stream, qpdata_shapes
 from qp_tangle.annotations.annotation import (
+    MALFORMED,
     Annotation,
     Color,
+    describe_malformed,
     report_left_out,
     stable_id,
     unpack_color,
@@ -29,7 +30,7 @@ from qp_tangle.errors import AnnotationError
 MAX_BYTES = 2**31
 ID_KEY = "Object ID"
 _HEAD_BYTES = 2**22
-_MAX_CLASS_PARTS = 100
+_MAX_CLASS_LETTERS = 2000
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ def read(path: Path, class_colors: Mapping[str, Color] | None = None) -> ImageDa
 
 
 def read_stains(path: Path) -> dict[str, tuple[float, ...]]:
-    """Settings for the image's counterstain, chromogen and background. None for H&E."""
+    """The image's counterstain, chromogen and background, as settings. Empty for H&E."""
     with path.open("rb") as file, _explained(path):
         for value in java_stream.parse(file.read(_HEAD_BYTES)):
             kind = getattr(value, "kind", "")
@@ -96,11 +97,11 @@ def _explained(path: Path) -> Iterator[None]:
     try:
         with np.errstate(invalid="ignore", over="ignore"):
             yield
-    except (ValueError, LookupError, TypeError, AttributeError, shapely.errors.ShapelyError) as e:
-        cause = f"{e} is missing" if isinstance(e, KeyError) else e
+    except MALFORMED as error:
+        cause = describe_malformed(error)
         raise AnnotationError(
             f"{path} cannot be read ({cause}). Save the image again in QuPath, or restore a backup."
-        ) from e
+        ) from error
 
 
 class _Classes:
@@ -110,11 +111,12 @@ class _Classes:
 
     def label_and_color(self, path_class: JavaObject | None) -> tuple[str, Color | None]:
         if path_class and path_class not in self._known:
-            names, part = list[str](), path_class
-            while part and part.fields["name"] and len(names) < _MAX_CLASS_PARTS:
-                names.insert(0, part.fields["name"])
+            label, part = "", path_class
+            while part and part.fields["name"]:
+                label = part.fields["name"] + (label and f": {label}")
                 part = part.fields["parentClass"]
-            label = ": ".join(names)
+                if len(label) > _MAX_CLASS_LETTERS:
+                    raise ValueError(f"a class has a name of over {_MAX_CLASS_LETTERS} letters")
             color = self._colors.get(label) or _color(path_class.fields["colorRGB"])
             self._known[path_class] = label, color
         return self._known[path_class]
@@ -127,15 +129,16 @@ class _Node:
         self.kind, self.parent = source.kind, parent or self
         self.name, self.color, *rest = source.contents
         self.id, self.locked, self.path_class = "", False, None
-        self.metadata, self.measurements = dict[str, str](), dict[str, float]()
+        texts: list[Any] = [[], []]
+        numbers = None
         self.children, rois = list[JavaObject](), []
         for part in filter(None, rest):
             if part.kind in KINDS_BY_CLASS:
                 self.children.append(part)
             elif part.kind == "MetadataMap":
-                self.metadata = _texts(*part.contents[1:])
+                texts = part.contents[1:3]
             elif "MeasurementList" in part.kind:
-                self.measurements = _measurements(part.fields)
+                numbers = part.fields
             elif part.kind == "Boolean":
                 self.locked = bool(part.fields["value"])
             elif part.kind == "PathClass":
@@ -146,9 +149,11 @@ class _Node:
             else:
                 rois.append(part)
         self.roi, self.nucleus, *_ = (*rois, None, None)
-        if parent:
-            self.id = self.metadata.pop(ID_KEY, self.id)
-        else:
+        names, values = _measurements(numbers) if numbers else ([], [])
+        self.metadata, self.measurements = _texts(*texts), dict(zip(names, values, strict=False))
+        self.size = len(texts[0]) + len(values) + sum(map(qpdata_shapes.vertex_count, rois[:2]))
+        self.id = self.metadata.pop(ID_KEY, self.id)
+        if not parent or len(self.id) != 36:
             self.id = ""
 
     def annotation(self, shape: BaseGeometry, classes: _Classes) -> Annotation:
@@ -178,8 +183,7 @@ def _descendants(root: _Node, budget: int) -> Iterator[_Node]:
     while waiting:
         source, parent = waiting.pop()
         node = _Node(source, parent)
-        budget -= len(node.measurements) + len(node.metadata)
-        budget -= qpdata_shapes.vertex_count(node.roi) + qpdata_shapes.vertex_count(node.nucleus)
+        budget -= node.size
         if source in seen or budget < 0:
             raise ValueError("its objects repeat themselves")
         seen.add(source)
@@ -205,14 +209,16 @@ def _texts(keys: list[Any], values: list[Any]) -> dict[str, str]:
     return {key: value for key, value in pairs if isinstance(key, str) and isinstance(value, str)}
 
 
-def _measurements(fields: dict[str, Any]) -> dict[str, float]:
+def _measurements(fields: dict[str, Any]) -> tuple[list[str], list[float]]:
     if "values" in fields:
-        names = fields["names"].fields.get("list", fields["names"]).contents
-        found = dict(zip(names, fields["values"].astype(float).tolist(), strict=False))
+        values = fields["values"].astype(float).tolist()
+        names = fields["names"].fields.get("list", fields["names"]).contents[: len(values)]
     else:
-        found = {m.fields["name"]: float(m.fields["value"]) for m in fields["list"].contents}
-    "".join(found)  # raises unless all the names are text
-    return found
+        names, values = ([m.fields[k] for m in fields["list"].contents] for k in ("name", "value"))
+        values = list(map(float, values))
+    if set(map(type, names)) - {str}:
+        raise ValueError("a measurement has no name")
+    return names, values
 
 
 def _color(value: JavaObject | None) -> Color | None:

@@ -58,9 +58,7 @@ def is_ellipse(roi: Any) -> bool:
     return roi.kind.startswith("EllipseROI")
 
 
-def vertex_count(roi: JavaObject | None) -> int:
-    if roi is None:
-        return 0
+def vertex_count(roi: JavaObject) -> int:
     if "wkb" in roi.fields:
         return len(roi.fields["wkb"]) // 16
     return sum(getattr(roi.fields.get(axis), "size", 0) for axis in "xy") // 2

@@ -159,7 +159,9 @@ class _Encoder:
                 rois.append(head + self._bytes + _int(len(wkb)) + wkb)
             else:
                 name = ("Points", "Polyline", "Polyline", "Polygon", "Points")[type_id]
-                end = stop - 4 if name == "Polygon" and count > 4 else stop  # QuPath closes it
+                # QuPath closes a ring itself, unless that would hide a repeat of its first vertex.
+                repeats = all(v[stop - 8 : stop - 4] == v[stop - 4 : stop] for v in (xs, ys))
+                end = stop - 4 if name == "Polygon" and not repeats else stop
                 head = self.new(f"roi.{name}ROI$SerializationProxy", "Ic Iz It Lx Ly")
                 axis = self._floats + _int((end - start) // 4)
                 rois.append(head + _plane(item.plane) + axis + xs[start:end] + axis + ys[start:end])

@@ -5,9 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import shapely
-
-from qp_tangle.annotations.annotation import Annotation, shifted, stable_id
+from qp_tangle.annotations.annotation import MALFORMED, Annotation, shifted, stable_id
 from qp_tangle.annotations.archive_json import SYNCED, document_class
 from qp_tangle.annotations.identity import sealed
 from qp_tangle.archive.client import Archive, Record, attributes
@@ -119,23 +117,19 @@ class ItemAnnotations:
         label, groups = document_class(content), defaultdict(list)
         try:
             for element in content["elements"]:
-                if element.get("group") != HOTSPOT and (part := read_part(element, label)):
+                is_frame = element.get("group") == HOTSPOT and SYNCED not in element.get("user", {})
+                if not is_frame and (part := read_part(element, label)):
                     groups[likeness(part)].append((part, element))
-        except (
-            ValueError,
-            LookupError,
-            TypeError,
-            AttributeError,
-            shapely.errors.ShapelyError,
-        ) as e:
+        except MALFORMED as e:
             raise ArchiveError(
                 f"The annotation {content['name']} has an element that cannot be read ({e})."
             ) from e
-        for group in groups.values():
+        # Of the parts that bear one id, the most keep it. The archive's order is not steady.
+        for group in sorted(groups.values(), key=lambda group: (-len(group), _first_id(group))):
             parts, elements = zip(*group, strict=True)
             key = parts[0].id
             if is_renamed := key in self._places or key in self.hidden:
-                key = stable_id(f"{document} {elements[0]['id']}".encode())
+                key = stable_id(f"{document} {_first_id(group)}".encode())
             self._places[key] = _Place(document, list(elements), is_renamed)
             items.append(joined(parts, key))
         self.documents[document] = [item.id for item in items]
@@ -143,6 +137,10 @@ class ItemAnnotations:
         if "model" in mark(record) and not is_edited(record):  # so that it is taken for no label
             return sealed(items, mark(record)["model"], [""] * len(items))
         return items
+
+
+def _first_id(group: list[tuple[Annotation, Element]]) -> str:
+    return min(element["id"] for _, element in group)
 
 
 def _patch(old: list[Element], new: list[Element]) -> list[Record]:

@@ -21,6 +21,7 @@ from qp_tangle.geometry import shapes
 Element = dict[str, Any]
 
 _STYLE = ("id", "lineWidth", "fillColor", "pattern", "label", "user")
+_RESERVED = frozenset(["uuid", "objectType", SYNCED])
 _MULTIPART = (shapely.multipoints, shapely.multilinestrings, shapely.multipolygons)
 
 
@@ -36,6 +37,7 @@ def read_part(element: Element, document_class: str) -> Annotation | None:
         label="" if group == DEFAULT_GROUP and not extra.get("has_class") else group,
         name=element.get("label", {}).get("value", ""),
         measurements={**item.measurements, **{k: float(v) for k, v in extra.get("numbers", [])}},
+        metadata={**item.metadata, **extra.get("texts", {})},
         locked=bool(extra.get("locked")),
         plane=Plane(*extra.get("plane", ())),
         nucleus=shapely.from_wkt(extra.get("nucleus")),
@@ -89,9 +91,13 @@ def _shape(part: BaseGeometry, item: Annotation) -> Element:
 
 
 def _user(item: Annotation) -> dict[str, Any]:
-    finite = {name: value for name, value in item.measurements.items() if math.isfinite(value)}
+    """Measurements and metadata are plain keys, for the viewer's plots, where they can be."""
+    texts = {k: v for k, v in item.metadata.items() if k not in _RESERVED}
+    taken = texts.keys() | _RESERVED
+    finite = {k: v for k, v in item.measurements.items() if math.isfinite(v) and k not in taken}
     extra = {
         "numbers": [[k, str(v)] for k, v in item.measurements.items() if k not in finite],
+        "texts": {k: v for k, v in item.metadata.items() if k in _RESERVED},
         "has_class": item.label == DEFAULT_GROUP,
         "locked": item.locked,
         "plane": item.plane != DEFAULT_PLANE and list(item.plane),
@@ -100,4 +106,4 @@ def _user(item: Annotation) -> dict[str, Any]:
     }
     kind = {} if item.kind == "annotation" else {"objectType": item.kind}
     own = {"uuid": item.id, SYNCED: {key: value for key, value in extra.items() if value}}
-    return {**finite, **item.metadata, **kind, **own}
+    return {**finite, **texts, **kind, **own}

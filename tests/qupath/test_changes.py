@@ -15,11 +15,11 @@ from qp_tangle.geometry import shapes
 from qp_tangle.qupath.changes import Changes, Plan
 from qp_tangle.qupath.encoding import encode
 
-points = st.tuples(st.floats(-100, 300_000), st.floats(-100, 300_000))
+points = st.tuples(st.floats(-100, 300_000), st.floats(-100, 300_000)) | st.just((1, 1))
 geometries = st.one_of(
     st.lists(points, min_size=1, max_size=3).map(shapely.MultiPoint),
     st.lists(points, min_size=2, max_size=4).map(shapely.LineString),
-    st.lists(points, min_size=4, max_size=6).map(shapely.Polygon),
+    st.lists(points, min_size=3, max_size=6).map(shapely.Polygon),
     points.map(lambda xy: shapely.Point(xy).buffer(9) - shapely.Point(xy).buffer(3)),
     points.map(lambda xy: shapes.rectangle(*xy, 7.125, 3)),
 )

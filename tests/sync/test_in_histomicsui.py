@@ -19,7 +19,7 @@ def page(synced, need):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
         page = browser.new_page(viewport={"width": 1440, "height": 1100})
-        page.set_default_timeout(20_000)
+        page.set_default_timeout(60_000)
         page.goto(f"{login['ARCHIVE_URL']}/histomics")
         page.click(".g-login")
         page.wait_for_selector("#g-login:focus")
@@ -38,7 +38,8 @@ def page(synced, need):
 def on_screen(page, x, y):
     return page.evaluate(
         """([x, y]) => {
-            const node = window.geo.jQuery('.geojs-map').first(), box = node[0].getBoundingClientRect();
+            const node = window.geo.jQuery('.geojs-map').first();
+            const box = node[0].getBoundingClientRect();
             const point = node.data('data-geojs-map').gcsToDisplay({x, y});
             return [point.x + box.left, point.y + box.top];
         }""",
@@ -54,10 +55,14 @@ def drag_corner(page, inside, corner, to):
     page.mouse.move(*on_screen(page, *corner), steps=5)
     page.wait_for_timeout(500)
     page.mouse.down()
+    page.wait_for_timeout(500)
     page.mouse.move(*on_screen(page, *to), steps=5)
+    page.wait_for_timeout(500)
     page.mouse.up()
+    page.mouse.move(*on_screen(page, 200, 113), steps=3)
+    page.wait_for_timeout(500)
     with page.expect_response(lambda response: response.request.method in ("PUT", "PATCH")):
-        page.mouse.click(*on_screen(page, 245, 110))
+        page.mouse.click(*on_screen(page, 200, 113))
 
 
 def test_objects_survive_edits_in_the_viewer(synced, page):
