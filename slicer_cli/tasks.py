@@ -33,6 +33,7 @@ def analyze(arguments: Namespace, scratch: Path, progress: Progress) -> str:
         stored = _stored_slide(arguments)
         listed = stored.archive.annotations(stored.item["_id"]) if arguments.annotations else []
         drawn += labels.regions_of(stored, listed, arguments.annotations)
+        settings = labels.with_brain_region(settings, stored, model, drawn)
     with _open(arguments, stored, settings.mpp, scratch, progress) as slide:
         result = analyze_slide(
             slide, model, scratch / "result", settings, drawn, progress, report=False
@@ -42,7 +43,7 @@ def analyze(arguments: Namespace, scratch: Path, progress: Progress) -> str:
         results.publish_result(stored, slot, result, identity, progress)
     else:
         documents = document.result_documents(slot.name, result)
-        document.write_documents(Path(arguments.objectsAnnotationFile), documents)
+        document.write_documents(Path(arguments.objectsAnnotationFile), slot.name, documents)
         if path := arguments.burdenItemMetadata:
             write_json(Path(path), {slot.metadata_key: document.burden_metadata(result.summary)})
     found = ", ".join(f"{count} {label}" for label, count in result.summary.counts.items())

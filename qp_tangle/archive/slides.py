@@ -15,6 +15,7 @@ from qp_tangle.errors import SlideError
 from qp_tangle.parallel import ordered_map
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.slides.discovery import SUFFIXES
+from qp_tangle.tables import column_key
 
 MULTI_FILE = (".mrxs", ".dcm", ".vms")
 PARALLEL_REQUESTS = 4
@@ -45,10 +46,15 @@ class ArchiveSlide:
         keys = ("_id", "size", "created")
         return sorted(tuple(map(file.get, keys)) for file in (self.file, *self.companions))
 
+    def metadata(self, key: str) -> str:
+        """A value of the item's own, by its key in any letter case."""
+        values = {column_key(name): value for name, value in self.item.get("meta", {}).items()}
+        return str(values.get(key, "")).strip()
+
     def check_writable(self) -> None:
         """Before the analysis, which may take an hour."""
         if not self.archive.may_write(self.item["folderId"]):
-            raise SlideError(f"You may not write results to {self.name}. Ask for write access.")
+            raise SlideError(f"You, or your key, may not write to {self.name}. Ask for access.")
 
     def fetch(self, folder: Path, progress: Progress = silent, stem: str = "") -> Path:
         """Download into `folder`, laid out as the slide's reader expects."""
@@ -107,10 +113,10 @@ class _Finder:
             return []
         others = [other for other in self.files(item["_id"]) if other["_id"] != file["_id"]]
         if suffix == ".dcm":
-            around = others or self._files_in(item["folderId"])
+            in_item = any(_suffix(other) == ".dcm" for other in others)
             return [
                 other
-                for other in around
+                for other in (others if in_item else self._files_in(item["folderId"]))
                 if _suffix(other) == ".dcm"
                 and other["_id"] != file["_id"]
                 and self._series(other) == self._series(file)
