@@ -54,7 +54,7 @@ def digests(items: Sequence[Annotation]) -> list[str]:
         if (names := tuple(item.measurements)) not in orders:
             orders[names] = sorted(names), hashlib.sha1(orjson.dumps(sorted(names))).digest()
         order, heading = orders[names]
-        values = array("f", map(item.measurements.__getitem__, order)).tobytes()
+        values = array("f", [item.measurements[name] for name in order]).tobytes()
         metadata = sorted(pair for pair in item.metadata.items() if pair[0] != SEAL)
         facts = item.kind, item.label, item.name, item.own_color, item.locked, *item.plane, metadata
         # Arithmetic gives NaNs of either sign, and text does not keep it.

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from qp_tangle.analysis import batch
 from qp_tangle.annotations.formats import write_annotations
-from qp_tangle.annotations.project import OWN_FOLDER, Image, open_project
+from qp_tangle.annotations.project import OWN_FOLDER, open_project
+from qp_tangle.annotations.project_image import Image
 from qp_tangle.annotations.qpdata import ImageData
 from qp_tangle.detection.regions import is_exclusion
 from qp_tangle.errors import AnnotationError, SlideError

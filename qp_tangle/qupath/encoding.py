@@ -15,7 +15,7 @@ import shapely
 from qp_tangle.annotations import java_stream as java
 from qp_tangle.annotations.annotation import Annotation, Color, Plane, class_color
 from qp_tangle.annotations.geojson import KINDS_BY_CLASS
-from qp_tangle.annotations.identity import are_upright_rectangles
+from qp_tangle.annotations.identity import SEAL, are_upright_rectangles
 from qp_tangle.annotations.qpdata import ID_KEY
 from qp_tangle.geometry import shapes
 
@@ -56,7 +56,15 @@ class _Encoder:
     def __init__(self, class_colors: Mapping[str, Color]) -> None:
         self.references: dict[bytes, bytes] = {}
         self._colors = class_colors
-        for name in ("new", "texts", "integer", "boolean", "path_class", "measurement_list"):
+        for name in (
+            "new",
+            "text",
+            "texts",
+            "integer",
+            "boolean",
+            "path_class",
+            "measurement_list",
+        ):
             setattr(self, name, cache(getattr(self, name)))
         self._floats, self._doubles, self._bytes = (
             _ARRAY + self.describe(f"[{code}") for code in "FDB"
@@ -68,7 +76,7 @@ class _Encoder:
 
     def describe(self, name: str, fields: str = "", flags: int = 0, parent: bytes = _NULL) -> bytes:
         """`fields` are names, each after its type's letter, with numbers before objects."""
-        any_type = self.share(_string("Ljava/lang/Object;"))
+        any_type = self.text("Ljava/lang/Object;")
         described = [
             field[0].encode() + _string(field[1:])[1:] + (any_type if field[0] == "L" else b"")
             for field in fields.split()
@@ -86,8 +94,11 @@ class _Encoder:
     def boolean(self, value: bool) -> bytes:
         return self.share(_OBJECT + self.describe("java.lang.Boolean", "Zvalue") + bytes([value]))
 
+    def text(self, value: str) -> bytes:
+        return self.share(_string(value))
+
     def texts(self, values: tuple[str, ...]) -> bytes:
-        content = b"".join(self.share(_string(value)) for value in values)
+        content = b"".join(map(self.text, values))
         return self.share(_ARRAY + _reference(0) + _int(len(values)) + content)
 
     def path_class(self, label: str) -> bytes:
@@ -96,12 +107,12 @@ class _Encoder:
         parent, _, name = label.rpartition(": ")
         color = self.integer(pack_color(self._colors.get(label) or class_color(label)))
         start = self.new("objects.classes.PathClass", "LcolorRGB Lname LparentClass")
-        return self.share(start + color + self.share(_string(name)) + self.path_class(parent))
+        return self.share(start + color + self.text(name) + self.path_class(parent))
 
     def measurement_list(self, names: tuple[str, ...], double: bool) -> bytes:
         """All of it before the values."""
         count, flags = _int(len(names)), java.SERIALIZABLE | java.WRITES_ITSELF
-        listed = b"".join(self.share(_string(name)) for name in names)
+        listed = b"".join(map(self.text, names))
         start = _OBJECT + self.describe("java.util.ArrayList", "Isize", flags)
         shared = self.share(start + count + _block(count) + listed + _END)
         outer = "qupath.lib.measurements.NumericMeasurementList$"
@@ -112,9 +123,10 @@ class _Encoder:
         return _OBJECT + kind + shared + (self._doubles if double else self._floats) + count
 
     def path_object(self, item: Annotation, roi: bytes) -> bytes:
-        keys, values = (ID_KEY, *item.metadata), (item.id, *item.metadata.values())
+        keys = (ID_KEY, *item.metadata)
+        values = [_string(v) if k == SEAL else self.text(v) for k, v in item.metadata.items()]
         double = item.kind == "annotation"
-        numbers = array("d" if double else "f", item.measurements.values())
+        numbers = array("d" if double else "f", list(item.measurements.values()))
         if sys.byteorder == "little":
             numbers.byteswap()
         color = item.own_color if item.label else item.color
@@ -123,7 +135,7 @@ class _Encoder:
             _string(item.name) if item.name else _NULL,
             self.integer(pack_color(color)) if color else _NULL,
             *(self.new("objects.MetadataMap"), self.integer(1), self.texts(keys)),
-            *(_ARRAY, _reference(0), _int(len(values)), *map(_string, values), _END),
+            *(_ARRAY, _reference(0), _int(len(keys)), _string(item.id), *values, _END),
             *(
                 self.measurement_list(tuple(item.measurements), double),
                 numbers.tobytes(),
@@ -141,7 +153,8 @@ class _Encoder:
         types, upright = shapely.get_type_id(geometries), are_upright_rectangles(geometries)
         counts = shapely.get_num_coordinates(geometries)
         has_holes = shapely.get_num_interior_rings(geometries) > 0
-        xs, ys = (axis.astype(">f4").tobytes() for axis in shapely.get_coordinates(geometries).T)
+        xy = shapely.get_coordinates(geometries).astype(">f4")
+        xs, ys, repeats = xy[:, 0].tobytes(), xy[:, 1].tobytes(), (xy[1:] == xy[:-1]).all(axis=1)
         rois, stop = [], 0
         for item, type_id, count, is_box, holed in zip(
             items, types.tolist(), counts.tolist(), upright, has_holes, strict=True
@@ -160,8 +173,7 @@ class _Encoder:
             else:
                 name = ("Points", "Polyline", "Polyline", "Polygon", "Points")[type_id]
                 # QuPath closes a ring itself, unless that would hide a repeat of its first vertex.
-                repeats = all(v[stop - 8 : stop - 4] == v[stop - 4 : stop] for v in (xs, ys))
-                end = stop - 4 if name == "Polygon" and not repeats else stop
+                end = stop - 4 if name == "Polygon" and not repeats[stop // 4 - 2] else stop
                 head = self.new(f"roi.{name}ROI$SerializationProxy", "Ic Iz It Lx Ly")
                 axis = self._floats + _int((end - start) // 4)
                 rois.append(head + _plane(item.plane) + axis + xs[start:end] + axis + ys[start:end])

@@ -14,7 +14,8 @@ from qp_tangle.annotations.annotation import Annotation, Frame, as_uuid, report_
 from qp_tangle.annotations.formats import read_annotations, write_annotations
 from qp_tangle.annotations.identity import digests
 from qp_tangle.annotations.pairing import AnnotationSource
-from qp_tangle.annotations.project import Image, open_project
+from qp_tangle.annotations.project import open_project
+from qp_tangle.annotations.project_image import Image
 from qp_tangle.annotations.qpdata import ImageData
 from qp_tangle.burden.summary import Summary
 from qp_tangle.detection.regions import merged, region_name

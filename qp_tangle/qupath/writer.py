@@ -16,7 +16,8 @@ from filelock import FileLock, Timeout
 from qp_tangle.annotations import qpdata
 from qp_tangle.annotations.annotation import Color
 from qp_tangle.annotations.identity import digests
-from qp_tangle.annotations.project import CLASSES, OWN_FOLDER, Image, Project, project_file
+from qp_tangle.annotations.project import CLASSES, OWN_FOLDER, Project, project_file
+from qp_tangle.annotations.project_image import Image
 from qp_tangle.errors import InputError, SlideError
 from qp_tangle.files import sha256, staged, write_json
 from qp_tangle.qupath.changes import Changes, Plan
@@ -81,7 +82,9 @@ class Writer:
             for path in (drafted, drafted.with_name("summary.json")):
                 path.replace(target.with_name(path.name))
 
-    def add_image(self, slide: Path, size_px: tuple[int, int], mpp: float | None = None) -> Image:
+    def add_image(
+        self, slide: Path, size_px: tuple[int, int], mpp: float | None = None, name: str = ""
+    ) -> Image:
         """Add the image of this size in a slide's file. `mpp` replaces the file's pixel size."""
         with self._draft() as draft:
             self.qupath.run(f"open {slide.name}", "create", draft, slide)
@@ -94,7 +97,7 @@ class Writer:
                     number += 1  # QuPath can keep the data of images that were removed
                 folder.parent.mkdir(exist_ok=True)
                 image.data_file.parent.replace(folder)
-                entry: Any = image.record | {"entryID": number, "imageName": slide.name}
+                entry: Any = image.record | {"entryID": number, "imageName": name or slide.name}
                 if mpp:
                     calibration = entry["serverBuilder"]["metadata"]["pixelCalibration"]
                     size = {"value": mpp, "unit": "µm"}

@@ -7,7 +7,8 @@ from typing import TypeVar
 import numpy as np
 from pydantic import ValidationError
 
-from qp_tangle.annotations.project import Image, image_at
+from qp_tangle.annotations.project import image_at
+from qp_tangle.annotations.project_image import Image
 from qp_tangle.annotations.qpdata import read_stains
 from qp_tangle.errors import AnnotationError, SlideError, describe_invalid
 from qp_tangle.settings import SlideSettings

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from qp_tangle.annotations.project import Image, Project
+from qp_tangle.annotations.project import Project
+from qp_tangle.annotations.project_image import Image
 from qp_tangle.archive.client import Record
 from qp_tangle.errors import InputError
 from qp_tangle.files import bare_name

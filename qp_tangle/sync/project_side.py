@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from qp_tangle.annotations.annotation import Annotation
-from qp_tangle.annotations.project import Image
+from qp_tangle.annotations.project_image import Image
 from qp_tangle.qupath.changes import Changes
 from qp_tangle.qupath.writer import Writer
 from qp_tangle.sync.merge import UNCLASSED_COLOR, Edits, versions

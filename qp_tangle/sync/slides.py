@@ -1,6 +1,6 @@
 """Copying to one side the slides that only the other has."""
 
-from qp_tangle.annotations.project import Image
+from qp_tangle.annotations.project_image import Image
 from qp_tangle.archive.client import Archive, Record
 from qp_tangle.archive.slides import MULTI_FILE, ArchiveSlide
 from qp_tangle.archive.transport import ArchiveError
@@ -40,4 +40,4 @@ def download(slide: ArchiveSlide, writer: Writer, progress: Progress) -> Image:
     size = size_of(slide.archive, slide.item)
     writer.qupath.start()
     file = slide.fetch(writer.folder / "slides" / slide.item["_id"], progress)
-    return writer.add_image(file, size)
+    return writer.add_image(file, size, name=slide.name)

@@ -89,6 +89,12 @@ def test_analysis_fills_each_region_and_a_rerun_spares_what_was_edited(drawn, cl
     assert set(digests(found(drawn))) == set(digests(edited))
 
 
+def test_an_image_that_was_never_saved_is_analysed_whole(drawn, cli):
+    open_project(drawn).images[0].data_file.unlink()
+    assert cli("qupath", "analyze", drawn, "--model", "stain", "--tissue", "none")[0] == 0
+    assert [item.parent for item in found(drawn)] == [""] * 12
+
+
 def test_import_creates_a_project_and_can_be_repeated(spots, cli, tmp_path):
     options = "--model", "stain", "--tissue", "none", "--mpp", "0.4"
     cli("analyze", spots, *options, "--out", tmp_path / "out")
