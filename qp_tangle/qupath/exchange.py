@@ -100,13 +100,11 @@ def _files_by_image(source: Path) -> list[tuple[str, Path]]:
     found = [one] if is_one else [f for f in AnnotationSource(source).files if f.name != BURDEN]
     if not found:
         raise InputError(f"{source} holds no results and no annotation files.")
-    return [
-        (
-            file.parent.name if file.name == GEOJSON else Path(file.name.removesuffix(".gz")).stem,
-            file,
-        )
-        for file in found
-    ]
+    return [(_image_name(file), file) for file in found]
+
+
+def _image_name(file: Path) -> str:
+    return file.parent.name if file.name == GEOJSON else Path(file.name.removesuffix(".gz")).stem
 
 
 def _summary_beside(file: Path) -> Summary | None:

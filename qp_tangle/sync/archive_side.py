@@ -17,13 +17,16 @@ from qp_tangle.sync.merge import Edits, versions
 
 logger = logging.getLogger(__name__)
 
+OBJECTS_PER_DOCUMENT = 10_000
+"""The server stores a whole document again at each edit, and may refuse one of over 100 MB."""
+
 
 @dataclass(frozen=True)
 class _Place:
     document: str
     elements: list[Element]
-    is_renamed: bool
-    """Whether its elements bear the id of another object, from which they were copied or split."""
+    bears: str
+    """The id in its elements. It is another object's if they were copied or split from that."""
 
 
 class ItemAnnotations:
@@ -53,8 +56,8 @@ class ItemAnnotations:
 
     def apply(self, edits: Edits) -> None:
         """Only the elements that change are sent, so that work on the others is safe."""
-        renamed = {k: self.objects[k] for k, place in self._places.items() if place.is_renamed}
-        edits = renamed | edits
+        # Elements that bear the id of an object that changes get their own.
+        edits = {k: self.objects[k] for k, p in self._places.items() if p.bears in edits} | edits
         kept = shifted([version.item for version in edits.values() if version], *self._corner)
         put, added = {item.id: item for item in kept}, defaultdict(list)
         patches: dict[str, list[Record]] = defaultdict(list)
@@ -65,12 +68,12 @@ class ItemAnnotations:
                 new = to_elements(put[key], place.elements, is_same) if version else []
                 patches[place.document] += _patch(place.elements, new)
             else:
-                added["annotations" if put[key].kind == "annotation" else "detections"].append(key)
+                added["annotations" if put[key].kind == "annotation" else "detections"].append(
+                    put[key]
+                )
+        for kind, items in added.items():
+            self._add(kind, items, patches)
         failures = []
-        for kind, keys in added.items():
-            keys.sort(key=lambda key: put[key].label)  # which the server ingests far faster
-            new = [element for key in keys for element in to_elements(put[key], (), False)]
-            self._add(kind, keys, new, patches)
         for document, patch in patches.items():
             try:
                 self._change(document, patch)
@@ -79,18 +82,20 @@ class ItemAnnotations:
         if failures:
             raise failures[0]
 
-    def _add(
-        self, kind: str, keys: list[str], new: list[Element], patches: dict[str, list]
-    ) -> None:
-        own = (
-            key for key, record in self._listed.items() if attributes(record).get(SYNCED) == kind
-        )
-        if document := next(own, None):
-            patches[document] += _patch([], new)
-        else:
-            content = {"name": f"QuPath {kind}", "attributes": {SYNCED: kind}, "elements": new}
-            document = self._archive.create_annotation(self._item["_id"], content)["_id"]
-        self.documents[document] = [*self.documents.get(document, []), *keys]
+    def _add(self, kind: str, items: list[Annotation], patches: dict[str, list[Record]]) -> None:
+        items.sort(key=lambda item: item.label)  # which the server ingests far faster
+        own = [key for key, r in self._listed.items() if attributes(r).get(SYNCED) == kind]
+        for start in range(0, len(items), OBJECTS_PER_DOCUMENT):
+            batch = items[start : start + OBJECTS_PER_DOCUMENT]
+            new = [element for item in batch for element in to_elements(item, (), False)]
+            roomy = [k for k in own if len(self.documents[k]) + len(batch) <= OBJECTS_PER_DOCUMENT]
+            if roomy:
+                patches[roomy[0]] += _patch([], new)
+            else:
+                name = f"QuPath {kind} {len(own) + 1}" if own else f"QuPath {kind}"
+                content = {"name": name, "attributes": {SYNCED: kind}, "elements": new}
+                own.append(self._archive.create_annotation(self._item["_id"], content)["_id"])
+            self.documents.setdefault((roomy or own[-1:])[0], []).extend(item.id for item in batch)
 
     def _change(self, document: str, patch: list[Record]) -> None:
         now = {r["_id"]: r["_version"] for r in self._archive.annotations(self._item["_id"])}
@@ -120,17 +125,17 @@ class ItemAnnotations:
                 is_frame = element.get("group") == HOTSPOT and SYNCED not in element.get("user", {})
                 if not is_frame and (part := read_part(element, label)):
                     groups[likeness(part)].append((part, element))
-        except MALFORMED as e:
+        except MALFORMED as error:
             raise ArchiveError(
-                f"The annotation {content['name']} has an element that cannot be read ({e})."
-            ) from e
+                f"The annotation {content['name']} has an element that cannot be read ({error})."
+            ) from error
         # Of the parts that bear one id, the most keep it. The archive's order is not steady.
         for group in sorted(groups.values(), key=lambda group: (-len(group), _first_id(group))):
             parts, elements = zip(*group, strict=True)
             key = parts[0].id
-            if is_renamed := key in self._places or key in self.hidden:
+            if key in self._places or key in self.hidden:
                 key = stable_id(f"{document} {_first_id(group)}".encode())
-            self._places[key] = _Place(document, list(elements), is_renamed)
+            self._places[key] = _Place(document, list(elements), parts[0].id)
             items.append(joined(parts, key))
         self.documents[document] = [item.id for item in items]
         items = shifted(items, -self._corner[0], -self._corner[1])

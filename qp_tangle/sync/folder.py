@@ -60,11 +60,8 @@ def sync(
     progress: Progress = silent,
 ) -> Report:
     """Merge each image's objects with its item's. A project that does not exist is created."""
-    options, writer, record = (
-        options or SyncOptions(),
-        Writer(Path(project)),
-        archive.folder(folder),
-    )
+    options, writer = options or SyncOptions(), Writer(Path(project))
+    record = archive.folder(folder)
     if not (options.dry_run or writer.file.exists()):
         writer.qupath.start()  # first, so that no folder is made in vain
     with nullcontext() if options.dry_run else writer:
@@ -145,10 +142,8 @@ class _Run:
     def sync_pair(self, image: Image, item: Record) -> None:
         if self.options.upload and not self.options.dry_run and not item.get("largeImage"):
             item = slides.upload(self.archive, item["folderId"], image)  # was cut short
-        path, state = (
-            self.home / f"{image.number}.json",
-            State(image=image_key(image), item=item["_id"]),
-        )
+        path = self.home / f"{image.number}.json"
+        state = State(image=image_key(image), item=item["_id"])
         if path.exists() and (stored := State.load(path)).image == state.image:
             state = stored if stored.item == state.item else state
         if state.base and not image.saved_file():

@@ -15,6 +15,7 @@ from qp_tangle.annotations.project import open_project
 from qp_tangle.archive.client import Archive
 from qp_tangle.archive.transport import ArchiveError
 from qp_tangle.qupath.process import QuPath
+from qp_tangle.sync import archive_side
 from qp_tangle.sync.merge import versions
 
 AT_REST = "No objects differ in the 1 paired images"
@@ -134,7 +135,7 @@ def test_what_cannot_be_seen_is_not_deleted(synced, monkeypatch):
     user = girder.createUser(name, f"{name}@example.invalid", "A", "Reader", "long enough")
     own = GirderClient(apiUrl=girder.urlBase)
     own.authenticate(name, "long enough")
-    admin_key, before = os.environ["GIRDER_API_KEY"], synced.snapshot()
+    admin_key = os.environ["GIRDER_API_KEY"]
     monkeypatch.setenv("GIRDER_API_KEY", own.post("api_key")["key"])
     assert "no folder" in synced.sync(code=2)
     access = json.dumps({"users": [{"id": user["_id"], "level": 0}], "groups": []})
@@ -203,6 +204,13 @@ def test_a_run_that_stops_after_each_write_still_ends(lab, monkeypatch):
     assert len(lab.girder.get("annotation", {"itemId": lab.item})) == 2
     assert len(lab.elements("circle")) == 1
     assert fingerprints(lab.objects().values()) == before
+    assert AT_REST in lab.sync()
+
+
+def test_many_objects_fill_several_documents(lab, monkeypatch):
+    monkeypatch.setattr(archive_side, "OBJECTS_PER_DOCUMENT", 6)
+    lab.sync("--upload")
+    assert sorted(lab.documents())[:3] == [f"QuPath annotations{n}" for n in ("", " 2", " 3")]
     assert AT_REST in lab.sync()
 
 
