@@ -15,19 +15,27 @@ from qp_tangle.annotations import (
     archive_json,
     asap,
     geojson,
+    qpdata,
     superannotate,
     tabular,
     yolo,
     zen,
 )
-from qp_tangle.annotations.annotation import DEFAULT_PLANE, Annotation, Frame, report_left_out
+from qp_tangle.annotations.annotation import (
+    DEFAULT_PLANE,
+    MALFORMED,
+    Annotation,
+    Frame,
+    describe_malformed,
+    report_left_out,
+)
 from qp_tangle.errors import AnnotationError
 from qp_tangle.files import staged
 
 MAX_BYTES = 2**30
 _JSON = (".geojson", ".json", ".anot", ".gz")
 _XML = (".xml", ".cz")
-SUFFIXES = (*_JSON, *_XML, ".csv", ".tsv", ".txt")
+SUFFIXES = (*_JSON, *_XML, ".csv", ".tsv", ".txt", ".qpdata")
 _WRITERS = {
     ".geojson": geojson.write,
     ".json": archive_json.write,
@@ -35,11 +43,7 @@ _WRITERS = {
     ".csv": tabular.write,
     ".tsv": tabular.write,
 }
-# What parsers raise, and what a well-formed file of the wrong structure leads to.
-_MALFORMED = (
-    *(ValueError, LookupError, TypeError, AttributeError, SyntaxError, EOFError, OverflowError),
-    *(gzip.BadGzipFile, zlib.error, shapely.errors.ShapelyError),
-)
+_UNPARSED = (SyntaxError, EOFError, gzip.BadGzipFile, zlib.error)
 
 
 def read_annotations(path: str | Path, frame: Frame | None = None) -> list[Annotation]:
@@ -56,8 +60,8 @@ def read_annotations(path: str | Path, frame: Frame | None = None) -> list[Annot
         raise AnnotationError(f"{path.name} is nested too deeply to be annotations.") from None
     except UnicodeDecodeError:
         raise AnnotationError(f"{path.name} is not UTF-8 text. Save it as UTF-8.") from None
-    except _MALFORMED as error:
-        cause = f"{error} is missing" if isinstance(error, KeyError) else error
+    except (*MALFORMED, *_UNPARSED) as error:
+        cause = describe_malformed(error)
         raise AnnotationError(f"{path.name} is malformed ({cause}). Export it again.") from error
     if not np.isfinite(shapely.get_coordinates([item.geometry for item in annotations])).all():
         raise AnnotationError(f"{path.name} has coordinates that are not numbers.")
@@ -67,6 +71,8 @@ def read_annotations(path: str | Path, frame: Frame | None = None) -> list[Annot
 
 def _parse(path: Path, frame: Frame) -> list[Annotation]:
     suffix = path.suffix.lower()
+    if suffix == ".qpdata":
+        return qpdata.read(path).objects
     with gzip.open(path) if suffix == ".gz" else path.open("rb") as file:
         if path.stat().st_size > MAX_BYTES or (
             suffix == ".gz" and file.seek(MAX_BYTES) == MAX_BYTES

@@ -12,9 +12,11 @@ import cv2
 import numpy as np
 
 from qp_tangle.annotations.annotation import Frame
+from qp_tangle.annotations.project import image_at
 from qp_tangle.errors import SlideError
 from qp_tangle.progress import Progress, silent
 from qp_tangle.slides.discovery import absolute, dicom_levels, is_zarr
+from qp_tangle.slides.project_view import ProjectView
 from qp_tangle.slides.raster import Pyramid, Raster
 from qp_tangle.slides.source import NOT_BRIGHTFIELD, WHITE, Level, Source, UnusableError
 
@@ -120,12 +122,23 @@ class Slide:
 
 
 def open_slide(path: str | Path, mpp: float | None = None) -> Slide:
-    """Open a brightfield slide. `mpp` gives its pixel size in µm, in place of the file's own."""
+    """Open a brightfield slide. `mpp` gives its pixel size in µm, in place of the file's own.
+
+    `project.qpproj/case1.svs` opens an image of a QuPath project, in the project's own pixels.
+    """
     path = absolute(path)
-    if not path.exists():
+    image = image_at(path)
+    file = image.find_file() if image else path
+    if not file.exists():
         raise SlideError(f"{path} does not exist.")
     with _explained(path, "is damaged, or is not the kind of slide that its name says"):
-        source = _open_source(path)
+        source = _open_source(file)
+    if image:
+        try:
+            source = ProjectView(source, image)
+        except SlideError:
+            source.close()
+            raise
     slide = Slide(path, source, mpp)
     if max(slide.width, slide.height) > MAX_SIDE_PX:
         slide.close()

@@ -1,0 +1,111 @@
+"""A QuPath project as data: its images and its classes."""
+
+import json
+import re
+from collections import Counter
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+from qp_tangle.annotations.annotation import MALFORMED, Color, describe_malformed, unpack_color
+from qp_tangle.annotations.project_image import Image, read_entry, uri_path
+from qp_tangle.errors import InputError, SlideError
+from qp_tangle.files import bare_name
+
+SUFFIX, CLASSES = ".qpproj", "classifiers/classes.json"
+OWN_FOLDER = "qp-tangle"
+"""Within a project: results, backups and the state of syncs."""
+MAX_BYTES = 2**28
+
+
+class Project:
+    def __init__(self, file: Path) -> None:
+        self.file, self.folder = file, file.parent
+        try:
+            self.record = _read_json(file)
+            self.previous_path = uri_path(self.record.get("uri") or file.as_uri())
+            records = self.record.get("images", [])
+            names = [re.sub(r'[\0-\37<>:"/\\|?*]|^\.|^$', "_", r["imageName"]) for r in records]
+            counts = Counter(name.casefold() for name in names)
+            self.images = [
+                read_entry(
+                    self, r, name if counts[name.casefold()] == 1 else f"{r['entryID']} {name}"
+                )
+                for r, name in zip(records, names, strict=True)
+            ]
+        except MALFORMED as error:
+            cause = describe_malformed(error)
+            raise InputError(f"{file} is not a QuPath project, or is damaged ({cause}).") from error
+
+    def class_colors(self) -> dict[str, Color]:
+        if not (path := self.folder / CLASSES).is_file():
+            return {}
+        try:
+            listed = [item for item in _read_json(path)["pathClasses"] if "color" in item]
+            return {item["name"]: unpack_color(item["color"]) for item in listed}
+        except MALFORMED as error:
+            raise InputError(f"{path} is damaged ({error}). Restore or delete it.") from error
+
+    def find(self, name: str) -> Image | None:
+        """The image of this name, or else the only one whose name or file matches it loosely."""
+        keys = [(kind, name.casefold()) for kind in ("name", "file", "bare")]
+        for key in [*keys, ("bare", bare_name(name))]:
+            if len(found := self._by_name.get(key, [])) > 1:
+                raise SlideError(
+                    f"{name} is both {found[0].name} and {found[1].name} in {self.file}. "
+                    "Give the project in place of the slides."
+                )
+            if found:
+                return found[0]
+        return None
+
+    def named(self, name: str) -> Image:
+        if (image := self.find(name)) is None:
+            raise InputError(f"{self.file} has no image named {name}.")
+        return image
+
+    @cached_property
+    def _by_name(self) -> dict[tuple[str, str], list[Image]]:
+        index: dict[tuple[str, str], list[Image]] = {}
+        for image in self.images:
+            name, file = image.name.casefold(), image.file_name.casefold()
+            for key in ("name", name), ("file", file), ("bare", bare_name(file)):
+                index.setdefault(key, []).append(image)
+        return index
+
+
+def project_file(path: Path) -> Path | None:
+    """The project that a file or folder is, if it is one."""
+    if not path.is_dir():
+        return path if path.suffix.lower() == SUFFIX and path.is_file() else None
+    files = sorted(file for file in path.glob(f"[!.]*{SUFFIX}") if file.is_file())
+    if len(files) > 1:
+        raise InputError(f"{path} holds both {files[0].name} and {files[1].name}. Name one.")
+    return files[0] if files else None
+
+
+def open_project(path: str | Path) -> Project:
+    if (file := project_file(Path(path))) is None:
+        raise InputError(f"{path} is not a QuPath project. Give its folder or its {SUFFIX} file.")
+    status = file.stat()
+    return _cached(file.resolve(), status.st_ino, status.st_mtime_ns, status.st_size)
+
+
+@lru_cache(4)
+def _cached(file: Path, *version: int) -> Project:
+    return Project(file)
+
+
+def image_at(path: Path) -> Image | None:
+    """The image that a path such as `project.qpproj/case1.svs` names."""
+    is_within = path.parent.is_file() and project_file(path.parent)
+    return open_project(path.parent).named(path.name) if is_within else None
+
+
+def _read_json(path: Path) -> Any:
+    if path.stat().st_size > MAX_BYTES:
+        raise ValueError("it is over the limit of 256 MiB")
+    try:
+        return json.loads(path.read_bytes())
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None

@@ -1,0 +1,154 @@
+"""An item's annotation documents, as one set of objects."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from qp_tangle.annotations.annotation import MALFORMED, Annotation, shifted, stable_id
+from qp_tangle.annotations.archive_json import SYNCED, document_class
+from qp_tangle.annotations.identity import sealed
+from qp_tangle.archive.client import Archive, Record, attributes
+from qp_tangle.archive.heatmap import HOTSPOT
+from qp_tangle.archive.results import is_edited, mark
+from qp_tangle.archive.transport import ArchiveError
+from qp_tangle.sync.elements import Element, joined, likeness, read_part, to_elements
+from qp_tangle.sync.merge import Edits, versions
+
+logger = logging.getLogger(__name__)
+
+OBJECTS_PER_DOCUMENT = 10_000
+"""The server stores a whole document again at each edit, and may refuse one of over 100 MB."""
+
+
+@dataclass(frozen=True)
+class _Place:
+    document: str
+    elements: list[Element]
+    bears: str
+    """The id in its elements. It is another object's if they were copied or split from that."""
+
+
+class ItemAnnotations:
+    """`corner` is where the project's origin lies on the item's slide."""
+
+    def __init__(
+        self,
+        archive: Archive,
+        item: Record,
+        listed: list[Record],
+        known: Mapping[str, list[str]],
+        corner: tuple[int, int],
+    ) -> None:
+        self._archive, self._item, self._corner = archive, item, corner
+        self._listed = {record["_id"]: record for record in listed}
+        self.documents = {
+            key: ids for key, ids in known.items() if key not in self._listed and self._exists(key)
+        }
+        self.hidden = frozenset(key for ids in self.documents.values() for key in ids)
+        if self.hidden:
+            logger.warning(
+                "%s: you may no longer read the annotations of %d objects, which stay as they are.",
+                *(item["name"], len(self.hidden)),
+            )
+        self._places: dict[str, _Place] = {}
+        self.objects = versions([item for key in self._listed for item in self._read(key)])
+
+    def apply(self, edits: Edits) -> None:
+        """Only the elements that change are sent, so that work on the others is safe."""
+        # Elements that bear the id of an object that changes get their own.
+        edits = {k: self.objects[k] for k, p in self._places.items() if p.bears in edits} | edits
+        kept = shifted([version.item for version in edits.values() if version], *self._corner)
+        put, added = {item.id: item for item in kept}, defaultdict(list)
+        patches: dict[str, list[Record]] = defaultdict(list)
+        for key, version in edits.items():
+            if place := self._places.get(key):
+                shape = self.objects[key].item.geometry
+                is_same = version is not None and version.item.geometry == shape
+                new = to_elements(put[key], place.elements, is_same) if version else []
+                patches[place.document] += _patch(place.elements, new)
+            else:
+                added["annotations" if put[key].kind == "annotation" else "detections"].append(
+                    put[key]
+                )
+        for kind, items in added.items():
+            self._add(kind, items, patches)
+        failures = []
+        for document, patch in patches.items():
+            try:
+                self._change(document, patch)
+            except ArchiveError as error:
+                failures.append(error)
+        if failures:
+            raise failures[0]
+
+    def _add(self, kind: str, items: list[Annotation], patches: dict[str, list[Record]]) -> None:
+        items.sort(key=lambda item: item.label)  # which the server ingests far faster
+        own = [key for key, r in self._listed.items() if attributes(r).get(SYNCED) == kind]
+        for start in range(0, len(items), OBJECTS_PER_DOCUMENT):
+            batch = items[start : start + OBJECTS_PER_DOCUMENT]
+            new = [element for item in batch for element in to_elements(item, (), False)]
+            roomy = [k for k in own if len(self.documents[k]) + len(batch) <= OBJECTS_PER_DOCUMENT]
+            if roomy:
+                patches[roomy[0]] += _patch([], new)
+            else:
+                name = f"QuPath {kind} {len(own) + 1}" if own else f"QuPath {kind}"
+                content = {"name": name, "attributes": {SYNCED: kind}, "elements": new}
+                own.append(self._archive.create_annotation(self._item["_id"], content)["_id"])
+            self.documents.setdefault((roomy or own[-1:])[0], []).extend(item.id for item in batch)
+
+    def _change(self, document: str, patch: list[Record]) -> None:
+        now = {r["_id"]: r["_version"] for r in self._archive.annotations(self._item["_id"])}
+        if now.get(document) != self._listed[document]["_version"]:
+            name = self._listed[document]["annotation"]["name"]
+            raise ArchiveError(f"Someone has just edited the annotation {name}. Sync again.")
+        self._archive.request("PATCH", f"annotation/{document}", patch)
+
+    def _exists(self, document: str) -> bool:
+        """A listing leaves out both what was deleted and what the user may not read."""
+        try:
+            record = self._archive.request("GET", f"annotation/{document}", limit=1)
+        except ArchiveError as error:
+            if error.status in (401, 403):
+                return True
+            if error.status == 400 and "invalid annotation id" in str(error).casefold():
+                return False
+            raise
+        return record.get("_active", True) and record["itemId"] == self._item["_id"]
+
+    def _read(self, document: str) -> list[Annotation]:
+        record = self._listed[document] = self._archive.annotation(document)
+        content, items = record["annotation"], []
+        label, groups = document_class(content), defaultdict(list)
+        try:
+            for element in content["elements"]:
+                is_frame = element.get("group") == HOTSPOT and SYNCED not in element.get("user", {})
+                if not is_frame and (part := read_part(element, label)):
+                    groups[likeness(part)].append((part, element))
+        except MALFORMED as error:
+            raise ArchiveError(
+                f"The annotation {content['name']} has an element that cannot be read ({error})."
+            ) from error
+        # Of the parts that bear one id, the most keep it. The archive's order is not steady.
+        for group in sorted(groups.values(), key=lambda group: (-len(group), _first_id(group))):
+            parts, elements = zip(*group, strict=True)
+            key = parts[0].id
+            if key in self._places or key in self.hidden:
+                key = stable_id(f"{document} {_first_id(group)}".encode())
+            self._places[key] = _Place(document, list(elements), parts[0].id)
+            items.append(joined(parts, key))
+        self.documents[document] = [item.id for item in items]
+        items = shifted(items, -self._corner[0], -self._corner[1])
+        if "model" in mark(record) and not is_edited(record):  # so that it is taken for no label
+            return sealed(items, mark(record)["model"], [""] * len(items))
+        return items
+
+
+def _first_id(group: list[tuple[Annotation, Element]]) -> str:
+    return min(element["id"] for _, element in group)
+
+
+def _patch(old: list[Element], new: list[Element]) -> list[Record]:
+    """Replacing also adds, and unlike adding it is safe to repeat."""
+    puts = [{"op": "replace", "path": f"elements/id:{e['id']}", "value": e} for e in new]
+    return puts + [{"op": "remove", "path": f"elements/id:{e['id']}"} for e in old[len(new) :]]
