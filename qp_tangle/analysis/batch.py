@@ -16,13 +16,15 @@ from qp_tangle.analysis.work import Outcomes, Work, run_here
 from qp_tangle.annotations.annotation import Annotation, report_left_out
 from qp_tangle.annotations.pairing import AnnotationSource
 from qp_tangle.burden.summary import Summary
+from qp_tangle.detection.anatomy import find_regions, load_region_model
 from qp_tangle.detection.detect import check_threshold
 from qp_tangle.detection.regions import is_drawn_area
 from qp_tangle.errors import AnnotationError, InputError, QpTangleError, SlideError, require_extra
 from qp_tangle.models.catalogue import Model, load_model
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.settings import Settings
-from qp_tangle.slides.discovery import find_slides, fingerprint
+from qp_tangle.slides.discovery import file_of, find_slides, fingerprint
+from qp_tangle.slides.project_view import with_own_stains
 from qp_tangle.slides.slide import Slide, open_slide
 from qp_tangle.tables import read_table
 
@@ -58,13 +60,16 @@ def analyze(
 ) -> Batch:
     """Analyse slides, or the slides in folders, into `out`. One bad slide does not stop the rest.
 
-    `regions` is an annotation file, or a folder of them named after the slides. Slides that are
-    done are skipped, unless `redo` is set. `scheduler` spreads the rest over a Dask cluster.
+    `regions` is an annotation file, a folder of them named after the slides, or a model of
+    regions. Slides that are done are skipped, unless `redo` is set. `scheduler` spreads the rest
+    over a Dask cluster.
     """
     settings, out = settings or Settings(), Path(out)
     paths = find_slides([slides] if isinstance(slides, str | Path) else slides)
     model = prepare_model(model, settings, scheduler)
-    source = None if regions is None else AnnotationSource(Path(regions))
+    is_model = regions is not None and Path(regions).suffix.lower() == ".onnx"
+    outliner = load_region_model(Path(regions), "cpu") if regions and is_model else None
+    source = None if regions is None or is_model else AnnotationSource(Path(regions))
     earlier = {path: _earlier_result(out / path.name, path, model) for path in paths}
     batch, queue = Batch([], {}, out / BURDEN), []
     with destination.claimed(out):
@@ -72,9 +77,14 @@ def analyze(
             for path in tracked(paths, len(paths), "Checking what is done", progress):
                 work, summary = Work(path.name, path, out / path.name, settings), earlier[path]
                 try:
+                    file_of(path)  # an image of a project can have moved
+                    work = replace(work, settings=with_own_stains(settings, path))
                     if source:
                         with open_slide(path, settings.mpp) as slide:
                             work = replace(work, drawn=_regions_of(slide, source))
+                    elif outliner:
+                        with open_slide(path, settings.mpp) as slide:
+                            work = replace(work, drawn=find_regions(slide, outliner))
                 except QpTangleError as error:
                     if isinstance(error, InputError) and not (source and source.path.is_dir()):
                         raise  # the fault is not this slide's, and would fail all the others
@@ -128,8 +138,9 @@ def run(
 
 def _earlier_result(folder: Path, slide: Path, model: Model) -> Summary | None:
     summary = destination.earlier_result(folder, model)
-    if summary and summary.slide.fingerprint != fingerprint(slide):
-        raise InputError(f"{folder} is of another slide with this name. Choose another --out.")
+    with contextlib.suppress(SlideError):  # which fails this slide alone, later
+        if summary and summary.slide.fingerprint != fingerprint(slide):
+            raise InputError(f"{folder} is of another slide with this name. Choose another --out.")
     return summary
 
 
@@ -140,7 +151,7 @@ def _is_done(work: Work, slide: Path, summary: Summary, model: Model) -> bool:
         was != destination.method(model.sha256, work.settings, regions_sha256(work.drawn))
         or not all(file.is_file() for file in files)
         # A fingerprint samples the slide, and could miss a change.
-        or slide.stat().st_mtime > (work.folder / PARQUET).stat().st_mtime
+        or file_of(slide).stat().st_mtime > (work.folder / PARQUET).stat().st_mtime
     ):
         return False
     if destination.is_edited(work.folder, summary):

@@ -31,11 +31,12 @@ from qp_tangle.annotations.annotation import (
 )
 from qp_tangle.errors import AnnotationError
 from qp_tangle.files import staged
+from qp_tangle.tables import WORKBOOKS
 
 MAX_BYTES = 2**30
 _JSON = (".geojson", ".json", ".anot", ".gz")
 _XML = (".xml", ".cz")
-SUFFIXES = (*_JSON, *_XML, ".csv", ".tsv", ".txt", ".qpdata")
+SUFFIXES = (*_JSON, *_XML, ".csv", ".tsv", ".txt", ".qpdata", *WORKBOOKS)
 _WRITERS = {
     ".geojson": geojson.write,
     ".json": archive_json.write,

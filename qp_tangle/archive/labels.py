@@ -9,6 +9,7 @@ import shapely
 from qp_tangle.annotations import archive_json
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.annotations.formats import write_annotations
+from qp_tangle.annotations.identity import unedited_ids
 from qp_tangle.archive.client import Record
 from qp_tangle.archive.results import is_edited, mark
 from qp_tangle.archive.slides import ArchiveSlide, safe_name
@@ -32,12 +33,14 @@ def named(listed: Sequence[Record], names: str) -> list[Record]:
 
 def drawn_by_people(slide: ArchiveSlide, records: Sequence[Record]) -> list[Annotation]:
     """The shapes of those annotations that are not results."""
-    return [
+    items = [
         item
         for record in records
         if not mark(record)
         for item in _shapes(slide, slide.archive.annotation(record["_id"]))
     ]
+    synced_results = unedited_ids(items)
+    return [item for item in items if item.id not in synced_results]
 
 
 def regions_of(slide: ArchiveSlide, listed: Sequence[Record], names: str) -> list[Annotation]:

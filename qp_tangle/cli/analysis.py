@@ -54,7 +54,8 @@ def analyze(
     out
         Folder for the results.
     regions
-        Regions and exclusions: an annotation file, or a folder of them named after the slides.
+        Regions and exclusions: an annotation file, a folder of them named after the slides, or an
+        .onnx model of regions.
     """
     from qp_tangle.analysis import batch
 

@@ -101,11 +101,12 @@ def measure(slide: Path, /, *, objects: Path, out: Path, settings: SlideOptions 
     """
     from qp_tangle.annotations.formats import write_annotations
     from qp_tangle.labels import measure as measuring
+    from qp_tangle.slides.project_view import with_own_stains
     from qp_tangle.slides.slide import open_slide
     from qp_tangle.slides.stains import Stains
 
     _require_new(out)
-    settings = settings or SlideSettings()
+    settings = with_own_stains(settings or SlideSettings(), slide)
     with open_slide(slide, settings.mpp) as opened, console.showing_progress() as progress:
         given = _annotations_of(opened, objects)
         items = measuring.measure(opened, given, Stains.of(settings), progress)

@@ -43,7 +43,6 @@ def evaluate(
     from qp_tangle.labels.dataset import load_dataset
     from qp_tangle.models.catalogue import load_model
     from qp_tangle.reports.page import format_number
-    from qp_tangle.slides.stains import Stains
 
     reading, running = reading or LabelSettings(), running or RunSettings()
     loaded = load_model(model, running.device)
@@ -55,7 +54,7 @@ def evaluate(
             out,
             running.threshold,
             iou,
-            Stains.of(reading),
+            None,
             progress,
             running.region,
         )

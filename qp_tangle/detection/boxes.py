@@ -7,12 +7,13 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from qp_tangle.detection.decoding import CHECK_PX, decode
-from qp_tangle.detection.engine import WINDOW_PX, Observer, on_slide, scan
+from qp_tangle.detection.engine import Observer, on_slide, scan
 from qp_tangle.detection.reinhard import normalizer
 from qp_tangle.detection.tiles import CELL_PX, Tile, plan_tiles
 from qp_tangle.geometry import shapes
 from qp_tangle.geometry.boxes import merge_overlapping, suppress
 from qp_tangle.models.catalogue import Model
+from qp_tangle.models.session import WINDOW_PX
 from qp_tangle.progress import Progress
 from qp_tangle.slides.slide import Slide
 from qp_tangle.slides.source import WHITE

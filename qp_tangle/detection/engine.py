@@ -13,14 +13,13 @@ from shapely.geometry.base import BaseGeometry
 from qp_tangle.detection.joining import Blobs, Joiner
 from qp_tangle.detection.tiles import CELL_PX, Tile, plan_tiles
 from qp_tangle.geometry.runs import Runs, find_runs
+from qp_tangle.models.session import WINDOW_PX
 from qp_tangle.parallel import ordered_map
 from qp_tangle.progress import Progress, tracked
 from qp_tangle.slides.raster import Raster
 
 T = TypeVar("T")
 
-WINDOW_PX = 1536
-"""A tile with its margins. Larger wastes less on margins, and misses the processor's cache more."""
 _BARE_TILE_PX = 1024
 
 Observer = Callable[[Raster, int, int, np.ndarray, np.ndarray | None], None]

@@ -52,13 +52,14 @@ def compare(
     region: str | None = None,
 ) -> list[Comparison]:
     """Run a model on a slide's regions, through the engine that analysis uses."""
+    stains = stains or labelled.stains
     check_threshold(model, threshold)
     classes, searched = model.card.classes, labelled.searched
     zones = [Zone(area, (name,)) for name, area in labelled.regions]
     shapely.prepare([zone.area for zone in zones])
     regions = Regions(dict(labelled.regions), shapely.MultiPolygon(), searched, zones)
     truth = [[target for target in labelled.targets if target.label == name] for name in classes]
-    census = _PixelCensus(zones, truth, stains or Stains())
+    census = _PixelCensus(zones, truth, stains)
     gives_boxes = model.card.kind == "detector"
     stay_apart = model.card.kind in ("detector", "classifier")
     lowest = min(LEAST_CONFIDENCE, threshold or 1) if gives_boxes else threshold

@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import shapely
@@ -20,6 +20,7 @@ from qp_tangle.labels.roles import DEFAULT_CLASS, Roles, is_click_or_box
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.settings import LabelSettings
 from qp_tangle.slides.discovery import find_slides
+from qp_tangle.slides.project_view import with_own_stains
 from qp_tangle.slides.slide import MAX_FIELD_MM2, Slide, open_slide
 from qp_tangle.slides.stains import Stains
 
@@ -52,6 +53,7 @@ class LabelledSlide:
     targets: list[Target]
     annotations: list[Annotation]
     """All that the label files hold for this slide."""
+    stains: Stains = field(default_factory=Stains)
 
     @property
     def searched(self) -> BaseGeometry:
@@ -88,7 +90,8 @@ def load_dataset(
         with open_slide(path, mpp) as slide:
             regions = _regions(slide, annotations, roles)
             targets = _targets(slide, annotations, regions, roles, settings, notes, outline_boxes)
-        loaded.append(LabelledSlide(path, mpp, cases[path.name], regions, targets, annotations))
+        case, stains = cases[path.name], Stains.of(with_own_stains(settings, path))
+        loaded.append(LabelledSlide(path, mpp, case, regions, targets, annotations, stains))
     for note, count in notes.items():
         logger.warning("%d %s.", count, note)
     return Dataset(roles.classes, loaded)
@@ -179,7 +182,9 @@ def _targets(
                 outline = merged([item])
                 targets.append(Target(label, outline, outline.envelope, part))
     points = shapely.get_coordinates([click.outline for click in clicks])
-    masks = masks_from_clicks(slide, points, settings.crop_um, Stains.of(settings))
+    masks = masks_from_clicks(
+        slide, points, settings.crop_um, Stains.of(with_own_stains(settings, slide.path))
+    )
     for click, mask in zip(clicks, masks, strict=True):
         traced = not mask.outline.is_empty
         outline = mask.outline if traced else click.outline.buffer(_UNTRACED_RADIUS_UM / slide.mpp)

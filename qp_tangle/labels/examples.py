@@ -36,6 +36,7 @@ from qp_tangle.models.classes import AMBIGUOUS, NON_TAU, class_key, one_spelling
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.settings import ExampleSettings
 from qp_tangle.slides.discovery import find_slides, fingerprint
+from qp_tangle.slides.project_view import with_own_stains
 from qp_tangle.slides.slide import MAX_FIELD_MM2, Slide, open_slide
 from qp_tangle.slides.stains import Stains
 from qp_tangle.tables import column_key
@@ -77,7 +78,7 @@ def load_examples(
         roles, items = Roles(list(found.values())), []
         for path, (mpp, given) in tracked(found.items(), len(found), "Measuring objects", progress):
             with open_slide(path, mpp) as slide:
-                items += _from_slide(slide, given, roles, settings)
+                items += _from_slide(slide, given, roles, with_own_stains(settings, path))
             prints[path.name] = fingerprint(path)
     items = list(_in_classes(items, settings.classes))
     if len({item.label for item in items}) < 2:

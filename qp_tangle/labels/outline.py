@@ -16,6 +16,7 @@ from qp_tangle.progress import Progress, silent
 from qp_tangle.reports.page import write_page
 from qp_tangle.reports.pictures import close_up
 from qp_tangle.settings import MaskSettings
+from qp_tangle.slides.project_view import with_own_stains
 from qp_tangle.slides.slide import Slide
 from qp_tangle.slides.stains import Stains
 
@@ -46,7 +47,9 @@ def outline_clicks(
     points = shapely.get_coordinates([click.geometry for click in clicks])
     if not ((points >= 0) & (points <= (slide.width, slide.height))).all(axis=1).any():
         raise InputError(f"All the clicks lie off {slide.name}. Check that they are its own.")
-    masks = masks_from_clicks(slide, points, settings.crop_um, Stains.of(settings), progress)
+    masks = masks_from_clicks(
+        slide, points, settings.crop_um, Stains.of(with_own_stains(settings, slide.path)), progress
+    )
     return others + [
         replace(click, metadata={**click.metadata, STATUS: FAILED})
         if mask.outline.is_empty

@@ -14,6 +14,8 @@ from qp_tangle.settings import Device
 
 logger = logging.getLogger(__name__)
 
+WINDOW_PX = 1536
+"""A tile with its margins. Larger wastes less on margins, and misses the processor's cache more."""
 _CUDA = "CUDAExecutionProvider"
 _MAX_CPU_WORKERS = 6
 """Each holds a tile's activations. Further cores work within tiles, which costs no memory."""
@@ -41,7 +43,15 @@ class Session:
 
     def run(self, pixels: np.ndarray) -> np.ndarray:
         """The output for one (h, w, 3) tile, without the batch axis."""
-        return self.call(pixels=pixels[None])[0][0]
+        height, width = pixels.shape[:2]
+        if self.device != "cuda" or len(self._session.get_outputs()[0].shape) != 4:
+            return self.call(pixels=pixels[None])[0][0]
+        # ONNX Runtime plans each convolution for cuDNN anew whenever the input's shape changes.
+        missing = [(0, max(0, WINDOW_PX - side)) for side in (height, width)]
+        padded = np.pad(pixels, [*missing, (0, 0)], constant_values=255)
+        output = self.call(pixels=padded[None])[0][0]
+        stride = len(padded) // output.shape[1]
+        return output[:, : height // stride, : width // stride]
 
     def call(self, **inputs: np.ndarray) -> list[np.ndarray]:
         try:

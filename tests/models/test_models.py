@@ -70,3 +70,13 @@ def test_nft_simulated_is_quiet_on_real_nuclei_threads_and_edges(data):
     assert (
         model.session.run(pixels) > model.card.thresholds[0]
     ).sum() * 0.25 < model.card.min_area_um2
+
+
+@pytest.mark.parametrize(("name", "stride"), [("nft-simulated", 1), ("amyloid", 8)])
+def test_padding_tiles_to_one_shape_as_on_cuda_changes_nothing_within_the_margin(name, stride):
+    model = load_model(name, "cpu")
+    pixels = np.random.default_rng(0).integers(0, 255, (384, 448, 3), np.uint8)
+    plain, model.session.device = model.session.run(pixels), "cuda"
+    padded, margin = model.session.run(pixels), model.card.context_px // stride
+    assert padded.shape == plain.shape
+    assert np.abs(padded - plain)[:, :-margin, :-margin].max() < 0.01
