@@ -12,6 +12,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from qp_tangle.detection.classify import DECIMALS
+from qp_tangle.evaluation.scores import f1
 from qp_tangle.models.brain_regions import CORTEX, DENTATE, PUTAMEN, STN_GP
 from qp_tangle.parallel import core_count
 from qp_tangle.training.recipes import ClassifierSettings
@@ -36,6 +37,7 @@ _TABLE_3 = {
 }
 _HELPER_TREES, _ELIMINATED_PER_ROUND = 60, 5
 """The forests that rank features, and that give thresholds, can be small."""
+_WORTH_DEPARTING = 0.05
 _INNER_FOLDS, _LEAST_CASES = 3, 3
 
 
@@ -86,7 +88,8 @@ def grow(sample: Sample, name: str, settings: ClassifierSettings) -> Grown:
         model_selection.ParameterSampler(_SPACE, search, random_state=seed) if search else []
     )
     candidates = [c | {key: value for key, value in fixed.items() if value} for c in candidates]
-    folds = sample.folds(_INNER_FOLDS, seed)
+    folds = sample.folds(_WORTH_DEPARTING = 0.05
+_INNER_FOLDS, seed)
 
     def merit(parameters: dict[str, Any]) -> float:
         return mean_pr_auc(sample.truth, _out_of_fold(_pipeline(parameters, seed), sample, folds))
@@ -100,7 +103,7 @@ def grow(sample: Sample, name: str, settings: ClassifierSettings) -> Grown:
     cuts = (
         _best_cut(sample.truth == number, scores[:, number]) for number in range(sample.classes)
     )
-    return Grown(pipeline, parameters, tuple(cuts))
+    return Grown(pipeline, parameters, _reconciled(np.array(list(cuts)), sample.truth, scores))
 
 
 def probabilities(fitted: Any, sample: Sample) -> np.ndarray:
@@ -148,3 +151,24 @@ def _best_cut(is_class: np.ndarray, scores: np.ndarray) -> float:
     precision, recall, cuts = precision_recall_curve(is_class, scores)
     best = np.argmax((precision * recall / np.maximum(precision + recall, 1e-12))[:-1])
     return round(float(cuts[max(best - 1, 0) : best + 1].mean()), DECIMALS - 1)
+
+
+def _reconciled(cuts: np.ndarray, truth: np.ndarray, scores: np.ndarray) -> tuple[float, ...]:
+    """The same thresholds, unless choosing them together gives a much higher macro F1.
+
+    A class that is nearly everything has its best F1 at a threshold near zero. Every object of the
+    other classes would pass that too, and be ambiguous.
+    """
+    is_class = truth[:, None] == np.arange(len(cuts))
+
+    def macro_f1(thresholds: np.ndarray) -> float:
+        passes = scores >= thresholds
+        called = passes & (passes.sum(axis=1, keepdims=True) == 1)
+        true = (called & is_class).sum(axis=0)
+        return float(np.nanmean(f1(true, called.sum(axis=0) - true, is_class.sum(axis=0) - true)))
+
+    best = cuts
+    for moved in np.tile(np.eye(len(cuts), dtype=bool), (2, 1)):
+        trials = [np.where(moved, cut, best) for cut in np.arange(1, 100) / 100]
+        best = max([best, *trials], key=macro_f1)
+    return tuple((best if macro_f1(best) > macro_f1(cuts) + _WORTH_DEPARTING else cuts).tolist())

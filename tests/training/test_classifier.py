@@ -138,3 +138,13 @@ def test_measured_outlines_give_the_same_examples_as_their_slide(cli, classed, t
     ours, theirs = load_examples([out]), load_examples([slide], classed[1])
     for name in ("features", "labels", "groups"):
         np.testing.assert_array_equal(getattr(ours, name), getattr(theirs, name))
+
+
+def test_a_class_that_is_nearly_everything_does_not_make_the_rest_ambiguous():
+    rng = np.random.default_rng(0)
+    truth = (rng.random(5000) < 0.02).astype(int)
+    rare = (0.2 + 0.25 * truth + rng.normal(0, 0.1, 5000)).clip(0, 1)
+    scores = np.c_[1 - rare, rare]
+    cuts = forests._reconciled(np.array([0.0, 0.45]), truth, scores)
+    called, _ = decide(Forest(classes=("Common", "Rare"), thresholds=cuts), scores)
+    assert np.mean(called[truth == 1] == "Rare") > 0.25
