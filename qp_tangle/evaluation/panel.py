@@ -60,7 +60,7 @@ def read_panel(
         names = [path.resolve().parent.name for path in labels]
     if len(set(names)) < max(2, len(names)):
         raise InputError("Give --labels two raters or more, as files or folders named after them.")
-    datasets = [load_dataset(slides, path, settings, progress, False) for path in labels]
+    datasets = [load_dataset(slides, at, settings, progress, False, at.is_dir()) for at in labels]
     spelling = one_spelling(name for dataset in datasets for name in dataset.classes)
     by_path = [{slide.path: slide for slide in dataset.slides} for dataset in datasets]
     rated = []

@@ -143,11 +143,11 @@ def _run(
 def _band_chart(scores: dict[str, Any]) -> Chart:
     mean, sd = (np.array(list(scores[key].values())) for key in ("rater_ap_mean", "rater_ap_sd"))
     band = np.r_[np.c_[IOUS, mean + sd], np.c_[IOUS, mean - sd][::-1]].clip(0, 1)
-    series = {"Rater against rater": np.c_[IOUS, mean]}
+    series = {"Raters": np.c_[IOUS, mean]}
     if scores["model_ap"]:
         consensus, *raters = (list(values.values()) for values in scores["model_ap"].values())
-        series["Model against rater"] = np.c_[IOUS, np.ma.masked_invalid(raters).mean(axis=0)]
-        series["against consensus"] = np.c_[IOUS, consensus]
+        series["Model against each"] = np.c_[IOUS, np.ma.masked_invalid(raters).mean(axis=0)]
+        series["Model against consensus"] = np.c_[IOUS, consensus]
     return chart(series, "Least IoU", "Average precision", joined=True, top=1, band=band)
 
 

@@ -70,7 +70,7 @@ def write_evaluation_report(
         curves=_curves(rankings, record["least_iou"]),
         by_burden=chart(by_burden, "Stained area of the region, %", "Object F1"),
         densities=chart(densities, "Labelled per mm²", "Found per mm²"),
-        maps=[(row, agreement_map(row)) for row in ranked[:_MAPS]],
+        maps=[(row, agreement_map(row, card.kind == "detector")) for row in ranked[:_MAPS]],
         regions=len(comparisons),
         errors={
             "False finds, most confident first": [
@@ -98,12 +98,18 @@ def _curves(rankings: dict[str, Ranking], least_iou: float) -> dict[str, Chart]:
     }
 
 
-def agreement_map(row: Comparison) -> np.ndarray:
+def agreement_map(row: Comparison, of_boxes: bool) -> np.ndarray:
     with row.slide.open() as slide:
         view = View.of(slide, row.area.bounds, _MAP_PX)
     inside = view.mask(row.area)
     view.tint(~inside, (255, 255, 255), 0.75)
     view.tint(inside, (0, 0, 0), 0.3)
+    if of_boxes:  # filled, they would hide what they are about
+        missed = [t.box for index, t in enumerate(row.targets) if index not in row.partner]
+        view.outline(shapes.as_array(missed), MISSED, 3)
+        view.outline(row.found[row.partner < 0], FALSE, 3)
+        view.outline(row.found[row.partner >= 0], TRUE, 3)
+        return view.pixels
     found, truth = view.mask(row.found), view.mask(shapes.as_array(t.outline for t in row.targets))
     for mask, color in ((found & truth, TRUE), (found & ~truth, FALSE), (truth & ~found, MISSED)):
         view.tint(mask & inside, color, 0.9)

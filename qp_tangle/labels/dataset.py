@@ -75,10 +75,12 @@ def load_dataset(
     settings: LabelSettings | None = None,
     progress: Progress = silent,
     outline_boxes: bool = True,
+    warn_of_unlabelled: bool = True,
 ) -> Dataset:
     """Pair slides with labels. Outline each click and, unless told not to, what each box holds."""
     settings = settings or LabelSettings()
-    found = read_labels(find_slides(slides), AnnotationSource(Path(labels)), settings.mpp)
+    source = AnnotationSource(Path(labels))
+    found = read_labels(find_slides(slides), source, settings.mpp, warn_of_unlabelled)
     roles = Roles(list(found.values()), settings.classes)
     names = [path.name for path in found]
     cases = read_cases(settings.cases, names) if settings.cases else {n: Case(n) for n in names}
@@ -98,7 +100,7 @@ def load_dataset(
 
 
 def read_labels(
-    paths: list[Path], source: AnnotationSource, mpp: float | None
+    paths: list[Path], source: AnnotationSource, mpp: float | None, warn: bool = True
 ) -> dict[Path, tuple[float, list[Annotation]]]:
     found = {}
     for path in paths:
@@ -117,7 +119,7 @@ def read_labels(
         )
     if (unpaired := source.table_rows - sum(len(items) for _, items in found.values())) > 0:
         logger.warning("%s: %d rows name none of these slides.", source.path.name, unpaired)
-    if missing := [path.name for path in paths if path not in found]:
+    if warn and (missing := [path.name for path in paths if path not in found]):
         listed = ", ".join(missing[:5]) + (", …" if len(missing) > 5 else "")
         logger.warning("Left out %d slides that have no labels: %s.", len(missing), listed)
     return found

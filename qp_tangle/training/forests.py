@@ -88,8 +88,7 @@ def grow(sample: Sample, name: str, settings: ClassifierSettings) -> Grown:
         model_selection.ParameterSampler(_SPACE, search, random_state=seed) if search else []
     )
     candidates = [c | {key: value for key, value in fixed.items() if value} for c in candidates]
-    folds = sample.folds(_WORTH_DEPARTING = 0.05
-_INNER_FOLDS, seed)
+    folds = sample.folds(_INNER_FOLDS, seed)
 
     def merit(parameters: dict[str, Any]) -> float:
         return mean_pr_auc(sample.truth, _out_of_fold(_pipeline(parameters, seed), sample, folds))
