@@ -34,7 +34,8 @@ from qp_tangle.training.splits import Split
 
 CONFIDENT = 0.35
 """Until held-out cases give thresholds. A first round's finds join the labels from here up."""
-_CHECKER_STEP_SHARE = 0.2
+_CHECKER_STEP_SHARE, _LEAST_CHECKER_STEPS = 0.2, 100
+"""With fewer steps it still doubts everything, and would drop every find."""
 
 
 @dataclass(frozen=True)
@@ -138,7 +139,10 @@ class DetectorTrainer:
         self, network: Detector, patches: list[Patch], run: Path, progress: Progress
     ) -> Checker:
         """A copy of the detector, trained further to tell objects from the detector's mistakes."""
-        steps, worker = max(1, round(self.recipe.steps * _CHECKER_STEP_SHARE)), self._worker
+        steps, worker = (
+            max(_LEAST_CHECKER_STEPS, round(self.recipe.steps * _CHECKER_STEP_SHARE)),
+            self._worker,
+        )
         changes = {"steps": steps, "learning_rate": self.recipe.learning_rate / 4}
         recipe = self.recipe.model_copy(update=changes)
         checker = Checker(recipe.architecture, len(self.classes))

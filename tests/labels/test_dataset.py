@@ -7,6 +7,7 @@ from qp_tangle.errors import InputError
 from qp_tangle.geometry.shapes import rectangle
 from qp_tangle.labels.cases import Case, read_cases
 from qp_tangle.labels.dataset import load_dataset
+from qp_tangle.progress import silent
 from qp_tangle.settings import LabelSettings
 from qp_tangle.training.patches import IGNORED, cut_patches
 
@@ -31,7 +32,7 @@ def test_only_pixels_in_a_rotated_region_count(load, tmp_path, caplog):
     dataset = load([region, hole, Annotation(shapely.MultiPoint([(400, 400), (25, 25)]))])
     assert dataset.classes == ("NFT",)
     assert "1 labels lie outside every region" in caplog.text
-    ((patch,),) = cut_patches(dataset.slides, dataset.classes, 1, tmp_path)
+    (patch,) = cut_patches(dataset.slides, dataset.classes, 1, tmp_path, silent)
     labels = patch.load()[..., 3]
     assert (labels != IGNORED).sum() == pytest.approx(500 * 300 - 2500, rel=0.002)
     assert (labels == 1).sum() == pytest.approx(100, rel=0.1)

@@ -39,7 +39,7 @@ def test_labels_decode_to_the_objects_in_the_tile_and_cost_nothing(clicked, tmp_
 def test_a_detector_learns_from_clicks_with_every_step_of_the_paper(cli, clicked, tmp_path):
     model, (slides, clicks) = tmp_path / "tangles.onnx", clicked
     steps = "--reinhard", "--merge", "nft", "--second-round", "--check", "NFT"
-    options = "--steps", 60, "--batch-size", 4, "--model-mpp", 1
+    options = "--steps", 60, "--batch-size", 4, "--learning-rate", 2e-3
     code, text = cli(
         "train", "detector", slides, "--labels", clicks, "--out", model, *steps, *options
     )
