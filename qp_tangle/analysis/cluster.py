@@ -55,7 +55,8 @@ def run_on_cluster(
     with client:
         if not client.nthreads():
             logger.warning("The cluster has no workers yet. Waiting for some.")
-        left, running, finished = iter(queue), {}, as_completed(loop=client.loop)
+        left, finished = iter(queue), as_completed(loop=client.loop)
+        running: dict[Future, Work] = {}
         for done in range(len(queue)):
             progress(f"Analysing {len(queue)} slides", done / len(queue))
             room = max(0, sum(client.nthreads().values()) + _AHEAD - len(running))

@@ -19,7 +19,8 @@ def register_image(
     if ":" not in image.rpartition("/")[2]:
         image += ":latest"
     try:
-        job = archive.request("PUT", "slicer_cli_web/docker_image", name=image, pull=pull)
+        # Girder 5 takes any value of `pull` for yes. None is not sent.
+        job = archive.request("PUT", "slicer_cli_web/docker_image", name=image, pull=pull or None)
     except ArchiveError as error:
         if error.status in (401, 403):
             raise InputError(
@@ -34,7 +35,7 @@ def register_image(
     tasks = archive.request("GET", "slicer_cli_web/cli")
     names = sorted(task["name"] for task in tasks if task["image"] == image)
     if job["status"] != _SUCCESS or not names:
-        log = " ".join("".join(job.get("log", [])).split())[-600:]
+        log = " ".join("".join(job.get("log", [])).partition("Traceback")[0].split())[-600:]
         raise InputError(
             f"The archive did not register {image}. Its Docker engine must hold that image, or be "
             f"able to pull it. The job's log ends: {log}"
