@@ -5,12 +5,14 @@ from typing import Any
 import cv2
 import numpy as np
 
-from qp_tangle.annotations.annotation import Annotation, class_color
+from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.burden.census import Burden
 from qp_tangle.burden.hotspot import hotspot_field
 
 DENSITY, HOTSPOT = "Density", "Densest 1 mm²"
 _HOTSPOT_COLOR = (255, 64, 64)
+_DENSEST_COLOR = "rgba(255,220,0,0.8)"
+"""No class has this hue, so that outlines show on the map."""
 _SMOOTHING_UM = 50, 250
 """In a small region, and on a whole slide."""
 _MAX_CELLS = 300
@@ -25,7 +27,6 @@ def density_grid(centers: np.ndarray, label: str, mpp: float) -> dict[str, Any]:
     across, down = (np.arange(*span, cell) for span in zip(low, high, strict=True))
     counts = np.histogram2d(centers[:, 1], centers[:, 0], (down, across))[0]
     density = cv2.GaussianBlur(counts, (0, 0), sigma / cell) * 1e6 / (cell * mpp) ** 2
-    color = ",".join(map(str, class_color(label)))
     return {
         "type": "griddata",
         "interpretation": "contour",
@@ -34,7 +35,7 @@ def density_grid(centers: np.ndarray, label: str, mpp: float) -> dict[str, Any]:
         "dy": round(float(cell), 3),
         "gridWidth": density.shape[1],
         "values": density.round(2).ravel().tolist(),
-        "maxColor": f"rgba({color},0.8)",
+        "maxColor": _DENSEST_COLOR,
         "group": DENSITY,
         "label": {"value": f"{label}: up to {density.max():,.0f} per mm²"},
     }

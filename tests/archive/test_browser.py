@@ -24,7 +24,7 @@ ON_SCREEN = f"""point => {{
     const place = {MAP}.gcsToDisplay(point), corner = {MAP}.node().offset();
     return [corner.left + place.x, corner.top + place.y];
 }}"""
-DRAWS_A_MAP = f"{MAP}.layers().some(a => a.features?.().some(f => f.featureType == 'contour'))"
+DRAWS_A_MAP = f"{MAP}.layers().some(a => a.features?.().some(f => f.featureType == 'mesh'))"
 
 
 @pytest.fixture
