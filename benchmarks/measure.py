@@ -9,8 +9,9 @@ from pathlib import Path
 # Run from a small process: a child's peak memory starts at its parent's.
 _LAUNCHER = """
 import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+code = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(code)
 """
 
 
@@ -25,8 +26,10 @@ class Cost:
 
 def measure(*command: object) -> Cost:
     start = time.perf_counter()
-    peak_kib = subprocess.check_output([sys.executable, "-c", _LAUNCHER, *map(str, command)])
-    return Cost(time.perf_counter() - start, int(peak_kib) * 1024 / 1e9)
+    launch = [sys.executable, "-c", _LAUNCHER, *map(str, command)]
+    if (done := subprocess.run(launch, stdout=subprocess.PIPE)).returncode:
+        sys.exit("The timed command failed.")  # without its arguments, which can hold a token
+    return Cost(time.perf_counter() - start, int(done.stdout) * 1024 / 1e9)
 
 
 def measure_analysis(slide: Path, model: str, out: Path, *options: object) -> Cost:

@@ -13,11 +13,12 @@ from qp_tangle.detection.tiles import CELL_PX, Tile, plan_tiles
 from qp_tangle.geometry import shapes
 from qp_tangle.geometry.boxes import merge_overlapping, suppress
 from qp_tangle.models.catalogue import Model
-from qp_tangle.models.session import WINDOW_PX
 from qp_tangle.progress import Progress
 from qp_tangle.slides.slide import Slide
 from qp_tangle.slides.source import WHITE
 
+_WINDOW_PX = 1024
+"""Smaller than a segmenter's, since a ResNet holds more memory per pixel."""
 _REACH_UM = 150
 """A vessel's centre can lie this far from any tissue."""
 _SEAM_PX = 8
@@ -52,7 +53,7 @@ def find_boxes(
         rows = rows[rows[:, 1] >= np.take(thresholds, rows[:, 0].astype(int))]
         return rows[_pass_check(rows, model, lambda *window: recolor(raster.read(*window)))]
 
-    tile_px = tile_px or (card.window_px or WINDOW_PX) - 2 * margin
+    tile_px = tile_px or (card.window_px or max(_WINDOW_PX, 4 * margin)) - 2 * margin
     bands = plan_tiles(raster, area, tile_px, _REACH_UM)
     scanned = scan(raster, bands, margin, find, session.workers, progress)
     rows = np.vstack([np.empty((0, 6)), *(np.vstack(band) for band in scanned)])

@@ -2,6 +2,7 @@
 
 import json
 
+import cv2
 import pytest
 import shapely
 from qp_tangle.slicer_cli.main import run
@@ -10,9 +11,11 @@ import qp_tangle
 from qp_tangle.archive.client import Archive
 from qp_tangle.archive.labels import download_dataset
 from qp_tangle.archive.slides import find_slides
+from qp_tangle.models.brain_regions import PUTAMEN
 from qp_tangle.models.names import bundled_files
 from qp_tangle.progress import silent
 from qp_tangle.settings import LabelSettings
+from qp_tangle.simulation.psp import simulate_psp_slide
 
 SUCCESS, ERROR = 3, 4
 AS_THE_FORM_SENDS = {"girderApiUrl": "", "girderToken": ""}
@@ -72,6 +75,27 @@ def test_a_model_file_on_a_whole_slide_gives_what_python_gives(
     assert sum(grid["values"]) * cell_mm2 == pytest.approx(len(outlines), rel=0.02)
     plotted = {c["title"]: c for c in girder.post(f"annotation/item/{item['_id']}/plot/list")}
     assert plotted["qp-tangle nft-simulated NFT count"]["max"] == len(outlines)
+
+
+def test_amyloid_is_detected_on_a_real_field(call, data, write_slide, upload, stored):
+    field = data / "amyloid/images/48283-3_UTSW_temporal_6E10_0_12_22.jpg"
+    item = upload(path := write_slide(cv2.imread(str(field), cv2.IMREAD_COLOR_RGB), 0.5))
+    assert call("DetectAmyloid", path, item)[0] == 0
+    (objects,) = stored(item)
+    assert "Cored plaque" in {element["group"] for element in objects["annotation"]["elements"]}
+
+
+def test_psp_lesions_take_their_region_from_the_metadata(call, upload, stored, girder, tmp_path):
+    truth = simulate_psp_slide(path := tmp_path / "psp.tif", PUTAMEN, 1, 1024)[1:]
+    item = upload(path)
+    code, log = call("ClassifyPspLesions", path, item)
+    assert (code != 0, "Putamen" in log) == (True, True)
+    girder.addMetadataToItem(item["_id"], {"region": "PU"})
+    assert call("ClassifyPspLesions", path, item, tissue="none")[0] == 0
+    elements = stored(item)[0]["annotation"]["elements"]
+    assert len(elements) == len(truth)
+    assert not any(key.startswith("ROI: ") for key in elements[0]["user"])
+    assert girder.getItem(item["_id"])["meta"]["qp-tangle psp-simulated"]["Hallmarks per mm²"] > 0
 
 
 def test_a_batch_uses_each_slides_own_regions(spotted, upload, draw, submit, stored, folder, until):
