@@ -66,7 +66,7 @@ def against_the_loop(work: Path) -> None:
 
 def at_scale(work: Path) -> None:
     fields = [simulate_psp_field(PUTAMEN, FIELD_PX, MPP, SEED + n) for n in range(4)]
-    for side in (11, 22):
+    for side in (12, 24):
         path, size = work / f"putamen-{side}.tif", (side * FIELD_PX,) * 2
         if not path.exists():
             layout = np.random.default_rng(0).integers(len(fields), size=(side, side))
