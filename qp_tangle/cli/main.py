@@ -9,7 +9,18 @@ from cyclopts import App, CycloptsError, Parameter
 from pydantic import ValidationError
 
 from qp_tangle import __version__
-from qp_tangle.cli import analysis, archive, cohort, labels, models, pet, qupath, scoring, sync
+from qp_tangle.cli import (
+    analysis,
+    archive,
+    cohort,
+    labels,
+    models,
+    pet,
+    qupath,
+    scoring,
+    sync,
+    train,
+)
 from qp_tangle.cli.console import err, show_warnings
 from qp_tangle.errors import QpTangleError, describe_invalid
 
@@ -23,9 +34,9 @@ app = App(
     result_action="return_value",
 )
 _train = App(name="train", help="Train a model on your own labels.")
-_train.command(models.segmenter)
-_train.command(models.detector)
-_train.command(models.classifier)
+_train.command(train.segmenter)
+_train.command(train.detector)
+_train.command(train.classifier)
 _review = App(name="review", help="Check a model's finds in a viewer, and improve the labels.")
 _review.command(scoring.review_export, name="export")
 _review.command(scoring.review_import, name="import")

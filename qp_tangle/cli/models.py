@@ -1,4 +1,4 @@
-"""train, and the models commands."""
+"""The models commands."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -7,116 +7,17 @@ from cyclopts import Parameter, validators
 
 from qp_tangle.cli import console
 from qp_tangle.cli.parameters import (
-    ClassifierOptions,
-    DetectorOptions,
-    ExampleOptions,
-    LabelOptions,
-    Labels,
     ModelName,
-    Slides,
     TrainOptions,
 )
 from qp_tangle.errors import InputError, require_extra
-from qp_tangle.training.recipes import ClassifierSettings, DetectorSettings, TrainSettings
+from qp_tangle.training.recipes import TrainSettings
 
 if TYPE_CHECKING:
-    from qp_tangle.labels.dataset import Dataset
     from qp_tangle.models.card import Card
     from qp_tangle.training.cards import Trained
 
 Positive = Annotated[float, Parameter(validator=validators.Number(gt=0.01))]
-
-
-def segmenter(
-    slides: Slides,
-    /,
-    *,
-    labels: Labels,
-    out: Path,
-    reading: LabelOptions = None,
-    training: TrainOptions = None,
-) -> None:
-    """Train a U-Net to outline what was clicked or drawn. Run it again to resume.
-
-    Parameters
-    ----------
-    out
-        The model to write, an .onnx file.
-    """
-    _check_new_model(out)
-    from qp_tangle.labels.areas import load_areas
-    from qp_tangle.labels.dataset import load_dataset
-    from qp_tangle.training.segmenter import train_segmenter
-
-    training = training or TrainSettings()
-    load = load_areas if training.recipe == "regions" else load_dataset
-    with console.showing_progress() as progress:
-        dataset = load(slides, labels, reading, progress)
-        _announce(dataset)
-        trained = train_segmenter(dataset, out, training, progress)
-    _conclude(trained, out)
-
-
-def detector(
-    slides: Slides,
-    /,
-    *,
-    labels: Labels,
-    out: Path,
-    reading: LabelOptions = None,
-    training: DetectorOptions = None,
-) -> None:
-    """Train a detector to box what was boxed, outlined or clicked. Run it again to resume.
-
-    Parameters
-    ----------
-    out
-        The model to write, an .onnx file.
-    """
-    _check_new_model(out)
-    from qp_tangle.labels.dataset import load_dataset
-    from qp_tangle.training.detector_trials import train_detector
-
-    with console.showing_progress() as progress:
-        dataset = load_dataset(slides, labels, reading, progress, outline_boxes=False)
-        _announce(dataset)
-        trained = train_detector(dataset, out, training or DetectorSettings(), progress)
-    _conclude(trained, out)
-
-
-def classifier(
-    sources: list[Path],
-    /,
-    *,
-    out: Path,
-    labels: Path | None = None,
-    reading: ExampleOptions = None,
-    training: ClassifierOptions = None,
-) -> None:
-    """Train random forests to tell the types of stained objects apart.
-
-    Parameters
-    ----------
-    sources
-        Slides, or folders of them. Without --labels: QuPath measurement tables, or the files that
-        measure writes.
-    out
-        The model to write, an .onnx file.
-    labels
-        Classed objects, or clicks or boxes on them: a file, a table, or a folder of files.
-    """
-    _check_new_model(out)
-    from qp_tangle.labels.examples import load_examples
-    from qp_tangle.reports.page import write_page
-    from qp_tangle.training.classifier import train_classifier
-
-    training = training or ClassifierSettings()
-    with console.showing_progress() as progress:
-        examples = load_examples(sources, labels, reading, progress)
-        card, tested = train_classifier(examples, out, training, progress)
-    write_page(out.with_suffix(".html"), "classifier.html", card=card, tested=tested)
-    _show_card(card)
-    console.out.print(f"Wrote {out}. Its report is {out.with_suffix('.html')}")
 
 
 def list_models() -> None:
@@ -143,7 +44,7 @@ def show(model: ModelName, /, *, json: bool = False) -> None:
     if json:
         console.out.print(card.model_dump_json(indent=2))
     else:
-        _show_card(card)
+        show_card(card)
 
 
 def import_model(
@@ -170,16 +71,16 @@ def import_model(
     stain
         For the card: antibody and chromogen.
     """
-    _check_new_model(out)
+    check_new_model(out)
     from qp_tangle.training.lightning import import_checkpoint
     from qp_tangle.training.yolo import import_yolo
 
     if checkpoint.suffix.lower() == ".onnx":
-        _show_card(import_yolo(checkpoint, out, mpp, label, stain))
+        show_card(import_yolo(checkpoint, out, mpp, label, stain))
     elif len(label) > 1:
         raise InputError("A checkpoint has one class. Give --label once.")
     else:
-        _show_card(import_checkpoint(checkpoint, out, mpp, (*label, "NFT")[0], stain))
+        show_card(import_checkpoint(checkpoint, out, mpp, (*label, "NFT")[0], stain))
     console.out.print(f"Wrote {out}")
 
 
@@ -208,7 +109,7 @@ def distill(
     mpp
         Micrometres per pixel, in place of the slides' own.
     """
-    _check_new_model(out)
+    check_new_model(out)
     from qp_tangle.models.catalogue import load_model
     from qp_tangle.training import distill as distillation
 
@@ -216,10 +117,10 @@ def distill(
     teacher = load_model(model, training.device)
     with console.showing_progress() as progress:
         trained = distillation.distill(teacher, slides, out, training, area_mm2, mpp, progress)
-    _conclude(trained, out)
+    conclude(trained, out)
 
 
-def _check_new_model(out: Path) -> None:
+def check_new_model(out: Path) -> None:
     require_extra("train", "segmentation_models_pytorch")
     if out.suffix != ".onnx":
         raise InputError(f"--out must name an .onnx file, such as {out.stem or 'model'}.onnx.")
@@ -227,20 +128,16 @@ def _check_new_model(out: Path) -> None:
         raise InputError(f"{out} exists, and a model is never overwritten. Choose another --out.")
 
 
-def _announce(dataset: "Dataset") -> None:
-    console.out.print(f"Learning {', '.join(dataset.classes)} from {len(dataset.slides)} images.")
-
-
-def _conclude(trained: "Trained | None", out: Path) -> None:
+def conclude(trained: "Trained | None", out: Path) -> None:
     from qp_tangle.training.report import write_training_report
 
     if trained:
         write_training_report(out.with_suffix(".html"), trained)
-        _show_card(trained.card)
+        show_card(trained.card)
         console.out.print(f"Wrote {out}. Its curves are in {out.with_suffix('.html')}")
 
 
-def _show_card(card: "Card") -> None:
+def show_card(card: "Card") -> None:
     from qp_tangle.reports.page import format_number, score_name
 
     finds = ", ".join(

@@ -1,6 +1,6 @@
 """Giving stained objects their lesion types: a screening forest, then the region's own."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -43,13 +43,17 @@ def choose_forests(card: Card, regions: Regions, region: str | None) -> list[For
     return chosen
 
 
-def classifier(
-    slide: Slide, model: Model, regions: Regions, stains: Stains, region: str | None
-) -> Callable[[Objects], Iterator[Objects]]:
-    """A function from a batch of stained objects to batches of each class."""
+def classify(
+    batches: Iterable[Objects],
+    slide: Slide,
+    model: Model,
+    regions: Regions,
+    stains: Stains,
+    region: str | None,
+) -> Iterator[Objects]:
+    """From batches of stained objects to batches of each class."""
     forests = choose_forests(model.card, regions, region)
-
-    def classify(stained: Objects) -> Iterator[Objects]:
+    for stained in batches:
         for start in range(0, len(stained.outlines), _BATCH):
             part = slice(start, start + _BATCH)
             outlines, zones, names = (
@@ -67,8 +71,6 @@ def classifier(
                     are_pieces=stained.are_pieces,
                     features={name: column[own] for name, column in features.items()},
                 )
-
-    return classify
 
 
 def predict(

@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 
 from qp_tangle.detection.boxes import find_boxes
-from qp_tangle.detection.classify import classifier
+from qp_tangle.detection.classify import classify
 from qp_tangle.detection.engine import Observer, Scorer, find_blobs
 from qp_tangle.detection.joining import Blobs
 from qp_tangle.detection.objects import Objects, filled
@@ -15,7 +15,7 @@ from qp_tangle.detection.regions import Regions
 from qp_tangle.errors import InputError, SlideError
 from qp_tangle.geometry import shapes
 from qp_tangle.geometry.tracing import trace_runs
-from qp_tangle.models.catalogue import STAIN, Model
+from qp_tangle.models.catalogue import Model
 from qp_tangle.progress import Progress, silent
 from qp_tangle.slides.raster import Raster
 from qp_tangle.slides.slide import Slide
@@ -54,33 +54,41 @@ def detect(
     check_threshold(model, threshold)
     card = model.card
     thresholds = card.thresholds if threshold is None else (threshold,) * len(card.classes)
-    if card.kind == "classifier":
-        stains = stains if stains and stains != Stains() else Stains(*card.stain_vectors or ())
-        classify = classifier(slide, model, regions, stains, region)
-        plain = {"thresholds": thresholds[:1], "min_area_um2": card.min_area_um2, "mpp": card.mpp}
-        shown = observe and (lambda raster, x, y, pixels, _: observe(raster, x, y, pixels, None))
-        stain = Model(STAIN.model_copy(update=plain), "")
-        for objects in detect(
-            slide, stain, regions, stains=stains, progress=progress, tile_px=tile_px, observe=shown
-        ):
-            yield from classify(objects)
-        return
+    stains = stains if stains and stains != Stains() else Stains(*card.stain_vectors or ())
     if card.kind == "detector":
         found = find_boxes(slide, model, regions.analysed, thresholds, progress, tile_px, observe)
         for label, boxes, confidence in found:
             zones = regions.locate_boxes(boxes)
             yield Objects.within(regions, label, boxes, confidence, zones, slide.mpp)
         return
-    if model.session:
+    outlined = _outline(slide, model, regions, thresholds, stains, progress, tile_px, observe)
+    if card.kind == "classifier":
+        outlined = classify(outlined, slide, model, regions, stains, region)
+    yield from outlined
+
+
+def _outline(
+    slide: Slide,
+    model: Model,
+    regions: Regions,
+    thresholds: tuple[float, ...],
+    stains: Stains,
+    progress: Progress,
+    tile_px: int | None,
+    observe: Observer | None,
+) -> Iterator[Objects]:
+    """The objects of a segmenter, or those of the stain."""
+    card = model.card
+    if model.session and not card.thresholds_stain:
         raster = slide.at(card.mpp)
         cuts = tuple(min(card.outline_threshold, least) for least in thresholds)
         scorer = Scorer(model.session.run, cuts, card.context_px, model.session.workers)
     else:
-        raster, deconvolve = slide.at(max(card.mpp, slide.mpp)), (stains or Stains()).dab_density
-        scorer = Scorer(lambda pixels: deconvolve(pixels)[None], thresholds)
+        raster = slide.at(max(card.mpp, slide.mpp))
+        scorer = Scorer(lambda pixels: stains.dab_density(pixels)[None], thresholds[:1])
     bounds = shapely.box(0, 0, slide.width, slide.height)
     for blobs in find_blobs(raster, scorer, regions.analysed, progress, tile_px, observe):
-        if model.session:
+        if not card.thresholds_stain:
             outlines, confidence, zones = _segmented(
                 blobs, raster, regions, card.min_area_um2, thresholds[blobs.class_index]
             )

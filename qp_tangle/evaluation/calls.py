@@ -1,6 +1,7 @@
 """Reading a table of several raters' calls on the same items."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,20 +13,10 @@ from qp_tangle.tables import IMAGE_KEYS, Row, Table, read_table
 MAX_RATERS, _MAX_CLASSES = 200, 50
 _RATER_KEYS = ("rater", "raters", "annotator", "annotators", "groups")
 _CALL_KEYS = ("class", "label", "labels", "call", "calls")
-_ITEM_KEYS = ("item", "id", "object", "objectid", "candidate")
-_PLACE_KEYS: tuple[str, ...] = (
-    *_ITEM_KEYS,
-    *IMAGE_KEYS,
-    "case",
-    "region",
-    "ptx",
-    "pty",
-    "boxcoords",
-)
-_PLACE_KEYS += (
+_PLACE_KEYS = (
+    *("item", "id", "object", "objectid", "candidate", *IMAGE_KEYS, "case", "region"),
+    *("ptx", "pty", "boxcoords", "width", "height"),
     *(axis + end for axis in "xy" for end in ("", *"012", "min", "max")),
-    "width",
-    "height",
 )
 _UNSEEN = ("", "na", "n/a", "nan")
 
@@ -52,11 +43,11 @@ def read_calls(path: Path) -> list[Item]:
     class_names: dict[str, str] = {}
     for row in table.rows:
         place = {header: row.text(key) for key, header in places.items()}
-        item = items.setdefault(tuple(map(str.casefold, place.values())), Item(place))
+        item = items.setdefault(tuple(map(_key, place.values())), Item(place))
         for rater, call in _calls_of(row, table):
             if call.casefold() in _UNSEEN:
                 continue
-            rater = rater_names.setdefault(rater.casefold(), rater)
+            rater = rater_names.setdefault(_key(rater), rater)
             if rater in item.calls:
                 raise row.error(f"{rater} has called this item before")
             item.calls[rater] = class_names.setdefault(class_key(call) or call, call)
@@ -64,6 +55,10 @@ def read_calls(path: Path) -> list[Item]:
         raise InputError(f"{path.name} has {len(rater_names)} raters. Give 2 to {MAX_RATERS}.")
     _refuse_strangers(path, list(items.values()), list(rater_names.values()))
     return [item for item in items.values() if item.calls]
+
+
+def _key(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold().rstrip(".")
 
 
 def _calls_of(row: Row, table: Table) -> Iterator[tuple[str, str]]:

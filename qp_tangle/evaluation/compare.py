@@ -59,7 +59,7 @@ def compare(
     shapely.prepare([zone.area for zone in zones])
     regions = Regions(dict(labelled.regions), shapely.MultiPolygon(), searched, zones)
     truth = [[target for target in labelled.targets if target.label == name] for name in classes]
-    census = _PixelCensus(zones, truth, stains)
+    census = _PixelCensus(zones, [] if model.card.forests else truth, stains)
     gives_boxes = model.card.kind == "detector"
     stay_apart = model.card.kind in ("detector", "classifier")
     lowest = min(LEAST_CONFIDENCE, threshold or 1) if gives_boxes else threshold
@@ -107,7 +107,7 @@ def compare(
             tally = Tally(
                 areas * labelled.mpp**2,
                 np.array([hits, np.count_nonzero(in_zone) - hits, len(members) - hits]),
-                census.histograms[index, class_index],
+                census.histogram(index, class_index),
             )
             here = in_zone[group]
             paired = partner[group][here]
@@ -149,6 +149,10 @@ class _PixelCensus:
         self._truth = [shapely.STRtree([target.outline for target in group]) for group in truth]
         self.histograms = np.zeros((len(zones), len(truth), 2, SCORE_BINS), np.int64)
         self.seen, self.stained = np.zeros((2, len(zones)), np.int64)
+
+    def histogram(self, zone: int, class_index: int) -> np.ndarray:
+        """Empty for a model that gives pixels no score of that class."""
+        return self.histograms[zone, class_index : class_index + 1].sum(axis=0)
 
     def __call__(
         self, raster: Raster, x: int, y: int, pixels: np.ndarray, scores: np.ndarray | None

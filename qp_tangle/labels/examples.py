@@ -12,7 +12,6 @@ import shapely
 from qp_tangle.annotations.annotation import Annotation, Frame
 from qp_tangle.annotations.formats import read_annotations
 from qp_tangle.annotations.pairing import AnnotationSource
-from qp_tangle.detection.detect import detect
 from qp_tangle.detection.features import FEATURES
 from qp_tangle.detection.objects import AREA
 from qp_tangle.detection.regions import Regions, is_drawn_area, is_exclusion, merged
@@ -21,6 +20,7 @@ from qp_tangle.geometry import shapes
 from qp_tangle.labels.cases import Case, read_cases
 from qp_tangle.labels.dataset import read_labels
 from qp_tangle.labels.measure import measure
+from qp_tangle.labels.pointing import pointed_at
 from qp_tangle.labels.roles import (
     CANDIDATE,
     REJECTED,
@@ -31,7 +31,7 @@ from qp_tangle.labels.roles import (
     single_clicks,
 )
 from qp_tangle.models.brain_regions import region_group
-from qp_tangle.models.catalogue import STAIN, load_model
+from qp_tangle.models.catalogue import STAIN
 from qp_tangle.models.classes import AMBIGUOUS, NON_TAU, class_key, one_spelling
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.settings import ExampleSettings
@@ -44,8 +44,6 @@ from qp_tangle.tables import column_key
 logger = logging.getLogger(__name__)
 
 _NO_CLASS = {*map(class_key, ("", *STAIN.classes, AMBIGUOUS, CANDIDATE, "Unlabelled", "Unlabeled"))}
-_CLICK_UM = 3
-"""How far beside an object a click may land."""
 
 
 @dataclass(frozen=True)
@@ -162,7 +160,7 @@ def _from_slide(
         and bounds.area * slide.mpp**2 > MAX_FIELD_MM2 * 1e6
     ):
         raise InputError(f"--unlabelled needs a region around the labels of {slide.name}.")
-    objects += _pointed_at(slide, pointers, objects, regions, settings) if pointers else []
+    objects += pointed_at(slide, pointers, objects, regions, settings) if pointers else []
     measured = measure(slide, _placed(objects, regions, settings.unlabelled), Stains.of(settings))
     return [replace(item, image=slide.name) for item in measured if AREA in item.measurements]
 
@@ -186,44 +184,3 @@ def _placed(
             metadata = {"Region": named[zone]} if named[zone] else item.metadata
             placed.append(replace(item, label=label, metadata=metadata))
     return placed
-
-
-def _pointed_at(
-    slide: Slide,
-    pointers: Sequence[Annotation],
-    outlined: Sequence[Annotation],
-    regions: Regions,
-    settings: ExampleSettings,
-) -> list[Annotation]:
-    """The stained object nearest each click, and the one that fills most of each box."""
-    marks, reach = shapes.as_array(item.geometry for item in pointers), _CLICK_UM / slide.mpp
-    if not settings.unlabelled:
-        regions = Regions.within(
-            shapes.area_of(shapely.union_all(shapely.buffer(marks, 30 * reach)))
-        )
-    batches = detect(
-        slide,
-        load_model(STAIN.name),
-        regions,
-        threshold=settings.threshold,
-        stains=Stains.of(settings),
-    )
-    outlines = np.concatenate([np.empty(0, object), *(batch.outlines for batch in batches)])
-    mark, found = shapely.STRtree(outlines).query(marks, "dwithin", reach)
-    shared = shapely.area(shapely.intersection(marks[mark], outlines[found]))
-    order = np.argsort(shared - shapely.distance(marks[mark], outlines[found]), kind="stable")
-    chosen = dict(zip(mark[order], found[order], strict=True))
-    if missed := len(marks) - len(chosen):
-        logger.warning("%s: %d labels are on no stained object.", slide.name, missed)
-    votes = {(index, pointers[number].label) for number, index in chosen.items()}
-    claims = Counter(index for index, _ in {(i, class_key(label)) for i, label in votes})
-    if disputed := sum(count > 1 for count in claims.values()):
-        logger.warning("%s: %d objects have two classes, and are not used.", slide.name, disputed)
-    labels = {index: label for index, label in sorted(votes) if claims[index] == 1}
-    if settings.unlabelled:
-        # The lesser pieces of a boxed lesion are neither that lesion nor something else.
-        areas = [item.geometry for item in (*pointers, *outlined) if item.geometry.area]
-        inside = shapely.STRtree(areas).query(shapely.point_on_surface(outlines), "within")[0]
-        rest = np.setdiff1d(np.arange(len(outlines)), [*claims, *inside])
-        labels |= dict.fromkeys(rest, settings.unlabelled)
-    return [Annotation(outlines[index], label) for index, label in labels.items()]

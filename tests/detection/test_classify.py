@@ -1,4 +1,5 @@
 import csv
+import json
 from collections import Counter
 
 import pyarrow.parquet as pq
@@ -64,3 +65,21 @@ def test_an_unknown_or_missing_region_lists_the_known_ones(analyze):
     outcomes = analyze(), analyze("--region", "pons"), analyze(Pons=shapely.box(0, 0, 99, 99))
     assert [code for code, _ in outcomes] == [2, 2, 1]
     assert all("Cortex, Dentate nucleus, Putamen" in text for _, text in outcomes)
+
+
+def test_a_classifier_can_be_evaluated(cli, psp, tmp_path):
+    write_annotations(labels := tmp_path / "labels.geojson", psp[1])
+    options = (
+        "--labels",
+        labels,
+        "--model",
+        "psp-simulated",
+        "--region",
+        "cortex",
+        "--out",
+        tmp_path,
+    )
+    assert cli("evaluate", psp[0], *options)[0] == 0
+    scores = json.loads((tmp_path / "scores.json").read_bytes())["classes"]["Fragment"]["scores"]
+    assert scores["object_f1"]["pooled"] > 0.8
+    assert scores["pixel_auroc"]["pooled"] is None
