@@ -39,7 +39,7 @@ def load_areas(
     if not any(name and name.casefold() in spellings for name in classes):
         raise InputError(f"{labels} has no drawn area with a class, such as Grey matter.")
     names = [path.name for path in found]
-    cases = read_cases(settings.cases, names) if settings.cases else {n: Case(n) for n in names}
+    cases = read_cases(settings.cases, names)
     loaded, is_alone = [], len(spellings.keys() - {""}) == 1
     for path, items in tracked(drawn.items(), len(drawn), "Reading regions", progress):
         with open_slide(path, settings.mpp) as slide:

@@ -26,8 +26,10 @@ class Case:
     """train, validation or test, where the sheet fixes it."""
 
 
-def read_cases(path: Path, slide_names: list[str]) -> dict[str, Case]:
+def read_cases(path: Path | None, slide_names: list[str]) -> dict[str, Case]:
     """Each slide's case. In a sheet of fields, with `image` and `slide`, the slide is the case."""
+    if path is None:
+        return {name: Case(name) for name in slide_names}
     if not path.is_file():
         raise InputError(f"{path} is not a file.")
     table = read_table(

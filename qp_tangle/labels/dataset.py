@@ -21,7 +21,7 @@ from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.settings import LabelSettings
 from qp_tangle.slides.discovery import find_slides
 from qp_tangle.slides.project_view import with_own_stains
-from qp_tangle.slides.slide import MAX_FIELD_MM2, Slide, open_slide
+from qp_tangle.slides.slide import Slide, open_slide
 from qp_tangle.slides.stains import Stains
 
 logger = logging.getLogger(__name__)
@@ -83,16 +83,16 @@ def load_dataset(
     found = read_labels(find_slides(slides), source, settings.mpp, warn_of_unlabelled)
     roles = Roles(list(found.values()), settings.classes)
     names = [path.name for path in found]
-    cases = read_cases(settings.cases, names) if settings.cases else {n: Case(n) for n in names}
+    cases = read_cases(settings.cases, names)
     notes: Counter[str] = Counter()
     loaded = []
     for path, (mpp, annotations) in tracked(
         found.items(), len(found), "Outlining labels", progress
     ):
         with open_slide(path, mpp) as slide:
-            regions = _regions(slide, annotations, roles)
-            targets = _targets(slide, annotations, regions, roles, settings, notes, outline_boxes)
-        case, stains = cases[path.name], Stains.of(with_own_stains(settings, path))
+            regions, own = _regions(slide, annotations, roles), with_own_stains(settings, path)
+            targets = _targets(slide, annotations, regions, roles, own, notes, outline_boxes)
+        case, stains = cases[path.name], Stains.of(own)
         loaded.append(LabelledSlide(path, mpp, case, regions, targets, annotations, stains))
     for note, count in notes.items():
         logger.warning("%d %s.", count, note)
@@ -130,7 +130,7 @@ def _regions(
 ) -> list[tuple[str, BaseGeometry]]:
     bounds = shapely.box(0, 0, slide.width, slide.height)
     drawn = [item for item in annotations if roles.is_region(item)]
-    if not drawn and bounds.area * slide.mpp**2 / 1e6 > MAX_FIELD_MM2:
+    if not drawn and not slide.is_field:
         raise InputError(
             f"The labels of {slide.name} have no region. Draw one around each area in which every "
             "object is marked, so that unmarked objects elsewhere are not taken for background."
@@ -184,9 +184,7 @@ def _targets(
                 outline = merged([item])
                 targets.append(Target(label, outline, outline.envelope, part))
     points = shapely.get_coordinates([click.outline for click in clicks])
-    masks = masks_from_clicks(
-        slide, points, settings.crop_um, Stains.of(with_own_stains(settings, slide.path))
-    )
+    masks = masks_from_clicks(slide, points, settings.crop_um, Stains.of(settings))
     for click, mask in zip(clicks, masks, strict=True):
         traced = not mask.outline.is_empty
         outline = mask.outline if traced else click.outline.buffer(_UNTRACED_RADIUS_UM / slide.mpp)

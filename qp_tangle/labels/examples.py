@@ -17,7 +17,7 @@ from qp_tangle.detection.objects import AREA
 from qp_tangle.detection.regions import Regions, is_drawn_area, is_exclusion, merged
 from qp_tangle.errors import InputError
 from qp_tangle.geometry import shapes
-from qp_tangle.labels.cases import Case, read_cases
+from qp_tangle.labels.cases import read_cases
 from qp_tangle.labels.dataset import read_labels
 from qp_tangle.labels.measure import measure
 from qp_tangle.labels.pointing import pointed_at
@@ -37,7 +37,7 @@ from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.settings import ExampleSettings
 from qp_tangle.slides.discovery import find_slides, fingerprint
 from qp_tangle.slides.project_view import with_own_stains
-from qp_tangle.slides.slide import MAX_FIELD_MM2, Slide, open_slide
+from qp_tangle.slides.slide import Slide, open_slide
 from qp_tangle.slides.stains import Stains
 from qp_tangle.tables import column_key
 
@@ -82,7 +82,7 @@ def load_examples(
     if len({item.label for item in items}) < 2:
         raise InputError("The objects need two classes or more. See also --unlabelled.")
     names = list(dict.fromkeys(item.image for item in items))
-    cases = read_cases(settings.cases, names) if settings.cases else {n: Case(n) for n in names}
+    cases = read_cases(settings.cases, names)
     regions = [settings.region or item.metadata.get("Region", "") for item in items]
     group_of = {name: region_group(name) for name in set(regions)}
     return Examples(
@@ -154,11 +154,7 @@ def _from_slide(
             objects.append(item)
     bounds = shapely.box(0, 0, slide.width, slide.height)
     regions = Regions.within(bounds, areas)
-    if (
-        settings.unlabelled
-        and not regions.drawn
-        and bounds.area * slide.mpp**2 > MAX_FIELD_MM2 * 1e6
-    ):
+    if settings.unlabelled and not regions.drawn and not slide.is_field:
         raise InputError(f"--unlabelled needs a region around the labels of {slide.name}.")
     objects += pointed_at(slide, pointers, objects, regions, settings) if pointers else []
     measured = measure(slide, _placed(objects, regions, settings.unlabelled), Stains.of(settings))

@@ -73,6 +73,10 @@ class Slide:
         return float(f"{math.sqrt(x * y):.7g}")
 
     @property
+    def is_field(self) -> bool:
+        return self.width * self.height * self.mpp**2 / 1e6 <= MAX_FIELD_MM2
+
+    @property
     def frame(self) -> Frame:
         try:
             return Frame((self.width, self.height), self.mpp)

@@ -12,7 +12,6 @@ from qp_tangle.labels.dataset import LabelledSlide
 from qp_tangle.models.card import Card, coarsest_for
 from qp_tangle.models.catalogue import Model, load_model
 from qp_tangle.slides.discovery import fingerprint
-from qp_tangle.slides.slide import MAX_FIELD_MM2
 from qp_tangle.slides.tissue import find_tissue
 from qp_tangle.training.fit import Epoch
 from qp_tangle.training.recipes import NetworkSettings, Recipe
@@ -87,6 +86,6 @@ def _median_tissue_area_mm2(slides: Sequence[LabelledSlide]) -> float | None:
     areas = []
     for labelled in {slide.path: slide for slide in slides}.values():
         with labelled.open() as slide:
-            if slide.width * slide.height * slide.mpp**2 / 1e6 > MAX_FIELD_MM2:
+            if not slide.is_field:
                 areas.append(find_tissue(slide).area * slide.mpp**2 / 1e6)
     return round(float(np.median(areas)), 3) if areas else None

@@ -139,10 +139,8 @@ class DetectorTrainer:
         self, network: Detector, patches: list[Patch], run: Path, progress: Progress
     ) -> Checker:
         """A copy of the detector, trained further to tell objects from the detector's mistakes."""
-        steps, worker = (
-            max(_LEAST_CHECKER_STEPS, round(self.recipe.steps * _CHECKER_STEP_SHARE)),
-            self._worker,
-        )
+        worker = self._worker
+        steps = max(_LEAST_CHECKER_STEPS, round(self.recipe.steps * _CHECKER_STEP_SHARE))
         changes = {"steps": steps, "learning_rate": self.recipe.learning_rate / 4}
         recipe = self.recipe.model_copy(update=changes)
         checker = Checker(recipe.architecture, len(self.classes))

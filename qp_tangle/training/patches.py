@@ -1,8 +1,9 @@
 """Labelled regions as pixels on disk, at the network's resolution, so each is decoded once."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from qp_tangle.geometry import shapes
 from qp_tangle.labels.dataset import LabelledSlide
 from qp_tangle.models.card import ColorStatistics
 from qp_tangle.progress import Progress, tracked
-from qp_tangle.slides.slide import Slide
+from qp_tangle.slides.raster import Raster
 
 IGNORED = 255
 """In a patch's fourth channel: 0 is background, and 1, 2, … are the classes."""
@@ -50,12 +51,13 @@ def cut_patches(
     with FileLock(folder / "lock"):  # under torchrun, one process cuts and the others reuse
         for labelled in tracked(slides, len(slides), "Reading labelled regions", progress):
             with labelled.open() as slide:
-                cores = [
-                    core
+                # A slide's colours are measured once, and not at all if its patches are there.
+                raster, recolorer = slide.at(mpp), cache(partial(normalizer, slide, colors))
+                patches += [
+                    _cut(labelled, raster, classes, core, folder, colors, recolorer)
                     for _, area in labelled.regions
-                    for core in _cores(shapes.scaled(area, 1 / slide.at(mpp).downsample))
+                    for core in _cores(shapes.scaled(area, 1 / raster.downsample))
                 ]
-                patches += [_cut(labelled, slide, mpp, classes, c, folder, colors) for c in cores]
     return patches
 
 
@@ -75,14 +77,14 @@ def _cores(area: shapely.Geometry) -> Iterator[shapely.MultiPolygon]:
 
 def _cut(
     labelled: LabelledSlide,
-    slide: Slide,
-    mpp: float,
+    raster: Raster,
     classes: Sequence[str],
     core: shapely.MultiPolygon,
     folder: Path,
     colors: ColorStatistics | None,
+    recolorer: Callable[[], Callable[[np.ndarray], np.ndarray]],
 ) -> Patch:
-    raster, (left, top, right, bottom) = slide.at(mpp), core.bounds
+    left, top, right, bottom = core.bounds
     x, y = int(left) - _MARGIN_PX, int(top) - _MARGIN_PX
     width, height = (
         -(-int(np.ceil(end) + _MARGIN_PX - start) // 32) * 32
@@ -116,7 +118,7 @@ def _cut(
     if not path.exists():
         data = np.zeros((height, width, 4), np.uint8)
         raster.read_large(x, y, data[..., :3])
-        data[..., :3] = normalizer(slide, colors)(data[..., :3])
+        data[..., :3] = recolorer()(data[..., :3])
         for number, name in enumerate(classes, 1):
             outlines = shapes.as_array(t.outline for t in targets if t.label == name)
             data[shapes.rasterize(outlines, width, height), 3] = number
