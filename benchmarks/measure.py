@@ -10,7 +10,8 @@ from pathlib import Path
 _LAUNCHER = """
 import resource, subprocess, sys
 code = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss)
 sys.exit(code)
 """
 
@@ -18,10 +19,11 @@ sys.exit(code)
 @dataclass(frozen=True)
 class Cost:
     seconds: float
+    cpu_seconds: float
     peak_gb: float
 
     def __str__(self) -> str:
-        return f"{self.seconds:.1f} s, {self.peak_gb:.2f} GB"
+        return f"{self.seconds:.1f} s ({self.cpu_seconds:.1f} CPU), {self.peak_gb:.2f} GB"
 
 
 def measure(*command: object) -> Cost:
@@ -29,19 +31,13 @@ def measure(*command: object) -> Cost:
     launch = [sys.executable, "-c", _LAUNCHER, *map(str, command)]
     if (done := subprocess.run(launch, stdout=subprocess.PIPE)).returncode:
         sys.exit("The timed command failed.")  # without its arguments, which can hold a token
-    return Cost(time.perf_counter() - start, int(done.stdout) * 1024 / 1e9)
+    cpu_seconds, peak_kb = map(float, done.stdout.split())
+    return Cost(time.perf_counter() - start, cpu_seconds, peak_kb * 1024 / 1e9)
+
+
+def measure_command(*arguments: object) -> Cost:
+    return measure(sys.executable, "-m", "qp_tangle", *arguments)
 
 
 def measure_analysis(slide: Path, model: str, out: Path, *options: object) -> Cost:
-    return measure(
-        sys.executable,
-        "-m",
-        "qp_tangle",
-        "analyze",
-        slide,
-        "--model",
-        model,
-        "--out",
-        out,
-        *options,
-    )
+    return measure_command("analyze", slide, "--model", model, "--out", out, "--redo", *options)
