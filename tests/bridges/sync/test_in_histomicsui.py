@@ -1,38 +1,22 @@
 """Edits made with the mouse in HistomicsUI. Needs an archive with its web client, and Chromium."""
 
 import os
-import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 pytestmark = pytest.mark.browser
 
-QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update"]
-
 
 @pytest.fixture
-def page(synced, need):
+def page(page, synced, login):
     """The item, with its synced annotations open for editing."""
-    need(chromium := shutil.which("chromium"), "chromium on PATH")
-    login = synced.login
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
-        page = browser.new_page(viewport={"width": 1440, "height": 1100})
-        page.set_default_timeout(60_000)
-        page.goto(f"{login['ARCHIVE_URL']}/histomics")
-        page.click(".g-login")
-        page.wait_for_selector("#g-login:focus")
-        page.fill("#g-login", login["ARCHIVE_USER"])
-        page.fill("#g-password", login["ARCHIVE_PASSWORD"])
-        page.click("#g-login-button")
-        page.wait_for_selector("#g-login-button", state="hidden")
-        page.goto(f"{login['ARCHIVE_URL']}/histomics#?image={synced.item}&bounds=0,0,256,256,0")
-        page.locator(".h-annotation-group-name", has_text="Grey matter").click()
-        page.locator(".h-annotation-name", has_text="QuPath annotations").first.click()
-        page.wait_for_selector(".h-element")
-        yield page
-        browser.close()
+    page.set_viewport_size({"width": 1440, "height": 1100})
+    page.goto("about:blank")
+    page.goto(f"{login['ARCHIVE_URL']}/histomics#?image={synced.item}&bounds=0,0,256,256,0")
+    page.locator(".h-annotation-group-name", has_text="Grey matter").click()
+    page.locator(".h-annotation-name", has_text="QuPath annotations").first.click()
+    page.wait_for_selector(".h-element")
+    return page
 
 
 def on_screen(page, x, y):

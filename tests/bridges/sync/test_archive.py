@@ -14,7 +14,6 @@ from qp_tangle import read_annotations
 from qp_tangle.annotations.project import open_project
 from qp_tangle.archive.client import Archive
 from qp_tangle.archive.transport import ArchiveError
-from qp_tangle.qupath.process import QuPath
 from qp_tangle.sync import archive_side
 from qp_tangle.sync.merge import versions
 
@@ -58,7 +57,7 @@ def test_every_object_survives_the_round_trip(synced):
         assert back.parent == item.parent or not os.environ.get("PAQUO_QUPATH_DIR")
 
 
-def test_edits_flow_both_ways_and_what_is_deleted_can_be_restored(synced, monkeypatch):
+def test_edits_flow_both_ways_and_what_is_deleted_can_be_restored(synced):
     before = synced.objects()
     synced.in_qupath(["line"], circle={"label": "Tau: NFT"}, tile={"measurements": {"Score": 2}})
     edits = {
@@ -86,8 +85,6 @@ def test_edits_flow_both_ways_and_what_is_deleted_can_be_restored(synced, monkey
 
     (folder,) = (synced.project / "qp-tangle/deleted").iterdir()
     assert {i.name for i in read_annotations(folder / "ihc.tif.geojson")} == {"line", "polyline"}
-    if not os.environ.get("PAQUO_QUPATH_DIR"):
-        monkeypatch.setattr(QuPath, "start", lambda _: None)
     assert synced.cli("qupath", "import", synced.project, folder)[0] == 0
     synced.sync()
     assert synced.elements("line")[0]["user"]["uuid"] == before["line"].id

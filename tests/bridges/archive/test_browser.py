@@ -1,48 +1,22 @@
 """The tasks as a pathologist uses them. Needs an archive with its web client, and Chromium."""
 
 import os
-import shutil
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from qp_tangle import read_annotations
 from qp_tangle.simulation.slides import simulate_demo
 
 pytestmark = pytest.mark.browser
 
-PATIENCE_MS = 150_000  # without a GPU, Chromium draws slowly
-QUIET = [
-    "--disable-quic",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
 MAP = "jQuery('.h-image-view-container.geojs-map').data('data-geojs-map')"
 ON_SCREEN = f"""point => {{
     const place = {MAP}.gcsToDisplay(point), corner = {MAP}.node().offset();
     return [corner.left + place.x, corner.top + place.y];
 }}"""
 DRAWS_A_MAP = f"{MAP}.layers().some(a => a.features?.().some(f => f.featureType == 'mesh'))"
-
-
-@pytest.fixture
-def page(login, need):
-    need(chromium := shutil.which("chromium"), "chromium on PATH")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
-        page = browser.new_page(viewport={"width": 1440, "height": 860})
-        page.set_default_timeout(PATIENCE_MS)
-        expect.set_options(timeout=PATIENCE_MS)
-        page.goto(f"{login['ARCHIVE_URL']}/histomics")
-        page.click(".g-login")
-        page.fill("#g-login", login["ARCHIVE_USER"])
-        page.fill("#g-password", login["ARCHIVE_PASSWORD"])
-        page.click("#g-login-button")
-        expect(page.locator("#g-login-button")).to_be_hidden()
-        yield page
-        browser.close()
 
 
 class Viewer:

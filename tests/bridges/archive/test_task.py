@@ -5,7 +5,6 @@ import json
 import cv2
 import pytest
 import shapely
-from qp_tangle.slicer_cli.main import run
 
 import qp_tangle
 from qp_tangle.archive.client import Archive
@@ -35,20 +34,6 @@ def submit(girder, until):
         return girder.get(path)
 
     return call
-
-
-@pytest.fixture
-def call(archive, capsys):
-    """Run a task with the arguments that the worker would give. Returns its code and its log."""
-
-    def task(name, first, item=None, /, **options):
-        options |= {"girderApiUrl": archive.url + "/", "girderToken": archive.girder.token}
-        if item:
-            options["slideId"] = archive.files(item["_id"])[0]["_id"]
-        flags = [word for key, value in options.items() for word in (f"--{key}", str(value))]
-        return run([name, *flags, str(first)]), "".join(capsys.readouterr())
-
-    return task
 
 
 def test_a_model_file_on_a_whole_slide_gives_what_python_gives(

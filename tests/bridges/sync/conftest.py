@@ -1,38 +1,20 @@
 import json
-import os
-import struct
-import uuid
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from girder_client import GirderClient
 
 from qp_tangle.annotations.project import open_project
 from qp_tangle.files import write_bytes
-from qp_tangle.qupath.changes import Changes, Plan
-from qp_tangle.qupath.encoding import encode
+from qp_tangle.qupath.changes import Changes
 from qp_tangle.qupath.writer import Writer
-
-
-def write_without_qupath(writer, image, data, changes):
-    """A stand-in for `Writer.write`. Its data file is flat, and only the product reads it."""
-    plan = Plan(data, changes, image.project.class_colors())
-    objects = {item.id: item for item in (*data.objects, *plan.put) if item.id in plan.parents}
-    colors = {item.label: item.color for item in data.objects} | plan.class_colors
-    texts = [t.encode() for pair in {**data.properties, **changes.properties}.items() for t in pair]
-    properties = b"sr\0\7HashMap" + bytes(8) + b"\3\0\0xp"
-    properties += b"".join(b"t" + struct.pack(">H", len(text)) + text for text in texts) + b"x"
-    content = encode(list(objects.values()), colors)
-    write_bytes(image.data_file, content[:-6] + properties + content[-6:])
 
 
 class Lab:
     """A project, an archive folder, and people who work on both."""
 
-    def __init__(self, project, girder, folder, cli, login):
-        self.project, self.girder, self.folder = project, girder, folder
-        self.cli, self.login = cli, login
+    def __init__(self, project, girder, folder, cli):
+        self.project, self.girder, self.folder, self.cli = project, girder, folder, cli
 
     def sync(self, *options, code=0):
         got, printed = self.cli("sync", self.project, self.folder["_id"], *options)
@@ -80,26 +62,15 @@ class Lab:
 
 
 @pytest.fixture
-def lab(need, data, tmp_path, monkeypatch, cli):
+def lab(archive, girder, folder, writing, data, tmp_path, cli):
     """QuPath's example project, cut down to its first image, and an empty folder."""
-    need(path := os.environ.get("QP_TANGLE_TEST_ARCHIVE"), "QP_TANGLE_TEST_ARCHIVE")
-    login = dict(line.split("=", 1) for line in Path(path).read_text().split())
-    for name in ("GIRDER_API_URL", "GIRDER_API_KEY"):
-        monkeypatch.setenv(name, login[name])
-    if not os.environ.get("PAQUO_QUPATH_DIR"):
-        monkeypatch.setattr(Writer, "write", write_without_qupath)
     source = data / "qupath/generated/v0.4.3/qupath-example"
     for file in filter(Path.is_file, source.rglob("*")):
         write_bytes(tmp_path / file.relative_to(source), file.read_bytes())
     file = tmp_path / "project/project.qpproj"
     record = json.loads(file.read_bytes())
     file.write_text(json.dumps(record | {"images": record["images"][:1]}))
-    girder = GirderClient(apiUrl=login["GIRDER_API_URL"])
-    girder.authenticate(apiKey=login["GIRDER_API_KEY"])
-    collection = girder.createCollection(f"qp-tangle test {uuid.uuid4().hex[:8]}", public=False)
-    folder = girder.createFolder(collection["_id"], "Slides", parentType="collection")
-    yield Lab(file.parent, girder, folder, cli, login)
-    girder.delete(f"collection/{collection['_id']}")
+    return Lab(file.parent, girder, folder, cli)
 
 
 @pytest.fixture
