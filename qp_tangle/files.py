@@ -58,3 +58,12 @@ def bare_name(name: str) -> str:
     """A file's name without folders, letter case or format: `Case1.ome.TIF` gives `case1`."""
     last = re.split(r"[/\\]", name)[-1].casefold()
     return re.sub(r"(\.ome)?\.[a-z][a-z0-9]{1,6}(\.gz)?$", "", last)
+
+
+def safe_name(name: str) -> str:
+    """Any text as the name of a file that stays within its folder, on Windows too."""
+    name = re.sub(r'[\x00-\x1f/\\:*?"<>|]|^\.|[. ]$|^$', "_", name)
+    if len(raw := name.encode()) > 220:  # a disk allows 255 bytes, and suffixes are added
+        start, end = (part.decode(errors="ignore") for part in (raw[:180], raw[-20:]))
+        return f"{start}~{hashlib.sha1(raw).hexdigest()[:8]}~{end}"
+    return name

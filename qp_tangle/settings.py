@@ -18,7 +18,7 @@ CROP_UM = 44.0
 
 
 class Options(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
 
 class SlideSettings(Options):

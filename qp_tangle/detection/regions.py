@@ -35,7 +35,7 @@ def region_name(item: Annotation) -> str:
 
 
 def merged(items: Sequence[Annotation]) -> BaseGeometry:
-    geometries = shapes.repaired(shapes.as_array(item.geometry for item in items))
+    geometries = shapes.rounded(shapes.as_array(item.geometry for item in items))
     return shapes.area_of(shapely.union_all(geometries))
 
 
