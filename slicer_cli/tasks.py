@@ -9,9 +9,9 @@ from qp_tangle.archive.client import Archive
 from qp_tangle.archive.drawn import parse_regions
 from qp_tangle.archive.masks import store_masks
 from qp_tangle.archive.models import models_folder, store_model
-from qp_tangle.archive.slides import ArchiveSlide, find_slides, safe_name, slide_of_file
+from qp_tangle.archive.slides import ArchiveSlide, find_slides, slide_of_file
 from qp_tangle.errors import InputError, require_extra
-from qp_tangle.files import write_json
+from qp_tangle.files import safe_name, write_json
 from qp_tangle.models.catalogue import load_model
 from qp_tangle.progress import Progress
 from qp_tangle.settings import LabelSettings, MaskSettings, Settings
@@ -61,14 +61,14 @@ def train(arguments: Namespace, scratch: Path, progress: Progress) -> str:
     from qp_tangle.training.report import write_training_report
     from qp_tangle.training.segmenter import train_segmenter
 
-    if not (name := safe_name(arguments.name.strip().removesuffix(".onnx"))):
+    if not (name := arguments.name.strip().removesuffix(".onnx")):
         raise InputError("Give the new model a name, under Model name.")
     arguments.init = arguments.modelFile or arguments.model.replace(NO_START, "")
     reading, training = (
         settings_from(LabelSettings, arguments),
         settings_from(TrainSettings, arguments),
     )
-    archive, model = _archive(arguments), scratch / f"{name}.onnx"
+    archive, model = _archive(arguments), scratch / safe_name(f"{name}.onnx")
     folder = archive.folder(arguments.folder)
     target = models_folder(archive, folder, model.name)
     slides = find_slides(archive, folder, progress)

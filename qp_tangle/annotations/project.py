@@ -1,7 +1,6 @@
 """A QuPath project as data: its images and its classes."""
 
 import json
-import re
 from collections import Counter
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any
 from qp_tangle.annotations.annotation import MALFORMED, Color, describe_malformed, unpack_color
 from qp_tangle.annotations.project_image import Image, read_entry, uri_path
 from qp_tangle.errors import InputError, SlideError
-from qp_tangle.files import bare_name
+from qp_tangle.files import bare_name, safe_name
 
 SUFFIX, CLASSES = ".qpproj", "classifiers/classes.json"
 OWN_FOLDER = "qp-tangle"
@@ -24,8 +23,8 @@ class Project:
         try:
             self.record = _read_json(file)
             self.previous_path = uri_path(self.record.get("uri") or file.as_uri())
-            records = self.record.get("images", [])
-            names = [re.sub(r'[\0-\37<>:"/\\|?*]|^\.|^$', "_", r["imageName"]) for r in records]
+            records = self.record["images"]
+            names = [safe_name(record["imageName"]) for record in records]
             counts = Counter(name.casefold() for name in names)
             self.images = [
                 read_entry(
@@ -48,8 +47,8 @@ class Project:
 
     def find(self, name: str) -> Image | None:
         """The image of this name, or else the only one whose name or file matches it loosely."""
-        keys = [(kind, name.casefold()) for kind in ("name", "file", "bare")]
-        for key in [*keys, ("bare", bare_name(name))]:
+        keys = [(kind, name.casefold()) for kind in ("file", "bare")]
+        for key in [("name", safe_name(name).casefold()), *keys, ("bare", bare_name(name))]:
             if len(found := self._by_name.get(key, [])) > 1:
                 raise SlideError(
                     f"{name} is both {found[0].name} and {found[1].name} in {self.file}. "

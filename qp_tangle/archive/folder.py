@@ -16,9 +16,10 @@ from qp_tangle.analysis.work import Work, cause_of
 from qp_tangle.archive.client import Record, connect
 from qp_tangle.archive.labels import regions_of, with_brain_region
 from qp_tangle.archive.results import Slot, publish_result, result_id, stored_burden
-from qp_tangle.archive.slides import PARALLEL_REQUESTS, ArchiveSlide, find_slides, safe_name
+from qp_tangle.archive.slides import PARALLEL_REQUESTS, ArchiveSlide, find_slides
 from qp_tangle.archive.table import write_folder_table
 from qp_tangle.errors import InputError, QpTangleError, SlideError
+from qp_tangle.files import safe_name
 from qp_tangle.models.catalogue import Model
 from qp_tangle.parallel import ordered_map
 from qp_tangle.progress import Progress, silent, tracked

@@ -12,11 +12,11 @@ from qp_tangle.annotations.formats import write_annotations
 from qp_tangle.annotations.identity import unedited_ids
 from qp_tangle.archive.client import Record
 from qp_tangle.archive.results import is_edited, mark
-from qp_tangle.archive.slides import ArchiveSlide, safe_name
+from qp_tangle.archive.slides import ArchiveSlide
 from qp_tangle.detection.classify import choose_forests
 from qp_tangle.detection.regions import Regions, is_drawn_area
 from qp_tangle.errors import InputError, QpTangleError, SlideError
-from qp_tangle.files import bare_name
+from qp_tangle.files import bare_name, safe_name
 from qp_tangle.labels.dataset import Dataset, load_dataset
 from qp_tangle.models.catalogue import Model
 from qp_tangle.progress import Progress, tracked

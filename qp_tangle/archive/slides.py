@@ -1,7 +1,6 @@
 """Which items are slides, and which files each one needs."""
 
 import io
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -12,6 +11,7 @@ from cachetools import cached
 from qp_tangle.archive.client import Archive, Record
 from qp_tangle.archive.transport import DisconnectedError
 from qp_tangle.errors import SlideError
+from qp_tangle.files import safe_name
 from qp_tangle.parallel import ordered_map
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.slides.discovery import SUFFIXES
@@ -64,11 +64,6 @@ class ArchiveSlide:
         for file in self.companions:
             self.archive.download(file, beside / safe_name(file["name"]), progress)
         return path
-
-
-def safe_name(name: str) -> str:
-    """Girder allows any name. This one stays within its folder, on Windows too."""
-    return re.sub(r'[\x00-\x1f/\\:*?"<>|]|^\.|[. ]$', "_", name)
 
 
 def find_slides(

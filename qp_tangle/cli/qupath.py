@@ -9,7 +9,7 @@ from qp_tangle.cli import console
 from qp_tangle.cli.parameters import AnalysisOptions, ModelName
 
 if TYPE_CHECKING:
-    from qp_tangle.qupath.analysis import Outcome
+    from qp_tangle.qupath.outcome import Outcome
 
 app = App(name="qupath", help="Work with QuPath projects.")
 

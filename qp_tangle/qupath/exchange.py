@@ -22,9 +22,10 @@ from qp_tangle.detection.regions import merged, region_name
 from qp_tangle.errors import AnnotationError, InputError, SlideError
 from qp_tangle.files import bare_name
 from qp_tangle.progress import Progress, silent, tracked
-from qp_tangle.qupath.analysis import Outcome
 from qp_tangle.qupath.changes import Changes
-from qp_tangle.qupath.results import chosen_regions, drawn_areas, result_changes, told_apart
+from qp_tangle.qupath.outcome import Outcome
+from qp_tangle.qupath.regions import chosen_regions, drawn_areas, told_apart
+from qp_tangle.qupath.results import result_changes
 from qp_tangle.qupath.writer import Writer
 from qp_tangle.slides.discovery import file_of, find_slides, fingerprint
 from qp_tangle.slides.slide import open_slide
@@ -32,14 +33,12 @@ from qp_tangle.slides.slide import open_slide
 
 def export_project(project: str | Path, out: Path, progress: Progress = silent) -> Outcome:
     """Write each image's objects as `<image name>.geojson`, in the project's own pixels."""
-    images, outcome = open_project(project).images, Outcome(folder=out)
+    images, outcome = open_project(project).images, Outcome(out)
     for image in tracked(images, len(images), "Exporting", progress):
-        try:
+        with outcome.attempt(image.name):
             objects = image.read().objects
             write_annotations(out / f"{image.name}.geojson", objects)
             outcome.counts[image.name] = len(objects)
-        except AnnotationError as error:
-            outcome.failures[image.name] = str(error)
     return outcome
 
 
@@ -74,11 +73,11 @@ def import_objects(
     paths = find_slides(slides)
     if not paths:
         open_project(project)
-    outcome = Outcome(folder=writer.folder)
+    outcome = Outcome(writer.folder)
     writer.qupath.start()  # first, so that no folder is made in vain
     with writer:
         for name, file in tracked(files, len(files), "Importing", progress):
-            try:
+            with outcome.attempt(name):
                 summary = _summary_beside(file)
                 image = _image_for(name, summary, writer, paths)
                 data = image.read()
@@ -88,8 +87,6 @@ def import_objects(
                 if changes != Changes([]):
                     writer.write(image, data, changes)
                 outcome.counts[image.name] += len(changes.put)
-            except (SlideError, AnnotationError) as error:
-                outcome.failures[name] = str(error)
     return outcome
 
 

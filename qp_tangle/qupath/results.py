@@ -1,19 +1,18 @@
 """A model's result as changes to an image: detections under regions, and the regions' burden."""
 
-from collections import Counter
-from collections.abc import Collection, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 
 import numpy as np
 import shapely
 
-from qp_tangle.annotations.annotation import DEFAULT_PLANE, Annotation
+from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.annotations.identity import model_of, sealed, unedited_ids
 from qp_tangle.annotations.qpdata import ImageData
 from qp_tangle.burden.summary import Summary
-from qp_tangle.detection.regions import WHOLE, is_drawn_area, is_exclusion, merged, region_name
+from qp_tangle.detection.regions import WHOLE, merged, region_name
 from qp_tangle.geometry import shapes
 from qp_tangle.qupath.changes import Changes
+from qp_tangle.qupath.regions import chosen_regions, drawn_areas
 
 _MEASUREMENTS = {
     "count": "count",
@@ -23,40 +22,6 @@ _MEASUREMENTS = {
     "hotspot_count": "hotspot count",
     "nftdetector_score": "NFTDetector score",
 }
-
-
-def drawn_areas(data: ImageData, lesions: Collection[str]) -> list[Annotation]:
-    """The regions and exclusions of an image. An outline of one of the `lesions` is neither."""
-    skipped = {label.casefold() for label in lesions}
-    return [
-        item
-        for item in data.objects
-        if is_drawn_area(item)
-        and item.plane[1:] == DEFAULT_PLANE[1:]
-        and item.label.casefold() not in skipped
-    ]
-
-
-def chosen_regions(areas: Sequence[Annotation], wanted: Collection[str] = ()) -> list[Annotation]:
-    """Those with a `wanted` class, name or id; or else all."""
-    keys = {_key(text) for text in wanted}
-    return [
-        item
-        for item in areas
-        if not is_exclusion(item)
-        and (not keys or keys & {_key(item.label), _key(item.name), item.id})
-    ]
-
-
-def told_apart(regions: Sequence[Annotation]) -> list[Annotation]:
-    """Shapes of one name are measured as one region, so each also needs a name of its own."""
-    counts, seen = Counter(_key(region_name(item)) for item in regions), Counter[str]()
-    result = []
-    for item in regions:
-        seen[key := _key(name := region_name(item))] += 1
-        is_shared = counts[key] > 1 or key == _key(WHOLE)
-        result.append(replace(item, name=f"{name} #{seen[key]}") if is_shared else item)
-    return result
 
 
 def result_changes(
@@ -117,7 +82,3 @@ def _burden(summary: Summary, region: str | None) -> dict[str, float]:
                 if (value := getattr(row, field)) is not None:
                     values[f"{model}: {row.label} {title}"] = value
     return values
-
-
-def _key(text: str) -> str:
-    return " ".join(text.rstrip("*").casefold().split())

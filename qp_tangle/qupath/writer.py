@@ -64,7 +64,7 @@ class Writer:
         with self._draft() as draft:
             drafted = draft / target.relative_to(self.folder)
             drafted.parent.mkdir(parents=True)
-            self._check_unchanged(image, data)
+            check_unchanged(image, data.sha256)
             if source := image.saved_file():
                 shutil.copy(source, drafted)
             write_json(draft / "project.qpproj", image.project.record | {"images": [record]})
@@ -77,7 +77,7 @@ class Writer:
             if source:
                 self._back_up(source)
             self._add_classes({k: v for k, v in plan.class_colors.items() if k not in colors})
-            self._check_unchanged(image, data)
+            check_unchanged(image, data.sha256)
             target.parent.mkdir(parents=True, exist_ok=True)
             for path in (drafted, drafted.with_name("summary.json")):
                 path.replace(target.with_name(path.name))
@@ -143,12 +143,13 @@ class Writer:
         for old in backups[:-KEPT_BACKUPS]:
             old.unlink()
 
-    def _check_unchanged(self, image: Image, data: qpdata.ImageData) -> None:
-        if (sha256(file) if (file := image.saved_file()) else None) != data.sha256:
-            raise SlideError(
-                f"{image.name} was saved in QuPath meanwhile, and was left as it is. "
-                "Close the project there, and run this again."
-            )
+
+def check_unchanged(image: Image, read_sha256: str | None) -> None:
+    if (sha256(file) if (file := image.saved_file()) else None) != read_sha256:
+        raise SlideError(
+            f"{image.name} was saved in QuPath meanwhile, and was left as it is. "
+            "Close the project there, and run this again."
+        )
 
 
 def _relinked(entry: dict[str, Any], file: Path) -> dict[str, Any]:
