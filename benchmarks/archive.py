@@ -1,82 +1,101 @@
-"""What the archive adds to an analysis: python -m benchmarks.archive MODEL SLIDE...
-
-Needs the archive for tests, named by QP_TANGLE_TEST_ARCHIVE. The slides are uploaded into a
-collection, which is deleted afterwards. The task runs on the middle of the first slide.
-"""
+"""What the archive adds: a task on 1 mm², folders of slides, and results of many objects."""
 
 import os
-import resource
 import shutil
 import statistics
 import sys
-import tempfile
+import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from benchmarks.measure import measure
-from qp_tangle import open_slide
-from qp_tangle.archive.client import Archive, Record, connect
+import numpy as np
+import tifffile
 
-COMMAND = sys.executable, "-m", "qp_tangle"
-FOLDER_REPEATS, TASK_REPEATS = 2, 7
+from benchmarks.inputs import mosaic, setting
+from benchmarks.measure import measure, measure_analysis, measure_command
+from benchmarks.qupath_writing import made_up_detections
+from qp_tangle import open_slide
+from qp_tangle.annotations.archive_json import elements
+from qp_tangle.archive.client import Archive, Record, connect
+from qp_tangle.archive.document import Document, checked
+from qp_tangle.archive.results import Slot, publish
+from qp_tangle.archive.slides import find_slides
+from qp_tangle.progress import silent
+
+MODEL, TASK_REPEATS = "nft-simulated", 5
 
 
 @contextmanager
-def scratch_folder() -> Iterator[tuple[Archive, Record]]:
-    login = Path(os.environ["QP_TANGLE_TEST_ARCHIVE"]).read_text()
-    os.environ.update(line.split("=", 1) for line in login.split())
+def scratch_folder(slides: Sequence[Path]) -> Iterator[tuple[Archive, Record]]:
+    """A folder of these slides, in a collection that is deleted afterwards."""
+    login = Path(setting("QP_TANGLE_TEST_ARCHIVE", "the archive.env of an archive for tests"))
+    os.environ.update(line.split("=", 1) for line in login.read_text().split())
     archive = connect()
     collection = archive.girder.createCollection(f"qp-tangle test {uuid.uuid4().hex[:8]}")
     try:
-        yield archive, archive.girder.createFolder(collection["_id"], "Slides", "", "collection")
+        folder = archive.girder.createFolder(collection["_id"], "Slides", "", "collection")
+        for path in slides:
+            archive.upload(archive.ensure_item(folder["_id"], path.name)["_id"], path)
+        yield archive, folder
     finally:
         archive.request("DELETE", f"collection/{collection['_id']}")
 
 
-def timed(*command: object) -> tuple[float, float]:
-    """Seconds on the clock, and of CPU."""
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    return measure(*command).seconds, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+def small_slides(folder: Path, count: int) -> list[Path]:
+    """Of 128 px, with up to nine stained squares."""
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = [folder / f"{seed:03}.tif" for seed in range(count)]
+    for seed, path in enumerate(paths):
+        random = np.random.default_rng(seed)
+        pixels = random.integers(205, 220, (128, 128, 3), np.uint8)
+        for x, y in random.integers(0, 120, (1 + seed % 9, 2)):
+            pixels[y : y + 8, x : x + 8] = (120, 70, 40)
+        tifffile.imwrite(path, pixels, resolution=(1e4, 1e4), resolutionunit="centimeter")
+    return paths
 
 
-def medians(times: list[tuple[float, float]]) -> list[float]:
-    return [statistics.median(column) for column in zip(*times, strict=True)]
-
-
-def time_task(archive: Archive, file: Record, path: Path, model: str) -> None:
+def time_task(archive: Archive, file: Record, path: Path) -> None:
     with open_slide(path) as slide:
         side = 1000 / slide.mpp
         region = f"{(slide.width - side) / 2}, {(slide.height - side) / 2}, {side}, {side}"
-    task = (
-        *(shutil.which("qp-tangle-tasks"), "FindLesions", "--model", model, "--regions", region),
-        *("--girderApiUrl", archive.url, "--girderToken", archive.girder.token),
-        *("--slideId", file["_id"], path),
-    )
-    clock, cpu = medians([timed(*task) for _ in range(TASK_REPEATS)])
-    print(f"A task on 1 mm² of {path.name}: {clock:.2f} s ({cpu:.2f} s of CPU)", flush=True)
+    task = [shutil.which("qp-tangle-tasks"), "FindLesions", "--model", MODEL, "--regions", region]
+    task += ["--girderApiUrl", archive.url, "--girderToken", archive.girder.token]
+    costs = [measure(*task, "--slideId", file["_id"], path) for _ in range(TASK_REPEATS)]
+    median = statistics.median_low(cost.seconds for cost in costs)
+    print(f"A task on 1 mm² of {path.name}: {next(c for c in costs if c.seconds == median)}")
 
 
-def time_folder(folder: Record, paths: list[Path], model: str, work: Path) -> None:
-    local, remote, options = [], [], ("--model", model, "--redo", "--out")
-    for _ in range(FOLDER_REPEATS):
-        local.append(timed(*COMMAND, "analyze", *paths, *options, work / "local"))
-        remote.append(
-            timed(*COMMAND, "archive", "analyze", folder["_id"], *options, work / "remote")
-        )
-    for kind, ours, disk in zip(("Clock", "CPU"), medians(remote), medians(local), strict=True):
-        print(f"{kind}: {ours:.1f} s from the archive, {disk:.1f} s from disk; {ours / disk:.2f}x")
+def time_folder(folder: Record, source: Path, model: str, out: Path) -> None:
+    shutil.rmtree(out, ignore_errors=True)
+    command = "archive", "analyze", folder["_id"], "--model", model, "--out", out / "archive"
+    print(f"{source.name} from disk: {measure_analysis(source, model, out / 'disk')}")
+    print(f"  from the archive: {measure_command(*command)}")
+    print(f"  again, with all done: {measure_command(*command)}", flush=True)
 
 
-def main(model: str, paths: list[Path]) -> None:
-    with scratch_folder() as (archive, folder), tempfile.TemporaryDirectory() as work:
-        items = [archive.ensure_item(folder["_id"], path.name)["_id"] for path in paths]
-        files = list(map(archive.upload, items, paths))
-        time_task(archive, files[0], paths[0], model)
-        if paths[1:]:
-            time_folder(folder, paths, model, Path(work))
+def documents(count: int) -> list[Document]:
+    batch = made_up_detections(10_000, 7)
+    return checked("Made up", "", (e for _ in range(count // len(batch)) for e in elements(batch)))
+
+
+def run(work: Path) -> None:
+    out = work / "results" / "archive"
+    with scratch_folder([path := mosaic(work)]) as (archive, folder):
+        (slide,) = find_slides(archive, folder)
+        time_task(archive, slide.file, path)
+        time_folder(folder, path, MODEL, out)
+        for count in (100_000, 1_000_000):
+            cost = measure(sys.executable, "-m", __spec__.name, count)
+            print(f"{count:,} objects, encoded and checked: {cost}", flush=True)
+        made, start = documents(100_000), time.perf_counter()
+        publish(slide, Slot("Made up"), made, silent)
+        print(f"100,000 objects, stored by the server: {time.perf_counter() - start:.1f} s")
+    with scratch_folder(small_slides(source := work / "200 small slides", 200)) as (_, folder):
+        time_folder(folder, source, "stain", out)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], list(map(Path, sys.argv[2:])))
+    for document in documents(int(sys.argv[1])):
+        document.content(digest=document.digest)

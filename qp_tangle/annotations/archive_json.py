@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,8 @@ from qp_tangle.geometry import shapes
 DEFAULT_GROUP = "default"
 SYNCED = "qupath"
 """The attribute of the documents that sync creates, and the key of what it adds to elements."""
+WITH_ARRAYS = orjson.OPT_SERIALIZE_NUMPY
+_BATCH = 10_000
 
 
 def read(content: Any, path: Path) -> list[Annotation]:
@@ -97,46 +100,67 @@ def _color(text: str) -> Color | None:
 
 
 def write(path: Path, annotations: Sequence[Annotation]) -> None:
-    path.write_bytes(orjson.dumps({"name": path.stem, "elements": list(elements(annotations))}))
+    with path.open("wb") as file:
+        file.write(b'{"name":%b,"elements":[' % orjson.dumps(path.stem))
+        for number, element in enumerate(elements(annotations)):
+            file.write(b"," * bool(number) + orjson.dumps(element, option=WITH_ARRAYS))
+        file.write(b"]}")
 
 
 def elements(annotations: Sequence[Annotation]) -> Iterator[dict[str, Any]]:
     """One element per part of each shape, sorted by class, which the server ingests far faster."""
     ordered = sorted(annotations, key=lambda item: item.label)
-    geometries = shapes.rounded(shapes.as_array(item.geometry for item in ordered))
-    for part, index in zip(*shapely.get_parts(geometries, return_index=True), strict=True):
-        item = ordered[index]
-        red, green, blue = item.color or class_color(item.label)
-        measurements = {k: float(v) for k, v in item.measurements.items() if math.isfinite(v)}
-        user = {**measurements, **item.metadata, "objectType": item.kind}
-        yield {
-            **encode_shape(part, item.is_ellipse),
-            "group": item.label or DEFAULT_GROUP,
-            "label": {"value": item.name or item.label},
-            "lineColor": f"rgb({red},{green},{blue})",
-            "fillColor": f"rgba({red},{green},{blue},0)",
-            "lineWidth": 2,
-            "user": user | {"uuid": item.id} if item.id else user,
-        }
+    for start in range(0, len(ordered), _BATCH):
+        batch = ordered[start : start + _BATCH]
+        geometries = shapes.rounded(shapes.as_array(item.geometry for item in batch))
+        parts, owners = shapely.get_parts(geometries, return_index=True)
+        items = [batch[index] for index in owners.tolist()]
+        encoded = encode_shapes(parts, [item.is_ellipse for item in items])
+        for item, shape in zip(items, encoded, strict=True):
+            user: dict[str, Any] = {
+                k: float(v) for k, v in item.measurements.items() if math.isfinite(v)
+            }
+            user.update(item.metadata, objectType=item.kind)
+            if item.id:
+                user["uuid"] = item.id
+            shape.update(_style(item.label, item.color), user=user)
+            yield shape | {"label": {"value": item.name or item.label}}
 
 
-def encode_shape(part: BaseGeometry, is_ellipse: bool) -> dict[str, Any]:
-    if isinstance(part, shapely.Point):
-        return {"type": "point", "center": _points(part)[0]}
-    if not isinstance(part, shapely.Polygon):
-        return {"type": "polyline", "closed": False, "points": _points(part)}
-    if is_ellipse:
-        x0, y0, x1, y1 = part.bounds
-        center = [(x0 + x1) / 2, (y0 + y1) / 2, 0]
-        return {"type": "ellipse", "center": center, "width": x1 - x0, "height": y1 - y0}
-    shell, *holes = (_open(_points(ring)) for ring in shapely.get_rings(part))
-    shape = {"type": "polyline", "closed": True, "points": shell}
-    return shape | {"holes": holes} if holes else shape
+@lru_cache(1024)
+def _style(label: str, color: Color | None) -> dict[str, Any]:
+    red, green, blue = color or class_color(label)
+    return {
+        "group": label or DEFAULT_GROUP,
+        "lineColor": f"rgb({red},{green},{blue})",
+        "fillColor": f"rgba({red},{green},{blue},0)",
+        "lineWidth": 2,
+    }
 
 
-def _open(ring: list[list[float]]) -> list[list[float]]:
-    return ring if ring[-2] == ring[0] else ring[:-1]
+def encode_shapes(parts: np.ndarray, are_ellipses: Iterable[bool]) -> Iterator[dict[str, Any]]:
+    """Of single points, lines and polygons. Vertices stay arrays, so dump them `WITH_ARRAYS`."""
+    xy = shapely.get_coordinates(parts)
+    xyz, stop = np.column_stack([xy, np.zeros(len(xy))]), 0
+    facts = shapely.get_dimensions, shapely.get_num_coordinates, shapely.get_num_interior_rings
+    rows = np.column_stack([fact(parts) for fact in facts]).tolist()
+    for part, is_ellipse, (dimensions, count, holes) in zip(parts, are_ellipses, rows, strict=True):
+        points, stop = xyz[stop : stop + count], stop + count
+        if dimensions == 0:
+            yield {"type": "point", "center": points[0].tolist()}
+        elif dimensions == 1:
+            yield {"type": "polyline", "closed": False, "points": points}
+        elif is_ellipse:
+            x0, y0, x1, y1 = part.bounds
+            center = [(x0 + x1) / 2, (y0 + y1) / 2, 0]
+            yield {"type": "ellipse", "center": center, "width": x1 - x0, "height": y1 - y0}
+        elif holes:
+            ends = shapely.get_num_coordinates(shapely.get_rings(part)).cumsum()
+            shell, *others = map(_open, np.split(points, ends[:-1]))
+            yield {"type": "polyline", "closed": True, "points": shell, "holes": others}
+        else:
+            yield {"type": "polyline", "closed": True, "points": _open(points)}
 
 
-def _points(geometry: BaseGeometry) -> list[list[float]]:
-    return [[x, y, 0] for x, y in np.asarray(shapely.get_coordinates(geometry)).tolist()]
+def _open(ring: np.ndarray) -> np.ndarray:
+    return ring if ring[-2].tolist() == ring[0].tolist() else ring[:-1]

@@ -7,29 +7,18 @@ import itertools
 import os
 import re
 import uuid
-from collections.abc import Callable, Mapping
-from datetime import datetime
-from email.utils import parsedate_to_datetime
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-import orjson
-import requests
-from girder_client import GirderClient
-
-from qp_tangle.archive import transport
-from qp_tangle.archive.transport import ArchiveError, DisconnectedError
+from qp_tangle.archive.transport import ArchiveError, Connection, Record, dumps
 from qp_tangle.errors import InputError
 from qp_tangle.files import staged
 from qp_tangle.progress import Progress, silent
 
-T = TypeVar("T")
-Record = dict[str, Any]
-"""A folder, item, file or annotation, as the server describes it."""
-
 UPLOAD_ID = "qp_tangle_upload"
 """The attribute by which an annotation is recognised when the answer to its upload is lost."""
-_CHUNK_BYTES = 1 << 20
+MAX_FOLDER_DEPTH = 50
 _WRITE_SCOPES = ("core.user_auth", "core.data.write")
 
 
@@ -41,47 +30,11 @@ def connect(url: str | None = None) -> "Archive":
         raise InputError("Set GIRDER_API_KEY. Keys are made in the archive, under My account.")
     root = re.sub(r"(/api/v1|/histomics)?/*([#?].*)?$", "", url.strip(), count=1)
     archive = Archive(f"{root if '://' in root else 'https://' + root}/api/v1")
-    try:
-        # In the body, since servers log addresses. A first failure is mostly a wrong address.
-        answer = transport.retried(
-            lambda: archive.girder.post("api_key/token", data={"key": key}), root, "log in", ()
-        )
-        archive.girder.setToken(answer["authToken"]["token"])
-    except (ArchiveError, ValueError, LookupError) as error:
-        if isinstance(error, ArchiveError) and error.status == 400:
-            raise DisconnectedError(f"{error} Check GIRDER_API_KEY.") from None
-        raise DisconnectedError(f"{root} is not an archive. Check the address.") from None
+    archive.log_in(key)
     return archive
 
 
-class Archive:
-    """Raises `ArchiveError` for one refused request, and `DisconnectedError` when all would be."""
-
-    def __init__(self, api_url: str, token: str = "") -> None:
-        self.url, self.girder = api_url, GirderClient(apiUrl=api_url)
-        self.girder.setToken(token)
-        self._in_session = self.girder.session(transport.Session())
-        self._in_session.__enter__()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Archive, (self.url, self.girder.token)
-
-    def request(self, method: str, path: str, body: Any = None, /, **parameters: Any) -> Any:
-        """Any request that is safe to repeat, with JSON as its body and its answer."""
-        data = None if body is None else orjson.dumps(body)
-        return self._retried(lambda: self._send(method, path, data, parameters), f"{method} {path}")
-
-    def check_login(self, patiently: bool = True) -> Record:
-        """To a token that has expired, Girder shows what is public, and reports no error."""
-        response = transport.retried(
-            lambda: self.girder.get("token/current", jsonResp=False),
-            *(self.url, "confirm the login", transport.WAITS_S if patiently else ()),
-        )
-        token, now = response.json(), parsedate_to_datetime(response.headers["Date"])
-        if not token or datetime.fromisoformat(token["expires"]).timestamp() < now.timestamp() + 1:
-            raise DisconnectedError("The login has expired, or was revoked. Run this again.")
-        return token
-
+class Archive(Connection):
     def folder(self, where: str) -> Record:
         """A folder by id, by its address in a browser, or by a path such as `Brains/Tau`."""
         try:
@@ -111,12 +64,14 @@ class Archive:
         """Those directly in a folder. A collection has none."""
         return self._list("item", folderId=folder["_id"]) if "parentId" in folder else []
 
-    def walk(self, folder: Record) -> list[tuple[tuple[str, ...], Record]]:
+    def walk(self, folder: Record, *names: str) -> list[tuple[tuple[str, ...], Record]]:
         """The items at any depth, each after the names of the subfolders that lead to it."""
-        return [((), item) for item in self.items(folder)] + [
-            ((child["name"], *names), item)
+        if len(names) > MAX_FOLDER_DEPTH:
+            raise InputError(f"{names[0]} has folders over {MAX_FOLDER_DEPTH} deep. Flatten it.")
+        return [(names, item) for item in self.items(folder)] + [
+            found
             for child in self.subfolders(folder)
-            for names, item in self.walk(child)
+            for found in self.walk(child, *names, child["name"])
         ]
 
     def item(self, item_id: str) -> Record:
@@ -127,21 +82,17 @@ class Archive:
         self.request("PUT", f"item/{item_id}/metadata", metadata)
 
     def files(self, item_id: str) -> list[Record]:
-        return self._list(f"item/{item_id}/files")
+        return self.request("GET", f"item/{item_id}/files", limit=0)  # all of them, or an error
 
     def download(self, file: Record, target: Path, progress: Progress = silent) -> None:
         """Write a file whole or not at all. After a break, go on from where it stopped."""
         with staged(target) as draft, draft.open("wb") as content:
 
             def attempt() -> None:
-                with self.girder.sendRestRequest(
-                    *("GET", f"file/{file['_id']}/download", {"offset": content.tell()}),
-                    jsonResp=False,
-                    stream=True,
-                ) as response:
-                    for chunk in response.iter_content(_CHUNK_BYTES):
-                        content.write(chunk)
-                        progress("Downloading", content.tell() / max(file["size"], 1))
+                path, rest = f"file/{file['_id']}/download", {"offset": content.tell()}
+                for chunk in self._chunks("GET", path, rest):
+                    content.write(chunk)
+                    progress("Downloading", content.tell() / max(file["size"], 1))
 
             self._retried(attempt, f"send {file['name']}")
             if content.tell() != file["size"]:
@@ -153,7 +104,7 @@ class Archive:
     def beginning(self, file: Record, size_bytes: int) -> bytes:
         path, span = f"file/{file['_id']}/download", {"endByte": min(size_bytes, file["size"])}
         return self._retried(
-            lambda: self.girder.get(path, span, jsonResp=False).content, f"send {file['name']}"
+            lambda: b"".join(self._chunks("GET", path, span)), f"send {file['name']}"
         )
 
     def ensure_item(self, folder_id: str, name: str) -> Record:
@@ -184,7 +135,7 @@ class Archive:
     def create_annotation(self, item_id: str, document: Mapping[str, Any]) -> Record:
         """Store a document, and return it as listed. Its elements may be an `orjson.Fragment`."""
         mark, attempts = {UPLOAD_ID: uuid.uuid4().hex}, itertools.count()
-        data = orjson.dumps({**document, "attributes": {**document.get("attributes", {}), **mark}})
+        data = dumps({**document, "attributes": {**document.get("attributes", {}), **mark}})
 
         def copies() -> list[Record]:
             listed = self.annotations(item_id)
@@ -193,17 +144,13 @@ class Archive:
         def attempt() -> list[Record]:
             # This route, unlike `POST annotation`, parses quickly and does not echo the document.
             if not (next(attempts) and copies()):
-                self._send("POST", f"annotation/item/{item_id}", data, {})
+                self._send("POST", f"annotation/item/{item_id}", {}, data)
             return copies()
 
         stored, *late = self._retried(attempt, f"store the annotation {document['name']}")
         for record in late:
             self.delete_annotation(record)
         return stored
-
-    def update_annotation(self, annotation_id: str, document: Mapping[str, Any]) -> Record:
-        """Replace a document. Girder cannot make that depend on the version last read."""
-        return self.request("PUT", f"annotation/{annotation_id}", document)
 
     def delete_annotation(self, record: Record) -> None:
         try:
@@ -217,26 +164,6 @@ class Archive:
         records = self.request("GET", path, limit=0, **parameters)
         self.check_login()
         return records
-
-    def _send(self, method: str, path: str, data: bytes | None, parameters: Record) -> Any:
-        headers = {"Content-Type": "application/json"} if data else {}
-        response = self.girder.sendRestRequest(
-            method, path, parameters, data, headers=headers, jsonResp=False
-        )
-        try:
-            return orjson.loads(response.content or b"null")
-        except orjson.JSONDecodeError:  # a streamed answer broke off
-            raise requests.ConnectionError from None
-
-    def _retried(self, attempt: Callable[[], T], what: str) -> T:
-        try:
-            return transport.retried(attempt, self.url, what, transport.WAITS_S)
-        except ArchiveError:
-            self.check_login()
-            raise
-        except DisconnectedError:
-            self.check_login(patiently=False)  # one broken file must not pass for a server down
-            raise ArchiveError(f"The archive answers, but failed each time to {what}.") from None
 
 
 def attributes(annotation: Record) -> Record:

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from qp_tangle.analysis.object_store import PARQUET, read_objects
 from qp_tangle.analysis.slide import Result
 from qp_tangle.annotations.annotation import Annotation
-from qp_tangle.annotations.archive_json import elements
+from qp_tangle.annotations.archive_json import WITH_ARRAYS, elements
 from qp_tangle.archive.heatmap import density_grid, hotspot
 from qp_tangle.archive.schema import check_element
 from qp_tangle.burden.summary import Summary
@@ -68,11 +68,13 @@ class Document:
 
 def encode(element: Mapping[str, Any]) -> bytes:
     """Without the id that the server adds. It also turns 1.0 into 1 in a shape's points."""
-    plain = {key: value for key, value in element.items() if key != "id"}
+    plain = dict(element)
+    plain.pop("id", None)
     for key in plain.keys() & {"points", "holes"}:
-        text = orjson.dumps(plain[key]).replace(b".0,", b",").replace(b".0]", b"]")
-        plain[key] = orjson.Fragment(text)
-    return orjson.dumps(plain, option=orjson.OPT_SORT_KEYS)
+        text = orjson.dumps(plain[key], option=WITH_ARRAYS)
+        plain[key] = orjson.Fragment(text.replace(b".0,", b",").replace(b".0]", b"]"))
+    # A copy, without the room that orjson leaves to spare.
+    return bytes(memoryview(orjson.dumps(plain, option=orjson.OPT_SORT_KEYS)))
 
 
 def checked(

@@ -18,7 +18,7 @@ class _Element(BaseModel):
 
     group: str
     label: dict[Literal["value"], str]
-    user: dict[str, Any] = {}
+    user: dict[str, Any] = Field(default_factory=dict)
 
 
 class _Shape(_Element):
@@ -36,7 +36,7 @@ class _Polyline(_Shape):
     type: Literal["polyline"]
     closed: bool
     points: list[_Coordinate] = Field(min_length=2)
-    holes: list[Annotated[list[_Coordinate], Field(min_length=3)]] = []
+    holes: list[Annotated[list[_Coordinate], Field(min_length=3)]] = Field(default_factory=list)
 
 
 class _Grid(_Element):

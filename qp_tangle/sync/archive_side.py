@@ -12,7 +12,7 @@ from qp_tangle.archive.client import Archive, Record, attributes
 from qp_tangle.archive.heatmap import HOTSPOT
 from qp_tangle.archive.results import is_edited, mark
 from qp_tangle.archive.transport import ArchiveError
-from qp_tangle.sync.elements import Element, joined, likeness, read_part, to_elements
+from qp_tangle.sync.elements import Element, joined, likeness, read_part, shapes_of, to_elements
 from qp_tangle.sync.merge import Edits, versions
 
 logger = logging.getLogger(__name__)
@@ -59,18 +59,18 @@ class ItemAnnotations:
         # Elements that bear the id of an object that changes get their own.
         edits = {k: self.objects[k] for k, p in self._places.items() if p.bears in edits} | edits
         kept = shifted([version.item for version in edits.values() if version], *self._corner)
-        put, added = {item.id: item for item in kept}, defaultdict(list)
         patches: dict[str, list[Record]] = defaultdict(list)
-        for key, version in edits.items():
-            if place := self._places.get(key):
-                shape = self.objects[key].item.geometry
-                is_same = version is not None and version.item.geometry == shape
-                new = to_elements(put[key], place.elements, is_same) if version else []
-                patches[place.document] += _patch(place.elements, new)
-            else:
-                added["annotations" if put[key].kind == "annotation" else "detections"].append(
-                    put[key]
-                )
+        for place in (self._places[key] for key, version in edits.items() if version is None):
+            patches[place.document] += _patch(place.elements, [])
+        changed = [item for item in kept if item.id in self._places]
+        for item, parts in zip(changed, shapes_of(changed), strict=True):
+            place, version = self._places[item.id], edits[item.id]
+            is_same = version and version.item.geometry == self.objects[item.id].item.geometry
+            new = to_elements(item, None if is_same else parts, place.elements)
+            patches[place.document] += _patch(place.elements, new)
+        added = defaultdict(list)
+        for item in (item for item in kept if item.id not in self._places):
+            added["annotations" if item.kind == "annotation" else "detections"].append(item)
         for kind, items in added.items():
             self._add(kind, items, patches)
         failures = []
@@ -87,7 +87,9 @@ class ItemAnnotations:
         own = [key for key, r in self._listed.items() if attributes(r).get(SYNCED) == kind]
         for start in range(0, len(items), OBJECTS_PER_DOCUMENT):
             batch = items[start : start + OBJECTS_PER_DOCUMENT]
-            new = [element for item in batch for element in to_elements(item, (), False)]
+            new = [
+                e for pair in zip(batch, shapes_of(batch), strict=True) for e in to_elements(*pair)
+            ]
             roomy = [k for k in own if len(self.documents[k]) + len(batch) <= OBJECTS_PER_DOCUMENT]
             if roomy:
                 patches[roomy[0]] += _patch([], new)

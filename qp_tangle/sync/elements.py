@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import shapely
-from shapely.geometry.base import BaseGeometry
 
 from qp_tangle.annotations.annotation import DEFAULT_PLANE, Annotation, Plane, as_uuid
-from qp_tangle.annotations.archive_json import DEFAULT_GROUP, SYNCED, encode_shape, read_element
+from qp_tangle.annotations.archive_json import DEFAULT_GROUP, SYNCED, encode_shapes, read_element
 from qp_tangle.annotations.identity import are_upright_rectangles
 from qp_tangle.geometry import shapes
 
@@ -59,17 +59,31 @@ def joined(parts: Sequence[Annotation], key: str) -> Annotation:
     return replace(first, id=key, geometry=whole)
 
 
-def to_elements(item: Annotation, old: Sequence[Element], same_shape: bool) -> list[Element]:
-    """An object's elements. They keep the ids and style of its `old` ones, and their shapes too
-    if those are the same, since QuPath holds a turned rectangle or an arrow only as its outline.
+def shapes_of(items: Sequence[Annotation]) -> list[list[Element]]:
+    """The shape of each part of each object."""
+    geometries = shapes.as_array(item.geometry for item in items)
+    are_drawn = np.array([item.kind == "annotation" for item in items], bool)
+    are_boxes = are_upright_rectangles(geometries) & are_drawn
+    parts, owners = shapely.get_parts(geometries, return_index=True)
+    by_bounds = are_boxes | np.array([item.is_ellipse for item in items], bool)
+    result: list[list[Element]] = [[] for _ in items]
+    for at, shape in zip(owners, encode_shapes(parts, by_bounds[owners]), strict=True):
+        result[at].append(shape | {"type": "rectangle", "rotation": 0} if are_boxes[at] else shape)
+    return result
+
+
+def to_elements(
+    item: Annotation, parts: Sequence[Element] | None, old: Sequence[Element] = ()
+) -> list[Element]:
+    """An object's elements. They keep the ids and style of its `old` ones, and without `parts`
+    their shapes too, since QuPath holds a turned rectangle or an arrow only as its outline.
     """
     red, green, blue = item.color or (0, 0, 0)
-    parts = [item.geometry] if same_shape else shapely.get_parts(item.geometry)
     user, elements = _user(item), []
-    for number in range(len(old if same_shape else parts)):
+    for number in range(len(old if parts is None else parts)):
         before = old[number] if number < len(old) else {}
         style = {key: before[key] for key in _STYLE if key in before}
-        element = dict(before) if same_shape else style | _shape(parts[number], item)
+        element = dict(before) if parts is None else style | parts[number]
         element.setdefault("id", secrets.token_hex(12))
         element.setdefault("fillColor", f"rgba({red},{green},{blue},0)")
         element.setdefault("lineWidth", 2)
@@ -82,12 +96,6 @@ def to_elements(item: Annotation, old: Sequence[Element], same_shape: bool) -> l
         element["user"] = {k: v for k, v in others if type(v) not in (int, float, str)} | user
         elements.append(element)
     return elements
-
-
-def _shape(part: BaseGeometry, item: Annotation) -> Element:
-    if item.kind == "annotation" and are_upright_rectangles(shapes.as_array([item.geometry]))[0]:
-        return encode_shape(part, True) | {"type": "rectangle", "rotation": 0}  # by its bounds too
-    return encode_shape(part, item.is_ellipse)
 
 
 def _user(item: Annotation) -> dict[str, Any]:

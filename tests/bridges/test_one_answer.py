@@ -90,7 +90,8 @@ def test_one_answer(
     def item_with_regions(at):
         item = upload(slide, at=f"{at}/{NAME}")
         elements = [
-            archive_json.encode_shape(area.geometry, False) | {"group": area.label}
+            {"type": "polyline", "closed": True, "group": area.label}
+            | {"points": [[x, y, 0] for x, y in area.geometry.exterior.coords[:-1]]}
             for area in drawn
         ]
         girder.post(f"annotation/item/{item['_id']}", json={"name": "Areas", "elements": elements})

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from qp_tangle.annotations.annotation import Annotation, Plane
 from qp_tangle.geometry import shapes
-from qp_tangle.sync.elements import joined, read_part, to_elements
+from qp_tangle.sync.elements import joined, read_part, shapes_of, to_elements
 from qp_tangle.sync.merge import versions
 
 points = st.tuples(st.floats(0, 300_000), st.floats(0, 300_000)) | st.just((1, 1))
@@ -36,6 +36,7 @@ objects = st.builds(
 @given(objects)
 def test_an_object_keeps_its_digest_as_elements_in_any_order(item):
     sent = versions([item])[item.id]
-    elements = orjson.loads(orjson.dumps(to_elements(sent.item, (), False)))
+    elements = to_elements(sent.item, *shapes_of([sent.item]))
+    elements = orjson.loads(orjson.dumps(elements, option=orjson.OPT_SERIALIZE_NUMPY))
     parts = [read_part(element, "The document's name") for element in reversed(elements)]
     assert versions([joined(parts, parts[0].id)])[item.id].digest == sent.digest
