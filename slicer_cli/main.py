@@ -70,4 +70,6 @@ class _Log(logging.Handler):
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     gc.set_threshold(100_000)  # or Python keeps inspecting whole batches of objects
-    sys.exit(run(sys.argv[1:]))
+    code = run(sys.argv[1:])
+    gc.freeze()  # or it inspects every module once more on the way out
+    sys.exit(code)

@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from qp_tangle.analysis.slide import analyze_slide
-from qp_tangle.archive import document, labels, results
+from qp_tangle.archive import content, document, labels, results
 from qp_tangle.archive.client import Archive
 from qp_tangle.archive.drawn import parse_regions
 from qp_tangle.archive.masks import store_masks
@@ -42,10 +42,10 @@ def analyze(arguments: Namespace, scratch: Path, progress: Progress) -> str:
         identity = results.result_id(stored, model.sha256, settings, drawn)
         results.publish_result(stored, slot, result, identity, progress)
     else:
-        documents = document.result_documents(slot.name, result)
+        documents = content.result_documents(slot.name, result)
         document.write_documents(Path(arguments.objectsAnnotationFile), slot.name, documents)
         if path := arguments.burdenItemMetadata:
-            write_json(Path(path), {slot.metadata_key: document.burden_metadata(result.summary)})
+            write_json(Path(path), {slot.metadata_key: content.burden_metadata(result.summary)})
     found = ", ".join(f"{count} {label}" for label, count in result.summary.counts.items())
     return f"Found {found}, on the {model.device}."
 

@@ -1,6 +1,7 @@
 """A QuPath project as data: its images and its classes."""
 
 import json
+import os
 from collections import Counter
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -62,6 +63,16 @@ class Project:
         if (image := self.find(name)) is None:
             raise InputError(f"{self.file} has no image named {name}.")
         return image
+
+    def files_under(self, folder: Path) -> dict[str, list[Path]]:
+        """Files and folders at any depth, by name, without those that the project fills itself."""
+        own = {self.folder / OWN_FOLDER, *(image.data_file.parent for image in self.images)}
+        found: dict[str, list[Path]] = {}
+        for parent, folders, files in os.walk(folder):
+            folders[:] = sorted(name for name in folders if Path(parent, name) not in own)
+            for name in folders + files:
+                found.setdefault(name, []).append(Path(parent, name))
+        return found
 
     @cached_property
     def _by_name(self) -> dict[tuple[str, str], list[Image]]:

@@ -1,8 +1,8 @@
 """One image of a QuPath project: its file, its frame and its objects."""
 
-import glob
 import posixpath
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -58,15 +58,15 @@ class Image:
         file = self.saved_file()
         return qpdata.read(file, self.project.class_colors()) if file else qpdata.ImageData()
 
-    def find_file(self, elsewhere: Path | None = None) -> Path:
-        """Its file: where it was, where it moved with the project, or under `elsewhere`."""
+    def find_file(self, among: Mapping[str, list[Path]] | None = None) -> Path:
+        """Its file: where it was, where it moved with the project, or `among` files by name."""
         stored, folder = uri_path(self.uri), self.project.folder
         moved = posixpath.relpath(f"/{stored}", f"/{posixpath.dirname(self.project.previous_path)}")
         for path in (Path(stored), folder / moved):
             if self.uri.startswith("file:") and path.exists():
                 return path.parent.resolve() / path.name
-        found = sorted((elsewhere or folder).rglob(glob.escape(self.file_name) or "."))
-        if len(found) == 1:
+        among = self.project.files_under(folder) if among is None else among
+        if len(found := among.get(self.file_name, [])) == 1:
             return found[0].absolute()
         cause = f"could be {found[0]} or {found[1]}" if found else f"is no longer at {stored}"
         raise SlideError(f"{self.name} {cause}. Give its folder to `qp-tangle qupath relink`.")

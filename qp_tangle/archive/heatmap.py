@@ -6,10 +6,11 @@ import cv2
 import numpy as np
 
 from qp_tangle.annotations.annotation import Annotation
+from qp_tangle.archive.document import HOTSPOT
 from qp_tangle.burden.census import Burden
 from qp_tangle.burden.hotspot import hotspot_field
 
-DENSITY, HOTSPOT = "Density", "Densest 1 mm²"
+DENSITY = "Density"
 _HOTSPOT_COLOR = (255, 64, 64)
 _DENSEST_COLOR = "rgba(255,220,0,0.8)"
 """No class has this hue, so that outlines show on the map."""

@@ -11,7 +11,7 @@ from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.annotations.formats import write_annotations
 from qp_tangle.annotations.identity import unedited_ids
 from qp_tangle.archive.client import Record
-from qp_tangle.archive.results import is_edited, mark
+from qp_tangle.archive.document import is_edited, mark
 from qp_tangle.archive.slides import ArchiveSlide
 from qp_tangle.detection.classify import choose_forests
 from qp_tangle.detection.regions import Regions, is_drawn_area

@@ -1,4 +1,4 @@
-"""Results on an item: storing one, replacing an earlier one, and knowing what people changed."""
+"""Results on an item: storing one, and replacing an earlier one that nobody has edited."""
 
 import hashlib
 import logging
@@ -10,16 +10,9 @@ from typing import Any, Self
 from qp_tangle.analysis.destination import method
 from qp_tangle.analysis.slide import Result, regions_sha256
 from qp_tangle.annotations.annotation import Annotation
-from qp_tangle.archive.client import Archive, Record, attributes
-from qp_tangle.archive.document import (
-    MARK,
-    PREFIX,
-    Document,
-    burden_metadata,
-    encode,
-    metadata_key,
-    result_documents,
-)
+from qp_tangle.archive.client import Archive, Record
+from qp_tangle.archive.content import burden_metadata, metadata_key, result_documents
+from qp_tangle.archive.document import PREFIX, Document, is_edited, mark
 from qp_tangle.archive.slides import ArchiveSlide
 from qp_tangle.archive.transport import ArchiveError
 from qp_tangle.progress import Progress, silent, tracked
@@ -56,20 +49,6 @@ def result_id(
     """The same for the same slide, model, settings and regions."""
     made_by = method(model_sha256, settings, regions_sha256(drawn))
     return hashlib.sha256(f"{slide.identity} {made_by}".encode()).hexdigest()
-
-
-def mark(record: Record) -> Record:
-    """Empty for people's own annotations."""
-    found = attributes(record).get(MARK)
-    return found if isinstance(found, dict) else {}
-
-
-def is_edited(whole: Record) -> bool:
-    """By content, since a corrected result that is uploaded again has the dates of a new one."""
-    stored = whole["annotation"]
-    encoded = list(map(encode, stored.get("elements", [])))
-    now = Document(stored["name"], stored.get("description", ""), encoded)
-    return now.digest != mark(whole).get("digest")
 
 
 def stored_burden(item: Record, listed: Sequence[Record], slot: Slot, result: str) -> Record | None:
@@ -109,11 +88,7 @@ def publish(
     stored: list[Record] = []
     try:
         for document in tracked(documents, len(documents), "Storing the result", progress):
-            ours = about | {
-                "part": len(stored),
-                "digest": document.digest,
-                "role": document.role,
-            }
+            ours = about | {"part": len(stored), "digest": document.digest, "role": document.role}
             stored.append(archive.create_annotation(item_id, document.content(**ours)))
             if (count := stored[-1].get("_elementCount", 0)) != len(document.elements):
                 raise ArchiveError(

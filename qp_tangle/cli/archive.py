@@ -45,7 +45,9 @@ def analyze(
 
     with console.showing_progress() as progress:
         done = analyze_archive(
-            *(folder, model, out),
+            folder,
+            model,
+            out,
             url=url,
             regions=regions,
             settings=settings,

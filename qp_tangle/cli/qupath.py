@@ -75,10 +75,10 @@ def import_objects(
     slides
         Slides, or folders of them, for images that the project does not have yet.
     """
-    from qp_tangle.qupath import exchange
+    from qp_tangle.qupath import importing
 
     with console.showing_progress() as progress:
-        outcome = exchange.import_objects(project, results, slides, progress)
+        outcome = importing.import_objects(project, results, slides, progress)
     return _report(outcome, "Added", "The project is in")
 
 
@@ -91,7 +91,7 @@ def export(project: Project, /, *, out: Path) -> int:
     out
         Folder for the files.
     """
-    from qp_tangle.qupath.exchange import export_project
+    from qp_tangle.qupath.exporting import export_project
 
     with console.showing_progress() as progress:
         outcome = export_project(project, out, progress)
@@ -107,9 +107,9 @@ def relink(project: Project, folder: Path | None = None, /) -> int:
     folder
         Where they are now, at any depth. Default: the project's folder.
     """
-    from qp_tangle.qupath import exchange
+    from qp_tangle.qupath import relinking
 
-    files, failures = exchange.relink(project, folder)
+    files, failures = relinking.relink(project, folder)
     console.show_table(files.items())
     console.out.print(f"Relinked {len(files)} images.")
     return show_failures(failures)

@@ -9,8 +9,7 @@ from qp_tangle.annotations.annotation import MALFORMED, Annotation, shifted, sta
 from qp_tangle.annotations.archive_json import SYNCED, document_class
 from qp_tangle.annotations.identity import sealed
 from qp_tangle.archive.client import Archive, Record, attributes
-from qp_tangle.archive.heatmap import HOTSPOT
-from qp_tangle.archive.results import is_edited, mark
+from qp_tangle.archive.document import HOTSPOT, is_edited, mark
 from qp_tangle.archive.transport import ArchiveError
 from qp_tangle.sync.elements import Element, joined, likeness, read_part, shapes_of, to_elements
 from qp_tangle.sync.merge import Edits, versions
@@ -49,7 +48,8 @@ class ItemAnnotations:
         if self.hidden:
             logger.warning(
                 "%s: you may no longer read the annotations of %d objects, which stay as they are.",
-                *(item["name"], len(self.hidden)),
+                item["name"],
+                len(self.hidden),
             )
         self._places: dict[str, _Place] = {}
         self.objects = versions([item for key in self._listed for item in self._read(key)])

@@ -91,6 +91,7 @@ class _Run:
         ids = {item["_id"] for item in items.values()}
         synced = {key: name for key, name in homes.items() if name in ids} | synced
         pairs = pair(images, items, synced, mapping)
+        self.taken = set(items) - set(pairs.lone_items)
 
         # Kept until all have arrived, so that a run that stops is completed by the next.
         creating = self.home / "creating"
@@ -127,9 +128,14 @@ class _Run:
             self.report.failures[name] = str(error) if name in str(error) else f"{name}: {error}"
 
     def upload(self, image: Image) -> None:
-        if self.options.dry_run:
-            image.find_file()
-        else:
+        # Or two images would share an item, and get each other's objects.
+        if (name := image.find_file().name) in self.taken:
+            raise SlideError(
+                f"{image.name} cannot be uploaded, since the item {name} is another image's. "
+                "Upload it under another name, and pair it with --mapping."
+            )
+        self.taken.add(name)
+        if not self.options.dry_run:
             self.sync_pair(image, slides.upload(self.archive, self.folder["_id"], image))
         self.report.uploads.append(image.name)
 
@@ -151,11 +157,11 @@ class _Run:
                 f"{image.data_file} is missing, and {image.name} was left as it is. Restore that "
                 f"file, or delete {path} to fetch the archive's objects again."
             )
-        corner = image.corner_in(slides.size_of(self.archive, item))
         listed = self.archive.annotations(item["_id"])
         if (signature := self.signature(image, listed)) == state.at_rest:
             self.report.changes[image.name] = {}
             return
+        corner = image.corner_in(slides.size_of(self.archive, item))
         ours = ImageObjects(image, self.writer, self.folder["_id"])
         theirs = ItemAnnotations(self.archive, item, listed, state.documents, corner)
         exchange = Exchange(state, ours, theirs, self.options.annotations_only)

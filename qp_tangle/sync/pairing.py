@@ -1,5 +1,6 @@
 """Which item of the archive is which image of the project."""
 
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -66,7 +67,7 @@ def pair(
     taken = mapped | {paths.get(item_id) for item_id in synced.values()}
     waiting = [i for i in images if i not in mapping and image_key(i) not in synced]
     free = [at for at in items if at not in taken]
-    for simplify in (str.casefold, bare_name):
+    for simplify in (_plain, lambda name: bare_name(_plain(name))):
         by_name = defaultdict(list)
         for at in free:
             by_name[simplify(items[at]["name"])].append(at)
@@ -80,6 +81,10 @@ def pair(
         waiting = [image for image in waiting if image not in found]
         free = sorted(set(free) - set(found.values()))
     return Pairs({image: found[image] for image in images if image in found}, waiting, free)
+
+
+def _plain(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()  # macOS stores accents apart
 
 
 def _refuse_doubt(matches: dict[Image, list[str]]) -> None:

@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from qp_tangle.errors import InputError
 from qp_tangle.files import write_bytes
 from qp_tangle.sync.merge import Objects, digest_of
 
 FORMAT_VERSION = 1
+MAX_BYTES = 2**30
 _REMEMBERED_PULLS = 20
 
 Digests = dict[str, str | None]
@@ -25,7 +26,7 @@ class Pull(BaseModel):
 
 
 class State(BaseModel):
-    format_version: int = FORMAT_VERSION
+    format_version: int = Field(FORMAT_VERSION, le=FORMAT_VERSION)
     image: str
     """The entry's number, and the random name that QuPath gave it."""
     item: str
@@ -44,14 +45,15 @@ class State(BaseModel):
     @classmethod
     def load(cls, path: Path) -> Self:
         try:
-            state = cls.model_validate_json(path.read_bytes())
-        except ValidationError:
-            raise InputError(
-                f"{path} is damaged. Delete it: the next sync then keeps all that either side has."
-            ) from None
-        if state.format_version > FORMAT_VERSION:
-            raise InputError(f"{path} is from a later qp-tangle. Upgrade this one.")
-        return state
+            if path.stat().st_size <= MAX_BYTES:
+                return cls.model_validate_json(path.read_bytes())
+        except ValidationError as error:
+            if any(fault["type"] == "less_than_equal" for fault in error.errors()):
+                raise InputError(f"{path} is from a later qp-tangle. Upgrade this one.") from None
+        raise InputError(
+            f"{path} is damaged, or over the limit of 1 GiB. Delete it: the next sync then keeps "
+            "all that either side has."
+        )
 
     def save(self, path: Path) -> None:
         write_bytes(path, self.model_dump_json().encode())

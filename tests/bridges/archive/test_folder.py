@@ -5,7 +5,7 @@ import shapely
 from distributed import LocalCluster
 
 from qp_tangle import Annotation, Settings
-from qp_tangle.archive import document, results
+from qp_tangle.archive import document
 from qp_tangle.archive.client import Archive
 from qp_tangle.archive.labels import with_brain_region
 from qp_tangle.archive.slides import ArchiveSlide, find_slides, slide_of_file
@@ -108,8 +108,8 @@ def test_a_run_killed_while_storing_is_completed(
         analyze("--threshold", "0.3")
     assert analyze()[0] == 0
     (objects,), (density,) = stored(item), stored(item, maps=True)
-    assert results.mark(objects)["settings"]["threshold"] is None
-    assert results.mark(objects)["result"] == results.mark(density)["result"]
+    assert document.mark(objects)["settings"]["threshold"] is None
+    assert document.mark(objects)["result"] == document.mark(density)["result"]
 
 
 def test_a_large_result_comes_in_parts(analyze, upload, spotted, stored, girder, monkeypatch):

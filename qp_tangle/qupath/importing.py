@@ -1,4 +1,4 @@
-"""Moving objects between a project and files, and pointing a project at slides that have moved."""
+"""Adding results and annotation files to a project."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -11,7 +11,7 @@ from qp_tangle.analysis.destination import is_edited, read_summary
 from qp_tangle.analysis.object_store import GEOJSON
 from qp_tangle.analysis.overview import BURDEN
 from qp_tangle.annotations.annotation import Annotation, Frame, as_uuid, report_left_out, shifted
-from qp_tangle.annotations.formats import read_annotations, write_annotations
+from qp_tangle.annotations.formats import read_annotations
 from qp_tangle.annotations.identity import digests
 from qp_tangle.annotations.pairing import AnnotationSource
 from qp_tangle.annotations.project import open_project
@@ -29,34 +29,6 @@ from qp_tangle.qupath.results import result_changes
 from qp_tangle.qupath.writer import Writer
 from qp_tangle.slides.discovery import file_of, find_slides, fingerprint
 from qp_tangle.slides.slide import open_slide
-
-
-def export_project(project: str | Path, out: Path, progress: Progress = silent) -> Outcome:
-    """Write each image's objects as `<image name>.geojson`, in the project's own pixels."""
-    images, outcome = open_project(project).images, Outcome(out)
-    for image in tracked(images, len(images), "Exporting", progress):
-        with outcome.attempt(image.name):
-            objects = image.read().objects
-            write_annotations(out / f"{image.name}.geojson", objects)
-            outcome.counts[image.name] = len(objects)
-    return outcome
-
-
-def relink(project: str | Path, folder: Path | None = None) -> tuple[dict[str, Path], list[str]]:
-    """Store where moved slides are now. Returns their files, and why the rest were not found."""
-    opened, files, failures = open_project(project), {}, []
-    for image in opened.images:
-        try:
-            if image.has_moved:
-                with open_slide(file := image.find_file(folder)) as slide:
-                    replace(image, uri=file.as_uri()).corner_in((slide.width, slide.height))
-                files[image] = file
-        except SlideError as error:
-            failures.append(str(error))
-    if files:
-        with Writer(opened.file) as writer:
-            writer.relink({image.number: file for image, file in files.items()})
-    return {image.name: file for image, file in files.items()}, failures
 
 
 def import_objects(

@@ -1,0 +1,90 @@
+"""A result as the archive takes it: annotation documents, and metadata for the item."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow.parquet as pq
+
+from qp_tangle.analysis.object_store import PARQUET, read_objects
+from qp_tangle.analysis.slide import Result
+from qp_tangle.annotations.annotation import Annotation
+from qp_tangle.annotations.archive_json import elements
+from qp_tangle.archive.document import FORMAT_VERSION, Document, checked
+from qp_tangle.archive.heatmap import density_grid, hotspot
+from qp_tangle.burden.summary import Summary
+from qp_tangle.detection.regions import WHOLE
+
+_PLOTTED = {
+    "count": "count",
+    "density_per_mm2": "per mm²",
+    "area_percent": "% area",
+    "stained_percent": "% stained",
+    "hotspot_count": "in the hotspot",
+    "cerad_like_grade": "CERAD-like grade",
+}
+
+
+def result_documents(name: str, result: Result) -> list[Document]:
+    """A map for each class that was found, their hotspots, and last the objects."""
+    summary = result.summary
+    found = ", ".join(f"{count:,} {label}" for label, count in summary.counts.items())
+    description = " ".join([f"{found} in {summary.tissue_area_mm2:.3g} mm².", *summary.warnings])
+    batches = (list(map(_lightened, batch)) for batch in read_objects(result.folder))
+    shapes = (element for batch in batches for element in elements(batch))
+    return [*_maps(name, result), *checked(name, description, shapes)]
+
+
+def _lightened(item: Annotation) -> Annotation:
+    """A classifier's features would be most of the document. They stay in objects.parquet."""
+    kept = {name: v for name, v in item.measurements.items() if not name.startswith("ROI: ")}
+    return item if len(kept) == len(item.measurements) else replace(item, measurements=kept)
+
+
+def _maps(name: str, result: Result) -> Iterator[Document]:
+    """HistomicsUI draws a grid only in an annotation that has no other shape."""
+    summary, mpp = result.summary, result.summary.slide.mpp
+    with pq.ParquetFile(result.folder / PARQUET) as file:
+        table = file.read(["class", "x", "y"]).to_pydict()
+    labels, centers = np.array(table["class"], object), np.column_stack([table["x"], table["y"]])
+    # Not for totals over several classes, nor for classes that are no lesion.
+    wholes = [row for row in summary.regions if row.region == WHOLE and row.label in summary.counts]
+    rows = [row for row in wholes if row.density_per_mm2]
+    for row in rows:
+        grid = density_grid(centers[labels == row.label], row.label, mpp)
+        yield from checked(f"{row.label} density, {name}", grid["label"]["value"], [grid], "map")
+    if rows and summary.tissue_area_mm2 > 1:  # or the field would only frame everything
+        fields = [hotspot(row, mpp) for row in rows]
+        about = ". ".join(field.name for field in fields)
+        yield from checked(f"Hotspot, {name}", about, elements(fields), "hotspot")
+
+
+def burden_metadata(summary: Summary) -> dict[str, Any]:
+    """The Metadata Plot panel reads only plain values, so the rows are also given as those."""
+    rows = [
+        {k: v for k, v in row.items() if v is not None and k not in ("slide", "model")}
+        for row in summary.rows()
+    ]
+    plotted = {
+        metadata_key(
+            f"{row['region']}: " * (row["region"] != WHOLE) + f"{row['class']} {title}"
+        ): row[key]
+        for row in rows
+        for key, title in _PLOTTED.items()
+        if key in row
+    }
+    run = summary.provenance
+    return plotted | {
+        "format_version": FORMAT_VERSION,
+        "tissue_area_mm2": summary.tissue_area_mm2,
+        "burden": rows,
+        "warnings": summary.warnings,
+        "provenance": run.model_dump(mode="json")
+        | {"model": run.model.name, "mpp": summary.slide.mpp},
+    }
+
+
+def metadata_key(text: str) -> str:
+    return re.sub(r"[.$]", "_", text)  # Girder refuses these in keys
