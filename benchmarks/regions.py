@@ -23,7 +23,10 @@ def cases() -> Iterator[tuple[str, list[Annotation]]]:
     for count in (50, 500):
         centers = shapely.points(rng.uniform(0, SIDE_PX, (count, 2)))
         discs = shapely.buffer(centers, SIDE_PX / count**0.5)
-        yield f"{count} overlapping discs", [Annotation(d, f"Disc {n}") for n, d in enumerate(discs)]
+        yield (
+            f"{count} overlapping discs",
+            [Annotation(d, f"Disc {n}") for n, d in enumerate(discs)],
+        )
     for count in (100_000, 1_000_000):
         angles = np.linspace(0, 2 * np.pi, count, endpoint=False)
         radii = SIDE_PX * (0.25 + 0.1 * np.sin(60 * angles)) + rng.uniform(0, 0.5, count)

@@ -111,7 +111,9 @@ def _write_czi(path: Path, pixels: np.ndarray) -> None:
             entries.append(struct.pack("<2siq", b"DV", 3, file.tell()) + rest)
             header = struct.pack("<iiq", 0, 0, len(data)) + entries[-1]
             segment("ZISRAWSUBBLOCK", header.ljust(256, b"\0") + data)
-        directory = segment("ZISRAWDIRECTORY", struct.pack("<i124x", len(entries)) + b"".join(entries))
+        directory = segment(
+            "ZISRAWDIRECTORY", struct.pack("<i124x", len(entries)) + b"".join(entries)
+        )
         items = "".join(f"<Distance Id='{a}'><Value>{MPP}e-6</Value></Distance>" for a in "XY")
         xml = f"<ImageDocument><Metadata><Scaling><Items>{items}</Items></Scaling></Metadata>"
         xml += "</ImageDocument>"

@@ -1,8 +1,7 @@
 """A slide's objects on disk, written batch by batch as GeoJSON and as a GeoParquet table."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +12,7 @@ import shapely
 from qp_tangle.annotations import geojson
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.detection.objects import CONFIDENCE, Objects, as_detection
+from qp_tangle.parallel import core_count, ordered_map
 
 GEOJSON, PARQUET = "objects.geojson", "objects.parquet"
 _TEXT_COLUMNS = ("id", "class", "region")
@@ -23,22 +23,27 @@ _GEO = {
 }
 
 
-@contextmanager
-def object_writer(
-    folder: Path, features: Sequence[str] = ()
-) -> Iterator[Callable[[Objects], None]]:
+def write_objects(
+    folder: Path,
+    batches: Iterable[Objects],
+    features: Sequence[str],
+    written: Callable[[Objects], None],
+) -> None:
+    """Measure and encode on other threads while the next batch is found, and write in order."""
+
+    def encode(objects: Objects) -> tuple[Objects, bytearray, pa.Table]:
+        return objects, geojson.encode(objects.annotations()), _table(objects)
+
     schema = _table(Objects.empty(features)).schema.with_metadata({"geo": json.dumps(_GEO)})
     with (
-        geojson.writer(folder / GEOJSON) as append_features,
-        pq.ParquetWriter(folder / PARQUET, schema, use_dictionary=["class", "region"]) as table,
+        geojson.writer(folder / GEOJSON) as append,
+        pq.ParquetWriter(folder / PARQUET, schema, use_dictionary=["class", "region"]) as file,
     ):
-
-        def append(objects: Objects) -> None:
-            if len(objects.outlines):
-                append_features(objects.annotations())
-                table.write_table(_table(objects))
-
-        yield append
+        for objects, text, table in ordered_map(encode, batches, min(core_count(), 3), ahead=1):
+            if len(table):
+                append(text)
+                file.write_table(table)
+            written(objects)
 
 
 def _table(objects: Objects) -> pa.Table:

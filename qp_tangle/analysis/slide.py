@@ -3,6 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,9 +13,9 @@ import shapely
 from qp_tangle import __version__
 from qp_tangle.analysis.object_store import (
     GEOJSON,
-    object_writer,
     read_objects,
     sample_by_confidence,
+    write_objects,
 )
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.burden.census import Burden, Census
@@ -74,20 +75,18 @@ def analyze_slide(
     census = Census(model.card, regions, slide.mpp, settings.region)
     with staged(folder) as draft:
         draft.mkdir()
-        with object_writer(draft, FEATURES if model.card.forests else ()) as append:
-            for objects in detect(
-                slide,
-                model,
-                regions,
-                threshold=settings.threshold,
-                stains=Stains.of(settings),
-                region=settings.region,
-                progress=progress,
-            ):
-                append(objects)
-                census.add(objects)
-                if objects.are_pieces and _CONFLUENT not in warnings:
-                    warnings.append(_CONFLUENT)
+        found = detect(
+            slide,
+            model,
+            regions,
+            threshold=settings.threshold,
+            stains=Stains.of(settings),
+            region=settings.region,
+            progress=progress,
+        )
+        with closing(found):
+            write_objects(draft, found, FEATURES if model.card.forests else (), census.add)
+        warnings += [_CONFLUENT] * census.has_pieces
         burden = census.burden()
         summary = Summary(
             slide=SlideFacts(
@@ -132,7 +131,7 @@ def _check_regions(slide: Slide, regions: Regions) -> list[str]:
         )
     warnings = []
     for name, area in regions.drawn.items():
-        tissue = sum(regions.zones[zone].area.area for zone in regions.zones_of(name))
+        tissue = regions.tissue_px2(regions.zones_of(name))
         if not tissue:
             warnings.append(f"The region {name} holds no tissue, and was not measured.")
         elif on_slide[name] < 0.9 * area.area:

@@ -4,7 +4,6 @@ import colorsys
 import hashlib
 import logging
 import re
-import uuid
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -84,7 +83,8 @@ def class_color(label: str) -> Color:
 
 def stable_id(content: bytes) -> str:
     """A UUID that is the same for the same content."""
-    return str(uuid.UUID(bytes=hashlib.sha1(content).digest()[:16], version=5))
+    h = hashlib.sha1(content).hexdigest()  # uuid.UUID(version=5) takes four times as long
+    return f"{h[:8]}-{h[8:12]}-5{h[13:16]}-{'89ab'[int(h[16], 16) & 3]}{h[17:20]}-{h[20:32]}"
 
 
 def as_uuid(identifier: str) -> str:

@@ -4,6 +4,7 @@ import gzip
 import json
 import zlib
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +32,7 @@ from qp_tangle.annotations.annotation import (
 )
 from qp_tangle.errors import AnnotationError
 from qp_tangle.files import staged
+from qp_tangle.geometry.shapes import as_array
 from qp_tangle.tables import WORKBOOKS
 
 MAX_BYTES = 2**30
@@ -64,10 +66,12 @@ def read_annotations(path: str | Path, frame: Frame | None = None) -> list[Annot
     except (*MALFORMED, *_UNPARSED) as error:
         cause = describe_malformed(error)
         raise AnnotationError(f"{path.name} is malformed ({cause}). Export it again.") from error
-    if not np.isfinite(shapely.get_coordinates([item.geometry for item in annotations])).all():
+    geometries = as_array(item.geometry for item in annotations)
+    if not np.isfinite(shapely.get_coordinates(geometries)).all():
         raise AnnotationError(f"{path.name} has coordinates that are not numbers.")
-    report_left_out(path, ["shape" for item in annotations if item.geometry.is_empty], "empty")
-    return [item for item in annotations if not item.geometry.is_empty]
+    is_empty = shapely.is_empty(geometries)
+    report_left_out(path, ["shape"] * np.count_nonzero(is_empty), "empty")
+    return list(compress(annotations, ~is_empty))
 
 
 def _parse(path: Path, frame: Frame) -> list[Annotation]:
@@ -93,10 +97,13 @@ def _parse(path: Path, frame: Frame) -> list[Annotation]:
 
 
 def _parse_json(data: bytes, path: Path) -> list[Annotation]:
-    content = json.loads(data)  # unlike orjson, it takes the bare NaN of QuPath before 0.5
+    # Unlike orjson, this takes the bare NaN of QuPath before 0.5.
+    content = json.loads(data, object_hook=geojson.convert_early)
     if content == []:
         return []
     first = content[0] if isinstance(content, list) else content
+    if isinstance(first, Annotation):
+        return geojson.read(content, path)
     if "instances" in first:
         return superannotate.read(content, path)
     if "elements" in first or "annotation" in first:

@@ -1,14 +1,17 @@
 """QuPath's GeoJSON. Reads the dialects of 0.2 to 0.6, and writes what 0.4 and later import."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
+import numpy as np
 import orjson
 import shapely
 from shapely.geometry import shape
+from shapely.geometry.base import BaseGeometry
 
 from qp_tangle.annotations.annotation import (
     DEFAULT_PLANE,
@@ -21,6 +24,7 @@ from qp_tangle.annotations.annotation import (
     unpack_color,
 )
 from qp_tangle.geometry.shapes import as_array, rounded
+from qp_tangle.parallel import ordered_map
 
 KINDS_BY_CLASS = {  # QuPath 0.2 put these where later versions put the id
     "PathAnnotationObject": "annotation",
@@ -30,29 +34,37 @@ KINDS_BY_CLASS = {  # QuPath 0.2 put these where later versions put the id
     "TMACoreObject": "tmaCore",
 }
 _NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
+_BATCH = 10_000
+
+
+def convert_early(node: dict[str, Any]) -> Any:
+    """As json's `object_hook`, this frees each feature's lists of vertices while the rest parse."""
+    is_leaf = node.get("type") == "Feature" and "childObjects" not in _properties(node)
+    return _annotation(node) if is_leaf and node.get("geometry") and _kind(node) != "root" else node
 
 
 def read(document: Any, path: Path) -> list[Annotation]:
-    features = [f for f in _features(document) if _kind(f) != "root"]
-    empty = ["feature" for f in features if not f.get("geometry")]
-    report_left_out(path, empty, "no geometry")
-    return [_annotation(feature) for feature in features if feature.get("geometry")]
+    found = list(_walk(document))
+    report_left_out(path, ["feature" for item in found if item is None], "no geometry")
+    return [item for item in found if item]
 
 
-def _features(node: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(node, list):
+def _walk(node: Any, parent: str = "") -> Iterator[Annotation | None]:
+    """None stands for a feature without a geometry."""
+    if isinstance(node, Annotation):
+        yield replace(node, parent=parent) if parent else node
+    elif isinstance(node, list):
         for item in node:
-            yield from _features(item)
+            yield from _walk(item, parent)
     elif "features" in node or "root" in node:
-        yield from _features(node.get("features", node.get("root")))
-    elif node["type"] == "Feature":
-        yield node
-        children = _properties(node).get("childObjects", [])
-        for child in children if _kind(node) != "root" else []:
-            child["properties"] = _properties(child) | {"parent": node.get("id")}
-        yield from _features(children)
+        yield from _walk(node.get("features", node.get("root")))
+    elif node["type"] != "Feature":
+        yield _annotation({"geometry": node})
+    elif _kind(node) == "root":
+        yield from _walk(_properties(node).get("childObjects", []))
     else:
-        yield {"geometry": node}
+        yield from _walk(_annotation(node), parent) if node.get("geometry") else [None]
+        yield from _walk(_properties(node).get("childObjects", []), str(node.get("id") or ""))
 
 
 def _properties(feature: dict[str, Any]) -> dict[str, Any]:
@@ -73,22 +85,30 @@ def _annotation(feature: dict[str, Any]) -> Annotation:
     classification = properties.get("classification") or properties.get("class") or ""
     identifier = str(feature.get("id") or "")
     nucleus = feature.get("nucleusGeometry")
+    color, own_color = _color(classification), _color(properties)
     return Annotation(
-        geometry=shapely.force_2d(shape(geometry)),
+        geometry=_shape(geometry),
         label=_label(classification),
         name=str(properties.get("name") or ""),
         id="" if identifier in KINDS_BY_CLASS else identifier,
         kind=_kind(feature),
-        color=_color(classification) or _color(properties),
+        color=color or own_color,
         measurements={k: math.nan if v is None else float(v) for k, v in measurements.items()},
         metadata={k: str(v) for k, v in (properties.get("metadata") or {}).items()},
         locked=bool(properties.get("isLocked")),
-        plane=Plane(**geometry.get("plane", {})),
+        plane=Plane(**geometry["plane"]) if "plane" in geometry else DEFAULT_PLANE,
         is_ellipse=bool(geometry.get("isEllipse")),
-        nucleus=shape(nucleus) if nucleus else None,
+        nucleus=_shape(nucleus) if nucleus else None,
         parent=str(properties.get("parent") or ""),
-        own_color=_color(properties) if _color(classification) else None,
+        own_color=own_color if color else None,
     )
+
+
+def _shape(geometry: dict[str, Any]) -> BaseGeometry:
+    match geometry:
+        case {"type": "Polygon", "coordinates": [[[_, _], _, _, _, *_] as ring]}:
+            return shapely.polygons(np.array(ring, float))  # the usual case, five times as fast
+    return shapely.force_2d(shape(geometry))
 
 
 def _label(classification: str | dict[str, Any]) -> str:
@@ -106,32 +126,30 @@ def _color(holder: str | dict[str, Any]) -> Color | None:
     return unpack_color(value) if isinstance(value, int) else None
 
 
-class Append(Protocol):
-    def __call__(self, annotations: Sequence[Annotation], /) -> None: ...
-
-
 @contextmanager
-def writer(path: Path) -> Iterator[Append]:
-    """Write a FeatureCollection in batches, so that it never has to fit in memory."""
+def writer(path: Path) -> Iterator[Callable[[bytearray], None]]:
+    """Write a FeatureCollection from batches of `encode`, so that it need not fit in memory."""
     with path.open("wb") as file:
-        start = file.write(b'{"type":"FeatureCollection","features":[\n')
+        start = file.write(b'{"type":"FeatureCollection","features":[')
 
-        def append(annotations: Sequence[Annotation]) -> None:
-            if annotations:
-                separator = b",\n" if file.tell() > start else b""
-                file.write(separator + b",\n".join(_encode(annotations)))
+        def append(features: bytearray) -> None:
+            file.write(features if file.tell() > start else features[1:])
 
         yield append
         file.write(b"\n]}\n")
 
 
 def write(path: Path, annotations: Sequence[Annotation]) -> None:
+    batches = (annotations[i : i + _BATCH] for i in range(0, len(annotations), _BATCH))
     with writer(path) as append:
-        append(annotations)
+        for features in ordered_map(encode, batches, ahead=1):
+            append(features)
 
 
-def _encode(annotations: Sequence[Annotation]) -> Iterable[bytes]:
+def encode(annotations: Sequence[Annotation]) -> bytearray:
+    """Features at QuPath's precision, each after a comma and on a line of its own."""
     geometries = shapely.to_geojson(rounded(as_array(item.geometry for item in annotations)))
+    features = bytearray()
     for item, text in zip(annotations, geometries, strict=True):
         geometry: Any = orjson.Fragment(text)
         if item.is_ellipse or item.plane != DEFAULT_PLANE:
@@ -143,7 +161,8 @@ def _encode(annotations: Sequence[Annotation]) -> Iterable[bytes]:
             feature["id"] = as_uuid(item.id)
         if item.nucleus is not None:
             feature["nucleusGeometry"] = orjson.Fragment(shapely.to_geojson(item.nucleus))
-        yield orjson.dumps(feature, option=orjson.OPT_SERIALIZE_NUMPY)
+        features += b",\n" + orjson.dumps(feature, option=orjson.OPT_SERIALIZE_NUMPY)
+    return features
 
 
 def _encode_properties(item: Annotation) -> dict[str, Any]:

@@ -9,9 +9,10 @@ from qp_tangle.burden.hotspot import find_hotspot
 from qp_tangle.detection.classify import choose_forests
 from qp_tangle.detection.objects import AREA, Objects
 from qp_tangle.detection.regions import WHOLE, Regions
+from qp_tangle.geometry.indexing import ranges
 from qp_tangle.models.card import Card
 
-_RECORD = np.dtype([("center", "f8", 2), ("area_um2", "f8"), ("zone", "i4")])
+_RECORD = np.dtype([("center", "f8", 2), ("area_um2", "f8"), ("zone", "i8")])
 
 
 @dataclass(frozen=True)
@@ -40,17 +41,19 @@ class Census:
         self._records = {label: [np.empty(0, _RECORD)] for label in card.classes + card.uncounted}
         self._forests = choose_forests(card, regions, region) if card.forests else []
         self._stained_px2 = np.zeros(len(regions.zones))
+        self.has_pieces = False
 
     def add(self, objects: Objects) -> None:
         records = np.empty(len(objects.outlines), _RECORD)
         records["center"], records["area_um2"] = objects.centers, objects.measurements[AREA]
         records["zone"] = objects.zones
         self._records[objects.label].append(records)
+        self.has_pieces |= objects.are_pieces
         if objects.stained_px2 is not None:
             self._stained_px2 += objects.stained_px2
 
     def centers(self, label: str) -> np.ndarray:
-        return self._all(label)["center"]
+        return self._within(self._regions.zones_of(WHOLE), label)["center"]
 
     def burden(self) -> list[Burden]:
         """Everything analysed first, then each region."""
@@ -61,22 +64,28 @@ class Census:
         ]
 
     def _all(self, label: str) -> np.ndarray:
-        if parts := self._card.totals.get(label):
-            return np.concatenate([self._all(part) for part in parts])
+        """Sorted by zone."""
         if len(self._records[label]) > 1:
-            self._records[label] = [np.concatenate(self._records[label])]
+            records = np.concatenate(self._records[label])
+            self._records[label] = [records[np.argsort(records["zone"], kind="stable")]]
         return self._records[label][0]
+
+    def _within(self, zones: list[int], label: str) -> np.ndarray:
+        if parts := self._card.totals.get(label):
+            return np.concatenate([self._within(zones, part) for part in parts])
+        records = self._all(label)
+        starts, stops = (np.searchsorted(records["zone"], zones, s) for s in ("left", "right"))
+        return records[ranges(starts, stops - starts)]
 
     def _measure(self, region: str, label: str) -> Burden:
         zones = sought = self._regions.zones_of(region)
         if self._forests and label in self._card.classes:  # some forests lack some classes
             sought = [zone for zone in zones if label in self._forests[zone].classes]
-        tissue_px2 = sum(self._regions.zones[zone].area.area for zone in sought or zones)
+        tissue_px2 = self._regions.tissue_px2(sought or zones)
         tissue_mm2 = tissue_px2 * self._mpp**2 / 1e6
         if not (tissue_px2 and sought):
             return Burden(region, label, tissue_mm2)
-        records = self._all(label)
-        records = records[np.isin(records["zone"], zones)]
+        records = self._within(zones, label)
         if label in self._card.uncounted:
             return Burden(region, label, tissue_mm2, count=len(records))
         hotspot, density = find_hotspot(records["center"], self._mpp), len(records) / tissue_mm2

@@ -1,6 +1,6 @@
 """Each kind of model: how it scores pixels, and how its blobs become objects."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -48,7 +48,7 @@ def detect(
     progress: Progress = silent,
     tile_px: int | None = None,
     observe: Observer | None = None,
-) -> Iterator[Objects]:
+) -> Generator[Objects, None, None]:
     """Yield a slide's objects in batches. `region` names the brain region of the whole slide."""
     check_resolution(slide, model)
     check_threshold(model, threshold)

@@ -1,8 +1,10 @@
 """The area to analyse: the tissue, within any named regions, less any exclusions."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -10,7 +12,7 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from qp_tangle.annotations.annotation import Annotation
-from qp_tangle.geometry import shapes
+from qp_tangle.geometry import overlay, shapes
 
 WHOLE = "All"
 """The name under which everything that was analysed is reported."""
@@ -18,7 +20,6 @@ _UNNAMED = "Region"
 _EXCLUSION = re.compile(
     r"(exclu(de[ds]?|sions?)|ignored?|art[ei]facts?|folds?|tears?)(?-i:(?![a-z]))", re.I
 )
-_CLIP_CELL_PX = 8192
 
 
 def is_drawn_area(item: Annotation) -> bool:
@@ -74,71 +75,60 @@ class Regions:
             for key, group in groups.items()
         }
         analysed = shapes.area_of(tissue - excluded)
-        if drawn:
-            analysed = shapes.area_of(analysed & shapely.union_all(list(drawn.values())))
-        zones = [Zone(shapes.area_of(a & analysed), names) for a, names in _partition(drawn)]
-        zones = [zone for zone in zones if zone.area.area > 1e-6] if drawn else [Zone(analysed, ())]
-        shapely.prepare([zone.area for zone in zones])
-        return cls(drawn, excluded, analysed, zones)
+        if not drawn:
+            return cls(drawn, excluded, analysed, [Zone(analysed, ())])
+        names = sorted(drawn, key=lambda name: drawn[name].area)
+        areas = shapes.as_array(drawn[name] for name in names)
+        shapely.prepare(analysed)
+        zones = [
+            Zone(
+                shapes.area_of(piece if analysed.covers(piece) else piece & analysed),
+                tuple(names[index] for index in cover),
+            )
+            for cover, piece in overlay.partition(areas).items()
+        ]
+        analysed = shapes.area_of(analysed & shapely.union_all(areas))
+        return cls(drawn, excluded, analysed, [zone for zone in zones if zone.area.area > 1e-6])
 
     def zones_of(self, name: str) -> list[int]:
-        return [i for i, zone in enumerate(self.zones) if name == WHOLE or name in zone.regions]
+        return self._zones_by_region.get(name, [])
+
+    def tissue_px2(self, zones: list[int]) -> float:
+        return float(shapely.area(self._areas[zones]).sum())
 
     def locate(self, xy: np.ndarray) -> np.ndarray:
         """The zone of each (n, 2) point, or -1 outside them all."""
-        located = np.full(len(xy), -1)
-        for index, zone in enumerate(self.zones):
-            located[shapely.intersects_xy(zone.area, xy)] = index
-        return located
+        return overlay.locate(self._areas, xy)
 
     def locate_boxes(self, boxes: np.ndarray) -> np.ndarray:
         """The zone of each box's centre. If that is bare, as a lumen is, the nearest in the box."""
         centers = shapely.centroid(boxes)
-        located = self.locate(shapely.get_coordinates(centers))
-        bare = (located < 0) & ~shapely.intersects(self.excluded, centers)
+        xy = shapely.get_coordinates(centers)
+        located = self.locate(xy)
+        bare = np.flatnonzero(located < 0)
+        bare = bare[~shapely.intersects_xy(self.excluded, xy[bare])]
         if self.drawn:
-            bare &= np.any([shapely.intersects(a, centers) for a in self.drawn.values()], axis=0)
-        for index in np.flatnonzero(bare):
-            touched = [i for i, zone in enumerate(self.zones) if zone.area.intersects(boxes[index])]
-            located[index] = min(
-                touched, key=lambda i: self.zones[i].area.distance(centers[index]), default=-1
-            )
+            bare = bare[overlay.locate(shapes.as_array(self.drawn.values()), xy[bare]) >= 0]
+        zones, touched = shapely.STRtree(boxes[bare]).query(self._areas, "intersects")
+        distance = shapely.distance(self._areas[zones], centers[bare[touched]])
+        nearest_last = np.lexsort((zones, distance))[::-1]
+        located[bare[touched[nearest_last]]] = zones[nearest_last]
         return located
 
     def clip(self, outlines: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Cut outlines at zones' borders. Returns the pieces, and each one's outline and zone."""
-        pieces, sources, zones = [outlines[:0]], [np.empty(0, int)], [np.empty(0, int)]
-        tree = shapely.STRtree(outlines)
+        return overlay.clip(self._areas, outlines)
+
+    @cached_property
+    def _areas(self) -> np.ndarray:
+        areas = shapes.as_array(zone.area for zone in self.zones)
+        shapely.prepare(areas)
+        return areas
+
+    @cached_property
+    def _zones_by_region(self) -> dict[str, list[int]]:
+        zones = defaultdict(list)
         for index, zone in enumerate(self.zones):
-            near = np.sort(tree.query(zone.area, "intersects"))
-            parts, source = shapes.polygon_parts(_inside(zone.area, outlines[near]))
-            pieces.append(parts)
-            sources.append(near[source])
-            zones.append(np.full(len(parts), index))
-        return np.concatenate(pieces), np.concatenate(sources), np.concatenate(zones)
-
-
-def _partition(drawn: dict[str, BaseGeometry]) -> list[tuple[BaseGeometry, tuple[str, ...]]]:
-    pieces: list[tuple[BaseGeometry, tuple[str, ...]]] = []
-    for name, region in sorted(drawn.items(), key=lambda item: item[1].area):
-        rest = region
-        for index in np.flatnonzero(shapely.intersects(region, [area for area, _ in pieces])):
-            area, names = pieces[index]
-            pieces[index] = shapes.area_of(area - region), names
-            pieces.append((shapes.area_of(area & region), (*names, name)))
-            rest = shapes.area_of(rest - area)
-        pieces.append((rest, (name,)))
-    return pieces
-
-
-def _inside(area: BaseGeometry, outlines: np.ndarray) -> np.ndarray:
-    """`outlines & area`, cutting against a small part of an intricate area at a time."""
-    result = outlines.copy()
-    crossing = np.flatnonzero(~shapely.covers(area, outlines))
-    cells = shapely.bounds(outlines[crossing])[:, :2] // _CLIP_CELL_PX
-    for cell in np.unique(cells, axis=0):
-        group = crossing[(cells == cell).all(axis=1)]
-        nearby = shapes.area_of(area & shapely.box(*shapely.total_bounds(outlines[group])))
-        parts = shapes.as_array(map(shapes.area_of, shapely.intersection(outlines[group], nearby)))
-        result[group] = shapely.normalize(shapes.rounded(parts))
-    return result
+            for name in (WHOLE, *zone.regions):
+                zones[name].append(index)
+        return zones

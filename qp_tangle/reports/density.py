@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from shapely.geometry.base import BaseGeometry
 
 from qp_tangle.reports.pictures import View
 
@@ -22,9 +21,9 @@ class DensityMap:
     peak_per_mm2: float
 
 
-def density_map(base: View, centers: np.ndarray, analysed: BaseGeometry, mpp: float) -> DensityMap:
-    """Smoothed counts over smoothed tissue, so that density does not fade at the tissue's edge."""
-    view, inside = base.copy(), base.mask(analysed)
+def density_map(base: View, centers: np.ndarray, inside: np.ndarray, mpp: float) -> DensityMap:
+    """Smoothed counts over the smoothed tissue `inside`, so that density holds at its edge."""
+    view = base.copy()
     height, width = inside.shape
     cells = max(1, width // _CELL_PX), max(1, height // _CELL_PX)
     cell_um = width / cells[0] / view.scale * mpp
@@ -33,9 +32,8 @@ def density_map(base: View, centers: np.ndarray, analysed: BaseGeometry, mpp: fl
     tissue = cv2.resize(inside.astype(np.float32), cells, interpolation=cv2.INTER_AREA)
     sigma = min(_SMOOTHING_UM / cell_um, max(cells) / 12)
     counts, tissue = (cv2.GaussianBlur(layer, (0, 0), sigma) for layer in (counts, tissue))
-    density = (
-        cv2.resize(counts / np.maximum(tissue, 0.2), (width, height))[inside] * 1e6 / cell_um**2
-    )
-    peak = float(density.max(initial=0))
-    view.tint(inside, _COLORS[(density * 255 / (peak or 1)).astype(np.uint8)], 0.85)
-    return DensityMap(view, peak)
+    per_cell = cv2.resize(counts / np.maximum(tissue, 0.2), (width, height))
+    peak = cv2.minMaxLoc(per_cell, inside.view(np.uint8))[1]
+    levels = cv2.convertScaleAbs(per_cell, alpha=255 / (peak or 1))
+    view.tint(inside, cv2.applyColorMap(levels, _COLORS[:, None].copy()), 0.85)
+    return DensityMap(view, peak * 1e6 / cell_um**2)

@@ -43,9 +43,8 @@ class View:
             source = cv2.GaussianBlur(source, (0, 0), 0.4 / zoom)
         shift = (np.array([x, y]) * step - (left, top)) * scale + (zoom - 1) / 2
         to_view = np.column_stack([np.eye(2) * zoom, shift])
-        pixels = cv2.warpAffine(
-            source, to_view, size, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE
-        )
+        flags = cv2.INTER_CUBIC if zoom > 1 else cv2.INTER_LINEAR
+        pixels = cv2.warpAffine(source, to_view, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
         return cls(pixels, scale, (left, top))
 
     def copy(self) -> Self:
@@ -65,7 +64,11 @@ class View:
         cv2.polylines(self.pixels, paths, True, color, thickness, cv2.LINE_AA, _SUBPIXEL_BITS)
 
     def tint(self, mask: np.ndarray, color: Any, opacity: float) -> None:
-        self.pixels[mask] = self.pixels[mask] * (1 - opacity) + np.multiply(color, opacity)
+        """`color` is one colour, or a picture of the view's size."""
+        if mask.any():
+            layer = np.ascontiguousarray(np.broadcast_to(np.uint8(color), self.pixels.shape))
+            blend = cv2.addWeighted(self.pixels, 1 - opacity, layer, opacity, 0)
+            cv2.copyTo(blend, mask.view(np.uint8), self.pixels)
 
 
 def close_up(slide: Slide, shape: BaseGeometry, color: Color, least_um: float = 44) -> View:

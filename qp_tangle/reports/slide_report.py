@@ -20,7 +20,8 @@ from qp_tangle.reports.page import write_page
 from qp_tangle.reports.pictures import View, close_up, padded_bounds
 from qp_tangle.slides.slide import Slide
 
-_MAP_PX = 900
+_MAP_PX = 512, 900
+_MOST_NAMES = 40
 _TISSUE, _REGION, _EXCLUDED, _HOTSPOT = (0, 158, 96), (30, 100, 220), (213, 60, 60), (255, 64, 64)
 
 
@@ -35,7 +36,10 @@ def write_slide_report(
     bounds: tuple[float, ...] = (0, 0, slide.width, slide.height)
     if regions.drawn and not regions.analysed.is_empty:
         bounds = padded_bounds(shapely.union_all(list(regions.drawn.values())), slide)
-    base = View.of(slide, bounds, _MAP_PX)
+    extent_px = max(bounds[2] - bounds[0], bounds[3] - bounds[1])
+    base = View.of(slide, bounds, int(np.clip(extent_px, *_MAP_PX)))
+    inside = base.mask(regions.analysed)
+    named = regions.drawn if len(regions.drawn) <= _MOST_NAMES else {}
     wholes = [
         row
         for row in summary.regions
@@ -43,7 +47,7 @@ def write_slide_report(
     ]
     maps = []
     for row in wholes:
-        density = density_map(base, census.centers(row.label), regions.analysed, slide.mpp)
+        density = density_map(base, census.centers(row.label), inside, slide.mpp)
         density.view.outline(hotspot_field(row.hotspot_x, row.hotspot_y, slide.mpp), _HOTSPOT, 2)
         maps.append((row, density))
 
@@ -61,7 +65,8 @@ def write_slide_report(
         "slide.html",
         summary=summary,
         mask=_mask_picture(base, regions),
-        names=[(name, *_percent(base, area)) for name, area in regions.drawn.items() if area.area],
+        names=[(name, *_percent(base, area)) for name, area in named.items() if area.area],
+        has_regions=bool(regions.drawn),
         has_exclusions=not regions.excluded.is_empty,
         bar=_scale_bar((bounds[2] - bounds[0]) * slide.mpp),
         maps=maps,
