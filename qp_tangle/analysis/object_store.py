@@ -87,7 +87,7 @@ def sample_by_confidence(folder: Path, per_class: int) -> list[Annotation]:
             if wanted[start:stop].any():
                 sample += _annotations(file.read_row_group(group).filter(wanted[start:stop]))
             start = stop
-    return sorted(sample, key=lambda item: -item.measurements[CONFIDENCE])
+    return sample
 
 
 def _annotations(table: pa.Table | pa.RecordBatch) -> list[Annotation]:

@@ -1,5 +1,6 @@
 """A queue of slides, analysed on this machine while the next one is fetched."""
 
+import math
 import shutil
 import tempfile
 import threading
@@ -13,10 +14,13 @@ from qp_tangle.analysis.slide import Result, analyze_slide
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.errors import InputError, QpTangleError, SlideError
 from qp_tangle.models.catalogue import Model
-from qp_tangle.parallel import ordered_map
-from qp_tangle.progress import Progress, prefixed, silent
+from qp_tangle.parallel import core_count, ordered_map
+from qp_tangle.progress import Progress, prefixed, silent, tracked
 from qp_tangle.settings import Settings
+from qp_tangle.slides.discovery import PICTURES, TIFFS
 from qp_tangle.slides.slide import open_slide
+
+_FIELD_BYTES, _MOST_FIELDS = 5_000_000, 4
 
 
 class Remote(Protocol):
@@ -38,6 +42,14 @@ class Work:
     settings: Settings
     drawn: Sequence[Annotation] = ()
     fingerprint: str = ""
+
+    @property
+    def size_bytes(self) -> float:
+        """Unbounded for a slide of several files, or an image of a project."""
+        if not isinstance(self.slide, Path):
+            return self.slide.size_bytes
+        is_whole = self.slide.is_file() and self.slide.suffix.lower() in TIFFS + PICTURES
+        return self.slide.stat().st_size if is_whole else math.inf
 
     def fetch(self, cache: Path, progress: Progress = silent) -> Path:
         return self.slide if isinstance(self.slide, Path) else self.slide.fetch(cache, progress)
@@ -67,41 +79,60 @@ def cause_of(error: QpTangleError) -> str:
 def run_here(
     queue: Sequence[Work], model: Model, out: Path, progress: Progress, cache_bytes: float = 0
 ) -> Outcomes:
-    """At most two slides are on disk at a time, and only if both fit in `cache_bytes`."""
-    sizes = [0 if isinstance(work.slide, Path) else work.slide.size_bytes for work in queue]
-    stopped = threading.Event()
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=out) as cache:
+        folders = {work: Path(cache, str(index)) for index, work in enumerate(queue)}
+        if len(queue) > 1 and all(work.size_bytes <= _FIELD_BYTES for work in queue):
+            yield from _run_together(folders, model, progress)
+        else:
+            yield from _run_in_turn(folders, model, progress, cache_bytes)
+
+
+def _run_together(folders: dict[Work, Path], model: Model, progress: Progress) -> Outcomes:
+    """A field is one tile or a few, and alone would keep one core busy."""
+
+    def run(work: Work) -> tuple[Work, Result | str]:
+        return work, _outcome(work, None, folders[work], model, silent)
+
+    with closing(ordered_map(run, folders, min(core_count(), _MOST_FIELDS), ahead=2)) as running:
+        yield from tracked(running, len(folders), f"Analysing {len(folders)} slides", progress)
+
+
+def _run_in_turn(
+    folders: dict[Work, Path], model: Model, progress: Progress, cache_bytes: float
+) -> Outcomes:
+    """At most two downloads are on disk at a time, and only if both fit in `cache_bytes`."""
+    queue, stopped = list(folders), threading.Event()
 
     def stop_if_asked(stage: str, fraction: float) -> None:
         if stopped.is_set():
             raise InterruptedError
 
     def fetch_early(index: int) -> Path | QpTangleError | None:
-        if not index or sizes[index - 1] + sizes[index] > cache_bytes:
+        if not index or queue[index - 1].size_bytes + queue[index].size_bytes > cache_bytes:
             return None
         try:
-            return queue[index].fetch(Path(cache, str(index)), stop_if_asked)
+            return queue[index].fetch(folders[queue[index]], stop_if_asked)
         except QpTangleError as error:
             return error
 
-    def outcome(index: int, path: Path | QpTangleError | None) -> Result | str:
-        work = queue[index]
-        place = f" ({index + 1} of {len(queue)})" if len(queue) > 1 else ""
-        tell, folder = prefixed(progress, work.name + place), Path(cache, str(index))
+    with closing(ordered_map(fetch_early, range(len(queue)), workers=1, ahead=1)) as fetched:
         try:
-            if isinstance(path, QpTangleError):
-                raise path
-            return work.analyze(path or work.fetch(folder, tell), model, tell)
-        except QpTangleError as error:
-            return cause_of(error)
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
-
-    with (
-        tempfile.TemporaryDirectory(prefix=".partial-", dir=out) as cache,
-        closing(ordered_map(fetch_early, range(len(queue)), workers=1, ahead=1)) as fetched,
-    ):
-        try:
-            for index, path in enumerate(fetched):
-                yield queue[index], outcome(index, path)
+            for number, (work, path) in enumerate(zip(queue, fetched, strict=True), 1):
+                place = f" ({number} of {len(queue)})" if len(queue) > 1 else ""
+                tell = prefixed(progress, work.name + place)
+                yield work, _outcome(work, path, folders[work], model, tell)
         finally:
             stopped.set()
+
+
+def _outcome(
+    work: Work, fetched: Path | QpTangleError | None, folder: Path, model: Model, progress: Progress
+) -> Result | str:
+    try:
+        if isinstance(fetched, QpTangleError):
+            raise fetched
+        return work.analyze(fetched or work.fetch(folder, progress), model, progress)
+    except QpTangleError as error:
+        return cause_of(error)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)

@@ -16,7 +16,7 @@ Scheduler = Annotated[
     Parameter(help="Spread the slides over a Dask cluster: its scheduler's address, or file."),
 ]
 Redo = Annotated[bool, Parameter(help="Also analyse slides that are done in the same way.")]
-_LISTED_SLIDES = 20
+_LISTED_ROWS = 100
 
 
 def demo(*, out: Path = Path("qp-tangle-demo")) -> int:
@@ -75,7 +75,7 @@ def conclude(done: "Batch") -> int:
     """Show what a batch found and each failure, and return the exit code."""
     from qp_tangle.reports.page import format_number
 
-    if 0 < len(done.results) <= _LISTED_SLIDES:
+    if 0 < sum(len(result.summary.regions) for result in done.results) <= _LISTED_ROWS:
         keys = ("slide", "region", "class", "tissue_area_mm2", "count", "density_per_mm2")
         rows = [row for result in done.results for row in result.summary.rows()]
         header = ("Slide", "Region", "Class", "Tissue, mm²", "Count", "Per mm²")

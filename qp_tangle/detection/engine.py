@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import TypeVar
 
 import cv2
@@ -21,6 +21,7 @@ from qp_tangle.slides.raster import Raster
 T = TypeVar("T")
 
 _BARE_TILE_PX = 1024
+_SWEPT_ROWS = 4
 
 Observer = Callable[[Raster, int, int, np.ndarray, np.ndarray | None], None]
 """Shown each tile's raster, x, y, pixels and any scores of pixels, from any thread."""
@@ -51,11 +52,16 @@ def scan(
         width, height = (side + 2 * margin_px for side in tile.size)
         return work(tile, raster.read(tile.x - margin_px, tile.y - margin_px, width, height))
 
-    tiles = [tile for band in bands for tile in band]
+    # Rows of tiles share blocks. If a row's are too many to keep, several rows advance together.
+    tallest = max((tile.size[1] for band in bands for tile in band), default=0)
+    count = 1 if raster.caches(tallest + 2 * margin_px) else _SWEPT_ROWS
+    sweeps = [bands[start : start + count] for start in range(0, len(bands), count)]
+    tiles = [tile for sweep in sweeps for tile in sorted(chain(*sweep), key=lambda tile: tile.x)]
     with closing(ordered_map(run, tiles, workers, ahead=16)) as running:
-        results = tracked(running, len(tiles), "Finding objects", progress)
-        for band in bands:
-            yield list(islice(results, len(band)))
+        results = zip(tracked(running, len(tiles), "Finding objects", progress), tiles, strict=True)
+        for sweep in sweeps:
+            done = {tile: result for result, tile in islice(results, sum(map(len, sweep)))}
+            yield from ([done.pop(tile) for tile in band] for band in sweep)
         next(results, None)  # reports the last tile as done
 
 

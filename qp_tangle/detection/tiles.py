@@ -17,7 +17,7 @@ _REACH_UM = 30
 """How far past the area to look, so that an object on its border is seen whole."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Tile:
     x: int
     y: int

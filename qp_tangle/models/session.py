@@ -3,6 +3,7 @@
 import ctypes
 import logging
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -39,6 +40,7 @@ class Session:
                 logger.warning("Using the CPU. %s", error)
         # ONNX Runtime wants every input of a file that holds several models.
         self._blanks = {item.name: _blank(item) for item in self._session.get_inputs()}
+        self._turns = threading.Semaphore(self.workers)  # when several slides run at once
         self.device = "cuda" if _CUDA in self._session.get_providers() else "cpu"
 
     def run(self, pixels: np.ndarray) -> np.ndarray:
@@ -55,7 +57,8 @@ class Session:
 
     def call(self, **inputs: np.ndarray) -> list[np.ndarray]:
         try:
-            return self._session.run(None, self._blanks | inputs)
+            with self._turns:
+                return self._session.run(None, self._blanks | inputs)
         except Exception as error:  # ONNX Runtime's errors have no common base
             raise ModelError(f"{self.path.name} failed to run ({error}).") from error
 

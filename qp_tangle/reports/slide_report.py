@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import shapely
@@ -51,7 +52,7 @@ def write_slide_report(
         density.view.outline(hotspot_field(row.hotspot_x, row.hotspot_y, slide.mpp), _HOTSPOT, 2)
         maps.append((row, density))
 
-    def picture(item: Annotation) -> dict[str, object]:
+    def picture(item: Annotation) -> dict[str, Any]:
         return {
             "label": item.label,
             "pixels": close_up(slide, item.geometry, class_color(item.label)).pixels,
@@ -60,6 +61,7 @@ def write_slide_report(
             "center": item.geometry.centroid,
         }
 
+    downward = sorted(gallery, key=lambda item: item.geometry.bounds[1])  # these share blocks
     write_page(
         path,
         "slide.html",
@@ -71,7 +73,7 @@ def write_slide_report(
         bar=_scale_bar((bounds[2] - bounds[0]) * slide.mpp),
         maps=maps,
         gradient=GRADIENT,
-        gallery=list(ordered_map(picture, gallery)),
+        gallery=sorted(ordered_map(picture, downward), key=lambda item: -item["confidence"]),
     )
 
 

@@ -12,7 +12,7 @@ from pylibCZIrw import czi
 
 from qp_tangle.slides.source import NOT_BRIGHTFIELD, WHITE, Level, UnusableError
 
-_BLOCK_PX = 1024
+_BLOCK_PX = 512
 _CACHE_BYTES = 200_000_000
 
 

@@ -9,27 +9,10 @@ from pathlib import Path
 from qp_tangle.annotations.project import OWN_FOLDER, SUFFIX, image_at, open_project, project_file
 from qp_tangle.errors import InputError
 
-SUFFIXES = frozenset(
-    [
-        ".svs",
-        ".ndpi",
-        ".mrxs",
-        ".czi",
-        ".dcm",
-        ".scn",
-        ".bif",
-        ".vms",
-        ".svslide",
-        ".tif",
-        ".tiff",
-        ".btf",
-        ".qptiff",
-        ".png",
-        ".jpg",
-        ".jpeg",
-        ".bmp",
-    ]
-)
+TIFFS = ".svs", ".tif", ".tiff", ".btf", ".qptiff"
+PICTURES = ".png", ".jpg", ".jpeg", ".bmp"
+_SCANNERS = ".ndpi", ".mrxs", ".czi", ".dcm", ".scn", ".bif", ".vms", ".svslide"
+SUFFIXES = frozenset(TIFFS + PICTURES + _SCANNERS)
 
 
 def absolute(path: str | Path) -> Path:

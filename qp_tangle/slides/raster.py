@@ -1,8 +1,10 @@
 """A slide at one resolution, in which a pixel has the same value whichever window reads it."""
 
 import math
+import random
 import threading
 from collections.abc import Sequence
+from itertools import product
 
 import cv2
 import numpy as np
@@ -14,7 +16,11 @@ from qp_tangle.slides.source import WHITE, Level
 
 _CACHE_BYTES = 160_000_000
 _WINDOW_PX = 2048
+_CACHED_PX = 3200
+"""The side of a network's tile with its margins, in the pixels that it is resampled from."""
 _STEP_PRECISION = 64
+_THIN_PX = 64
+_SHUFFLER = random.Random()
 
 
 class Pyramid:
@@ -24,11 +30,10 @@ class Pyramid:
         self.levels = levels
         # Room for all the blocks under one window, or huge blocks would be decoded for each tile.
         full = levels[0]
-        width = min(full.width, full.block_width * (_WINDOW_PX // full.block_width + 2))
-        height = min(full.height, full.block_height * (_WINDOW_PX // full.block_height + 2))
-        cache: LRUCache = LRUCache(
-            max(_CACHE_BYTES, 3 * width * height), lambda block: block.nbytes
-        )
+        width = min(full.width, full.block_width * (_CACHED_PX // full.block_width + 2))
+        height = min(full.height, full.block_height * (_CACHED_PX // full.block_height + 2))
+        self.cache_bytes = max(_CACHE_BYTES, 3 * width * height)
+        cache: LRUCache = LRUCache(self.cache_bytes, lambda block: block.nbytes)
         self.block = cached(cache, condition=threading.Condition())(_read_block)
 
 
@@ -48,13 +53,22 @@ class Raster:
         mean = int(ratio) if ratio.is_integer() else 2 ** max(0, math.floor(math.log2(ratio)))
         self._step = round(ratio / mean * _STEP_PRECISION) / _STEP_PRECISION
         # Blocks are shrunk before they are cached, as far as their size divides evenly.
-        self._block_mean = math.gcd(mean, level.block_width, level.block_height)
+        self._stacked = _strips_per_block(level, mean)
+        self._block_height = level.block_height * self._stacked
+        self._block_mean = math.gcd(mean, self._block_height, level.block_width * level.is_tiled)
         self._window_mean = mean // self._block_mean
 
         self.downsample = level.downsample * mean * self._step
         self.mpp = slide_mpp * self.downsample
         self.width = math.ceil(levels[0].width / self.downsample)
         self.height = math.ceil(levels[0].height / self.downsample)
+
+    def caches(self, rows: int) -> bool:
+        """Whether the cache holds this many rows, right across the slide."""
+        level, mean = self._level, self._block_mean
+        stored_rows = rows * self.downsample / level.downsample + 2 * self._block_height
+        size = 3 * level.width * stored_rows / mean**2
+        return not level.is_tiled or size <= self._pyramid.cache_bytes
 
     def read(self, x: int, y: int, width: int, height: int) -> np.ndarray:
         """A window as uint8 RGB (height, width, 3), white beyond the slide."""
@@ -73,7 +87,7 @@ class Raster:
     ) -> np.ndarray:
         """Fill `out` with a window of any size, on all cores and in bounded extra memory."""
         # Each thread gets blocks of its own, so that none waits for another's decoding.
-        block_px = min(self._level.block_width, self._level.block_height)
+        block_px = min(self._level.block_width, self._block_height)
         side = max(16, max(_WINDOW_PX, block_px) // self._window_mean // self._block_mean)
 
         def fill(corner: tuple[int, int]) -> None:
@@ -97,26 +111,39 @@ class Raster:
 
     def _assemble(self, x: int, y: int, width: int, height: int) -> np.ndarray:
         level, mean = self._level, self._block_mean
-        across, down = level.block_width // mean, level.block_height // mean
+        across, down = -(-level.block_width // mean), self._block_height // mean
         right = min(x + width, -(-level.width // mean))
         bottom = min(y + height, -(-level.height // mean))
         out = np.full((height, width, 3), WHITE, np.uint8)
         if right <= max(x, 0) or bottom <= max(y, 0):
             return out
-        for row in range(max(y, 0) // down, -(-bottom // down)):
-            for column in range(max(x, 0) // across, -(-right // across)):
-                dx, dy = column * across - x, row * down - y
-                block = self._pyramid.block(level, column, row, mean)
-                part = block[max(-dy, 0) : height - dy, max(-dx, 0) : width - dx]
-                out[max(dy, 0) :, max(dx, 0) :][: part.shape[0], : part.shape[1]] = part
+        rows = range(max(y, 0) // down, -(-bottom // down))
+        places = list(product(rows, range(max(x, 0) // across, -(-right // across))))
+        # Threads that need the same blocks would each wait for the other's in a fixed order.
+        _SHUFFLER.shuffle(places)
+        for row, column in places:
+            dx, dy = column * across - x, row * down - y
+            block = self._pyramid.block(level, column, row, self._stacked, mean)
+            part = block[max(-dy, 0) : height - dy, max(-dx, 0) : width - dx]
+            out[max(dy, 0) :, max(dx, 0) :][: part.shape[0], : part.shape[1]] = part
         return out
 
 
-def _read_block(level: Level, column: int, row: int, mean: int) -> np.ndarray:
+def _strips_per_block(level: Level, mean: int) -> int:
+    """Thin strips are stacked to a height that the reduction divides, or most of a large one."""
+    if level.is_tiled or level.block_height > _THIN_PX:
+        return 1
+    height = math.lcm(level.block_height, mean if mean < 16 else math.gcd(mean, 8))
+    return height * -(-_THIN_PX // height) // level.block_height
+
+
+def _read_block(level: Level, column: int, row: int, stacked: int, mean: int) -> np.ndarray:
+    first, count = row * stacked, -(-level.height // level.block_height)
+    pieces = [level.read_block(column, r) for r in range(first, min(first + stacked, count))]
+    pixels = np.vstack(pieces) if stacked > 1 else pieces[0]
     # Tiles at the edge are padded with anything.
-    rows = level.height - row * level.block_height
-    columns = level.width - column * level.block_width
-    return _shrink(level.read_block(column, row)[:rows, :columns], mean)
+    rows = level.height - first * level.block_height
+    return _shrink(pixels[:rows, : level.width - column * level.block_width], mean)
 
 
 def _shrink(pixels: np.ndarray, factor: int) -> np.ndarray:

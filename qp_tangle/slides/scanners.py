@@ -1,38 +1,28 @@
-"""NDPI, MRXS, DICOM, other scanners' formats, and PNG and JPEG fields, through large-image."""
+"""NDPI, MRXS, DICOM and other scanners' formats, through large-image."""
 
 import re
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import large_image
 import numpy as np
 from large_image_source_openslide import OpenslideFileTileSource
-from large_image_source_pil import PILFileTileSource
 
-from qp_tangle.slides.source import NOT_BRIGHTFIELD, WHITE, Level, UnusableError
+from qp_tangle.slides.source import NOT_BRIGHTFIELD, Level, UnusableError, opaque
 
 # Blocks are cached by the caller, in bytes. This cache counts tiles, and grows to 500 MB.
 large_image.config.setConfig("cache_tileCache_maximum", 16)
-
-_RAW: dict[str, Any] = {"style": {"icc": False}, "noCache": True}
-_FIELD_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp")
-_MAX_FIELD_PX = 16_384
 
 
 class ScannerSource:
     def __init__(self, path: Path) -> None:
         self.format = path.suffix[1:].upper().replace("DCM", "DICOM")
-        if path.suffix.lower() in _FIELD_SUFFIXES:
-            self._source = PILFileTileSource(path, maxSize=_MAX_FIELD_PX, **_RAW)
-        else:
-            if path.suffix.lower() == ".mrxs":
-                _check_mrxs(path)
-            self._source = OpenslideFileTileSource(path, **_RAW)
-            # large-image passes over unreadable levels, and offers a coarser one as the slide.
-            if self._source._svslevels[-1]["svslevel"] != 0:
-                raise UnusableError("has parts missing: its full resolution cannot be read.")
-        source = self._source
+        if path.suffix.lower() == ".mrxs":
+            _check_mrxs(path)
+        source = self._source = OpenslideFileTileSource(path, style={"icc": False}, noCache=True)
+        # large-image passes over unreadable levels, and offers a coarser one as the slide.
+        if source._svslevels[-1]["svslevel"] != 0:
+            raise UnusableError("has parts missing: its full resolution cannot be read.")
         scale = source.getNativeMagnification()
         x, y = scale["mm_x"], scale["mm_y"]
         self.pixel_size_um = (x * 1000, y * 1000) if x and y else None
@@ -52,18 +42,10 @@ class ScannerSource:
         ]
 
     def close(self) -> None:
-        if isinstance(self._source, OpenslideFileTileSource):
-            self._source._openslide.close()
-        else:
-            self._source._pilImage.close()
+        self._source._openslide.close()
 
     def _read_block(self, z: int, column: int, row: int) -> np.ndarray:
-        pixels = self._source.getTile(column, row, z, numpyAllowed="always")
-        if pixels.dtype != np.uint8 or pixels.shape[2] < 3:
-            raise UnusableError(f"is not a colour image. {NOT_BRIGHTFIELD}")
-        if pixels.shape[2] == 4 and pixels[..., 3].min() == 0:
-            return np.where(pixels[..., 3:] == 0, np.uint8(WHITE), pixels[..., :3])
-        return pixels[..., :3]
+        return opaque(self._source.getTile(column, row, z, numpyAllowed="always"))
 
 
 def _check_mrxs(path: Path) -> None:

@@ -15,12 +15,12 @@ from qp_tangle.annotations.annotation import Frame
 from qp_tangle.annotations.project import image_at
 from qp_tangle.errors import SlideError
 from qp_tangle.progress import Progress, silent
-from qp_tangle.slides.discovery import absolute, dicom_levels, is_zarr
+from qp_tangle.settings import PLAUSIBLE_MPP
+from qp_tangle.slides.discovery import PICTURES, TIFFS, absolute, dicom_levels, is_zarr
 from qp_tangle.slides.project_view import ProjectView
 from qp_tangle.slides.raster import Pyramid, Raster
 from qp_tangle.slides.source import NOT_BRIGHTFIELD, WHITE, Level, Source, UnusableError
 
-PLAUSIBLE_MPP = (0.05, 20.0)
 MAX_FIELD_MM2 = 4.0
 """An image up to this size is a field: a close-up of tissue, and not a whole slide."""
 MAX_SIDE_PX = 2_000_000
@@ -32,6 +32,7 @@ _OVERVIEW_PIXELS = 8e6
 
 @dataclass(frozen=True)
 class Overview:
+    name: str
     pixels: np.ndarray
     downsample: float
     mpp: float
@@ -103,7 +104,7 @@ class Slide:
         raster = self.reduced(2 ** max(0, math.ceil(math.log2(least * 0.95))))
         pixels = raster.read_all("Finding tissue", progress)
         self._refuse_darkfield(pixels)
-        self.last_overview = Overview(pixels, raster.downsample, raster.mpp)
+        self.last_overview = Overview(self.name, pixels, raster.downsample, raster.mpp)
         return self.last_overview
 
     def check_brightfield(self) -> None:
@@ -137,17 +138,13 @@ def open_slide(path: str | Path, mpp: float | None = None) -> Slide:
         raise SlideError(f"{path} does not exist.")
     with _explained(path, "is damaged, or is not the kind of slide that its name says"):
         source = _open_source(file)
-    if image:
-        try:
-            source = ProjectView(source, image)
-        except SlideError:
-            source.close()
-            raise
-    slide = Slide(path, source, mpp)
-    if max(slide.width, slide.height) > MAX_SIDE_PX:
-        slide.close()
-        raise SlideError(f"{path.name} is over the limit of {MAX_SIDE_PX:,} pixels a side.")
-    return slide
+    try:
+        if max(source.levels[0].width, source.levels[0].height) > MAX_SIDE_PX:
+            raise SlideError(f"{path.name} is over the limit of {MAX_SIDE_PX:,} pixels a side.")
+        return Slide(path, ProjectView(source, image) if image else source, mpp)
+    except SlideError:
+        source.close()
+        raise
 
 
 def _is_darkfield(pixels: np.ndarray) -> bool:
@@ -174,7 +171,11 @@ def _open_source(path: Path) -> Source:
         from qp_tangle.slides.czi import CziSource
 
         return CziSource(path)
-    if path.suffix.lower() in (".svs", ".tif", ".tiff", ".btf", ".qptiff"):
+    if path.suffix.lower() in PICTURES:
+        from qp_tangle.slides.picture import PictureSource
+
+        return PictureSource(path)
+    if path.suffix.lower() in TIFFS:
         from qp_tangle.slides.tiff import TiffSource, is_plain_tiff
 
         if is_plain_tiff(path):

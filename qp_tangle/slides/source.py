@@ -4,10 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
+import cv2
 import numpy as np
 
 WHITE = 255
 """Stands for whatever the scanner did not scan."""
+MAX_BLOCK_PX = 16_384
+"""The side of the largest square that is decoded in one piece."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,11 @@ class Level:
     block_height: int
     read_block: Callable[[int, int], np.ndarray]
     """From a column and row to uint8 RGB (h, w, 3). Any thread may call it."""
+
+    @property
+    def is_tiled(self) -> bool:
+        """Otherwise its blocks are strips, as wide as itself."""
+        return self.block_width < self.width
 
 
 class Source(Protocol):
@@ -37,6 +45,24 @@ class UnusableError(Exception):
 
 
 NOT_BRIGHTFIELD = "Only 8-bit RGB brightfield slides can be analysed."
+
+
+def check_block(width: int, height: int) -> None:
+    if width * height > MAX_BLOCK_PX**2:
+        raise UnusableError(
+            f"stores {width:,} by {height:,} px in one piece, over the limit of {MAX_BLOCK_PX:,} "
+            "squared. Save it as a tiled TIFF."
+        )
+
+
+def opaque(pixels: np.ndarray) -> np.ndarray:
+    """RGB from RGB or RGBA, with white where that is transparent."""
+    if pixels.shape[2] == 3:
+        return pixels
+    rgb, alpha = cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB), cv2.extractChannel(pixels, 3)
+    if not alpha.all():
+        rgb[alpha == 0] = WHITE
+    return rgb
 
 
 def level_downsample(full: tuple[int, int], reduced: tuple[int, int]) -> float:

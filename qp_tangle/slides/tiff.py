@@ -1,18 +1,27 @@
 """SVS, OME-TIFF and plain TIFF, decoded tile by tile, which is faster than through OpenSlide."""
 
+import math
 import re
 import threading
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import tifffile
 from defusedxml import ElementTree
 
-from qp_tangle.slides.source import NOT_BRIGHTFIELD, WHITE, Level, UnusableError, level_downsample
+from qp_tangle.slides.source import (
+    NOT_BRIGHTFIELD,
+    WHITE,
+    Level,
+    UnusableError,
+    check_block,
+    level_downsample,
+)
 
 _MICRONS_PER_TAG_UNIT = {2: 25_400.0, 3: 10_000.0, 4: 1_000.0, 5: 1.0}
 _MICRONS_PER_OME_UNIT = {"nm": 1e-3, "µm": 1.0, "um": 1.0, "mm": 1e3, "cm": 1e4, "m": 1e6}
-_STRIP_BLOCK_ROWS = 256
+_RAW_STRIP_ROWS = 32
 
 
 def is_plain_tiff(path: Path) -> bool:
@@ -57,31 +66,43 @@ class TiffSource:
         piece_width = page.tilewidth or width
         piece_height = page.tilelength or min(page.rowsperstrip, height)
         across, down = -(-width // piece_width), -(-height // piece_height)
-        stacked = 1 if page.is_tiled else max(1, _STRIP_BLOCK_ROWS // piece_height)
         planes = 3 if page.planarconfig == 2 else 1
+        downsample = level_downsample((full.imagewidth, full.imagelength), (width, height))
+        if page.is_final and planes == 1 and page.photometric == 2:
+            return Level(downsample, width, height, width, _RAW_STRIP_ROWS, self._raw_strips(page))
+        check_block(piece_width, piece_height)
         decode = page.decode
 
         def read_piece(index: int) -> np.ndarray:
             if not page.databytecounts[index]:
                 return np.full((piece_height, piece_width, 3 // planes), WHITE, np.uint8)
-            with self._lock:
-                self._tiff.filehandle.seek(page.dataoffsets[index])
-                data = self._tiff.filehandle.read(page.databytecounts[index])
+            data = self._read(page.dataoffsets[index], page.databytecounts[index])
             if page.compression == 7 and b"\xff\xd9" not in data[-64:]:
                 # libjpeg would fill the rest of the tile with grey and say nothing.
                 raise ValueError(f"JPEG tile {index} has no end")
             return decode(data, index, jpegtables=page.jpegtables)[0][0]
 
         def read_block(column: int, row: int) -> np.ndarray:
-            rows = range(row * stacked, min((row + 1) * stacked, down))
-            channels = [
-                _join([read_piece((plane * down + r) * across + column) for r in rows], axis=0)
-                for plane in range(planes)
-            ]
-            return _join(channels, axis=2)[..., :3]
+            pieces = [read_piece((plane * down + row) * across + column) for plane in range(planes)]
+            return np.dstack(pieces) if planes > 1 else pieces[0][..., :3]
 
-        downsample = level_downsample((full.imagewidth, full.imagelength), (width, height))
-        return Level(downsample, width, height, piece_width, piece_height * stacked, read_block)
+        return Level(downsample, width, height, piece_width, piece_height, read_block)
+
+    def _raw_strips(self, page: tifffile.TiffPage) -> Callable[[int, int], np.ndarray]:
+        """ImageJ and others store all pixels in one uncompressed strip, of any size."""
+        shape = page.imagewidth, page.samplesperpixel
+        size = _RAW_STRIP_ROWS * math.prod(shape)
+
+        def read_block(column: int, row: int) -> np.ndarray:
+            data = self._read(page.dataoffsets[0] + row * size, min(size, page.nbytes - row * size))
+            return np.frombuffer(data, np.uint8).reshape(-1, *shape)[..., :3]
+
+        return read_block
+
+    def _read(self, offset: int, size: int) -> bytes:
+        with self._lock:
+            self._tiff.filehandle.seek(offset)
+            return self._tiff.filehandle.read(size)
 
 
 def _check_one_scene(tiff: tifffile.TiffFile, largest: tifffile.TiffPageSeries) -> None:
@@ -93,10 +114,6 @@ def _check_one_scene(tiff: tifffile.TiffFile, largest: tifffile.TiffPageSeries) 
     ]
     if tiff.is_ome and len(scenes) > 1:
         raise UnusableError(f"holds {len(scenes)} separate scenes. Export each as a file.")
-
-
-def _join(arrays: list[np.ndarray], axis: int) -> np.ndarray:
-    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays, axis)
 
 
 def _pixel_size(tiff: tifffile.TiffFile, page: tifffile.TiffPage) -> tuple[float, float] | None:

@@ -98,7 +98,7 @@ def tissue_mask(overview: Overview, survey: _Shades | None = None) -> np.ndarray
     shades = _Shades(overview.pixels, mpp, survey)
     cut, chroma, artefact = shades.cut, shades.chroma, shades.artefact
     if ink_mm2 := np.count_nonzero(shades.ink) * mpp**2 / 1e6:
-        logger.warning("%.2g mm² looks like pen ink, and is left out.", ink_mm2)
+        logger.warning("%s: %.2g mm² looks like pen ink, and is left out.", overview.name, ink_mm2)
     # Capped before smoothing, so that the edge of dark tissue does not spread onto the glass.
     mask = cv2.GaussianBlur(shades.contrast.clip(0, 2 * cut), (0, 0), _SMOOTHING_UM / mpp) > cut
     mask = without_lines(mask, shades.darkest, chroma, shades.glass, mpp)

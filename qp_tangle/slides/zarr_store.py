@@ -8,7 +8,14 @@ import zarr
 from imagecodecs.numcodecs import Jpegxr
 from numcodecs import register_codec
 
-from qp_tangle.slides.source import NOT_BRIGHTFIELD, WHITE, Level, UnusableError, level_downsample
+from qp_tangle.slides.source import (
+    NOT_BRIGHTFIELD,
+    WHITE,
+    Level,
+    UnusableError,
+    check_block,
+    level_downsample,
+)
 
 register_codec(Jpegxr)
 
@@ -67,6 +74,7 @@ def _level(array: zarr.Array, full: zarr.Array, axes: list[str]) -> Level:
         raise UnusableError(f"is a stack of shape {array.shape}. Export one plane.")
     x, y = axes.index("x"), axes.index("y")
     width, height = (array.chunks[i] * max(1, _LEAST_BLOCK_PX // array.chunks[i]) for i in (x, y))
+    check_block(width, height)
     kept = [axis for axis in axes if axis in "cyx"]
 
     def read_block(column: int, row: int) -> np.ndarray:
