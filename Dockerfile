@@ -20,7 +20,8 @@ RUN python3 -m venv "$VIRTUAL_ENV" \
 # Building each recipe's network once downloads its encoder's ImageNet weights.
 WORKDIR /tmp
 RUN python -c "from qp_tangle.training import network, recipes; \
-[network.Segmenter(r.architecture, 1, pretrained=True) for r in recipes.RECIPES.values()]" \
+[network.Segmenter(r.architecture, 1, pretrained=True) for r in recipes.RECIPES.values()]; \
+network.Detector(recipes.DETECTOR.architecture, 1, pretrained=True)" \
     && chmod -R a+rX "$HF_HOME"
 ENV HF_HUB_OFFLINE=1
 

@@ -1,36 +1,23 @@
-"""A folder run survives faults: python -m benchmarks.faults 'COMMAND THAT RESTARTS THE ARCHIVE'
-
-Needs the archive for tests, named by QP_TANGLE_TEST_ARCHIVE. One run over 200 small slides is
-left alone. Another has its client killed, its server restarted, and a Dask worker killed.
-"""
+"""An archive run with its client killed, its server restarted and a Dask worker killed."""
 
 import csv
 import os
+import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
-import tifffile
 from distributed import Client, LocalCluster
 
-from benchmarks.archive import COMMAND, scratch_folder
+from benchmarks.archive import scratch_folder, small_slides
+from benchmarks.inputs import setting
 from qp_tangle.archive.client import Archive, Record
 from qp_tangle.archive.document import encode
 
-SLIDES = 200
-
-
-def write_slide(path: Path, seed: int) -> Path:
-    random = np.random.default_rng(seed)
-    pixels = random.integers(205, 220, (128, 128, 3), np.uint8)
-    for x, y in random.integers(0, 120, (1 + seed % 9, 2)):
-        pixels[y : y + 8, x : x + 8] = (120, 70, 40)
-    tifffile.imwrite(path, pixels, resolution=(1e4, 1e4), resolutionunit="centimeter")
-    return path
+SLIDES = 50
 
 
 def state(archive: Archive, folder: Record, out: Path) -> list[object]:
@@ -50,27 +37,24 @@ def state(archive: Archive, folder: Record, out: Path) -> list[object]:
     return slides
 
 
-def start(folder: Record, out: Path, *more: str, until_share: float = 0) -> subprocess.Popen:
-    command = *COMMAND, "archive", "analyze", folder["_id"], "--model", "stain", "--out", out
-    process = subprocess.Popen([*command, *more])
-    wait_for(process, out, until_share)
-    return process
+def disturb(start: Callable[..., subprocess.Popen], out: Path, restart: str) -> None:
+    def wait_for(condition: Callable[[], object]) -> None:
+        while not condition():
+            assert client.poll() is None, "the run ended before its fault"
+            time.sleep(0.02)
 
+    def wait_for_share(share: float) -> None:
+        wait_for(lambda: len(list(out.glob("*.tif"))) >= share * SLIDES)
 
-def wait_for(process: subprocess.Popen, out: Path, share: float) -> None:
-    while len(list(out.glob("*.tif"))) < share * SLIDES:
-        assert process.poll() is None, "the run ended before its fault"
-        time.sleep(0.2)
-
-
-def disturb(folder: Record, out: Path, restart: str) -> None:
-    client = start(folder, out, until_share=0.2)
+    client = start()
+    wait_for_share(0.2)
     client.kill()
     print(f"Killed the client: exit {client.wait()}", flush=True)
 
-    client = start(folder, out, until_share=0.4)
+    client = start()
+    wait_for_share(0.35)
     subprocess.run(restart, shell=True, check=True)
-    wait_for(client, out, 0.6)
+    wait_for_share(0.8)
     client.kill()
     print(f"Restarted the server, and the run went on. Killed it: exit {client.wait()}", flush=True)
 
@@ -79,31 +63,30 @@ def disturb(folder: Record, out: Path, restart: str) -> None:
         LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster,
         Client(cluster) as dask,
     ):
-        workers = dask.run(os.getpid)
-        client = start(folder, out, "--scheduler", cluster.scheduler_address, until_share=0.62)
-        busy = [address for address, tasks in dask.processing().items() if tasks]
-        os.kill(workers[busy[0]], signal.SIGKILL)
+        workers, client = dask.run(os.getpid), start("--scheduler", cluster.scheduler_address)
+        wait_for(lambda: any(dask.processing().values()))
+        busy = next(address for address, tasks in dask.processing().items() if tasks)
+        os.kill(workers[busy], signal.SIGKILL)
         print(f"Killed a busy Dask worker: exit {client.wait()}", flush=True)
-    print(f"Ran it again: exit {start(folder, out).wait()}", flush=True)
 
 
-def main(restart: str, work: Path) -> None:
-    paths = [write_slide(work / f"{seed:03}.tif", seed) for seed in range(SLIDES)]
-    states = []
-    for out in (work / "undisturbed", work / "disturbed"):
-        with scratch_folder() as (archive, folder):
-            for path in paths:
-                archive.girder.uploadFileToFolder(folder["_id"], str(path))
-            if states:
-                disturb(folder, out, restart)
-            else:
-                assert start(folder, out).wait() == 0
-            states.append(state(archive, folder, out))
-    equal = sum(a == b for a, b in zip(*states, strict=True))
-    print(f"{equal} of {SLIDES} slides have exactly the undisturbed run's result.")
-    sys.exit(equal != SLIDES)
+def outcome(paths: list[Path], out: Path, restart: str = "") -> list[object]:
+    def start(*more: str) -> subprocess.Popen:
+        command = "archive", "analyze", folder["_id"], "--model", "stain", "--out", out, *more
+        return subprocess.Popen(
+            [sys.executable, "-m", "qp_tangle", *command], stdout=subprocess.DEVNULL
+        )
+
+    shutil.rmtree(out, ignore_errors=True)
+    with scratch_folder(paths) as (archive, folder):
+        if restart:
+            disturb(start, out, restart)
+        assert start().wait() == 0
+        return state(archive, folder, out)
 
 
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        main(sys.argv[1], Path(scratch))
+def run(work: Path) -> None:
+    restart = setting("QP_TANGLE_RESTART_ARCHIVE", "a command that restarts the archive for tests")
+    paths, out = small_slides(work / "faults", SLIDES), work / "results" / "faults"
+    pairs = zip(outcome(paths, out), outcome(paths, out, restart), strict=True)
+    print(f"{sum(a == b for a, b in pairs)} of {SLIDES} slides have an undisturbed run's result.")

@@ -1,6 +1,6 @@
-"""Writing detections to a project: python -m benchmarks.qupath_writing [COUNT] [ROUNDS]
+"""Writing 100,000 detections to a project, against paquo's own loop.
 
-Needs QuPath. The two routes take turns, each in a fresh process and project, and are timed from
+The two routes take turns, each in a fresh process and project, and are timed from
 when Java has started. qp-tangle's time includes its seals, backup and read-back.
 """
 
@@ -17,6 +17,7 @@ import psutil
 import shapely
 import tifffile
 
+from benchmarks.inputs import setting
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.annotations.identity import sealed
 from qp_tangle.annotations.project import open_project
@@ -84,14 +85,13 @@ def time_route(route: str, count: int, measurements: int) -> np.ndarray:
         return np.array(printed.split()[-2:], float)
 
 
-def main(count: int = 100_000, rounds: int = 3) -> None:
+def run(work: Path) -> None:
+    setting("PAQUO_QUPATH_DIR", "QuPath's folder")
     for measurements in (7, 54):  # the product's own, and the PSP paper's
-        pairs = [
-            [time_route(route, count, measurements) for route in ROUTES] for _ in range(rounds)
-        ]
-        for clock, (theirs, ours) in zip(("wall", "CPU"), np.median(pairs, 0).T, strict=True):
+        times = [time_route(route, 100_000, measurements) for route in ROUTES]
+        for clock, theirs, ours in zip(("wall", "CPU"), *times, strict=True):
             print(
-                f"{count} detections, {measurements} measurements, {clock}: paquo {theirs:.1f} s, "
+                f"{measurements} measurements, {clock}: paquo {theirs:.1f} s, "
                 f"qp-tangle {ours:.1f} s, {theirs / ours:.1f}x"
             )
 
@@ -99,9 +99,5 @@ def main(count: int = 100_000, rounds: int = 3) -> None:
 ROUTES = {"paquo": with_paquo, "qp-tangle": with_qp_tangle}
 
 if __name__ == "__main__":
-    if sys.argv[1:2] and sys.argv[1] in ROUTES:
-        gc.set_threshold(100_000)  # as the command line does
-        made = made_up_detections(*map(int, sys.argv[3:]))
-        print(*ROUTES[sys.argv[1]](Path(sys.argv[2]), made))
-    else:
-        main(*map(int, sys.argv[1:]))
+    gc.set_threshold(100_000)  # as the command line does
+    print(*ROUTES[sys.argv[1]](Path(sys.argv[2]), made_up_detections(*map(int, sys.argv[3:]))))

@@ -15,9 +15,11 @@ from qp_tangle.analysis.slide import REPORT, Result
 from qp_tangle.analysis.work import Work, cause_of
 from qp_tangle.archive.client import Record, connect
 from qp_tangle.archive.labels import regions_of, with_brain_region
+from qp_tangle.archive.outlined import OutlinedWork, stand_ins
 from qp_tangle.archive.results import Slot, publish_result, result_id, stored_burden
 from qp_tangle.archive.slides import PARALLEL_REQUESTS, ArchiveSlide, find_slides
 from qp_tangle.archive.table import write_folder_table
+from qp_tangle.detection.anatomy import load_region_model
 from qp_tangle.errors import InputError, QpTangleError, SlideError
 from qp_tangle.files import safe_name
 from qp_tangle.models.catalogue import Model
@@ -43,7 +45,7 @@ def analyze_archive(
     out: str | Path,
     *,
     url: str | None = None,
-    regions: str = "",
+    regions: str | Path = "",
     settings: Settings | None = None,
     scheduler: str | None = None,
     redo: bool = False,
@@ -52,12 +54,15 @@ def analyze_archive(
 ) -> Batch:
     """Analyse the slides at any depth in a folder, which is given by id or path.
 
-    `regions` names the annotations that hold each slide's regions. The batch's `results` are
-    those of this run.
+    `regions` names the annotations that hold each slide's regions, or is the file of a model of
+    regions. The batch's `results` are those of this run.
     """
     options, out, archive = settings or Settings(), Path(out), connect(url)
     loaded, root = prepare_model(model, options, scheduler), archive.folder(folder)
-    slot, batch = Slot.of(loaded.card.name, regions), Batch([], {}, out / BURDEN)
+    is_model = str(regions).lower().endswith(".onnx")
+    outliner = load_region_model(Path(regions), "cpu") if is_model else None
+    slot = Slot.of(loaded.card.name, Path(regions).name if is_model else str(regions))
+    batch, writable = Batch([], {}, out / BURDEN), set[str]()
     if not (slides := find_slides(archive, root, progress)):
         raise InputError(f"The folder {root['name']} holds no slides that you may read.")
     entries = list(map(_Entry, slides, _folders(slides, out)))
@@ -67,14 +72,17 @@ def analyze_archive(
         earlier = destination.earlier_result(entry.folder, loaded)
         try:
             listed = archive.annotations(slide.item["_id"])
-            drawn = regions_of(slide, listed, regions)
+            drawn = stand_ins(outliner) if outliner else regions_of(slide, listed, str(regions))
             own = with_brain_region(options, slide, loaded, drawn)
-            entry.identity = result_id(slide, loaded.sha256, own, drawn)
+            models = loaded.sha256 + (outliner.sha256 if outliner else "")
+            entry.identity = result_id(slide, models, own, drawn)
             if not redo and (stored := stored_burden(slide.item, listed, slot, entry.identity)):
                 entry.metadata = stored
                 batch.skipped.append(slide.name)
                 return None
-            slide.check_writable()
+            if slide.item["folderId"] not in writable:
+                slide.check_writable()
+                writable.add(slide.item["folderId"])
             if slide.size_bytes > cache_gb * 1e9:
                 size = f"{slide.size_bytes / 1e9:.3g} GB"
                 raise SlideError(f"{slide.name} takes {size}. Raise --cache-gb above that.")
@@ -82,6 +90,9 @@ def analyze_archive(
             entry.failure = cause_of(error)
             return None
         destination.refuse_if_edited(entry.folder, earlier)
+        if outliner:
+            by = Path(regions).absolute(), outliner.sha256
+            return OutlinedWork(slide.name, slide, entry.folder, own, outliner=by)
         return Work(slide.name, slide, entry.folder, own, drawn)
 
     def store(done: tuple[Work, Result | str]) -> None:

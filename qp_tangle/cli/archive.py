@@ -37,7 +37,8 @@ def analyze(
     out
         Folder on this machine for the table and the reports.
     regions
-        Names of each slide's annotations that hold its regions and exclusions, with commas.
+        Names of each slide's annotations that hold its regions and exclusions, with commas; or an
+        .onnx model of regions.
     cache_gb
         The most disk that downloaded slides may take.
     """

@@ -91,7 +91,7 @@ class _Run:
         ids = {item["_id"] for item in items.values()}
         synced = {key: name for key, name in homes.items() if name in ids} | synced
         pairs = pair(images, items, synced, mapping)
-        self.taken = set(items) - set(pairs.lone_items)
+        self.taken = set(pairs.items.values())
 
         # Kept until all have arrived, so that a run that stops is completed by the next.
         creating = self.home / "creating"

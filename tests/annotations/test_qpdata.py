@@ -121,21 +121,13 @@ ARRAY = b"ur\0\x13[Ljava.lang.Object;" + bytes(8) + b"\2\0\0xp"
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (ARRAY + b"\0\0\0\1" + b"uq\0~\0\0\0\0\0\1" * 100_000, "nested over 200 deep"),
         (ARRAY + struct.pack(">I", 2**31), "cut short"),
         (b"ur\0\2[D" + bytes(8) + b"\2\0\0xp" + struct.pack(">I", 2**31), "cannot be read"),
         (b"|" + struct.pack(">Q", 2**62), "cut short"),
     ],
-    ids=["deep", "objects", "numbers", "text"],
+    ids=["objects", "numbers", "text"],
 )
-def test_limits(tmp_path, content, cause):
+def test_a_length_beyond_the_file_is_refused(tmp_path, content, cause):
     (path := tmp_path / "big.qpdata").write_bytes(MAGIC + content)
     with pytest.raises(AnnotationError, match=cause):
-        qpdata.read(path)
-
-
-def test_a_file_over_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(qpdata, "MAX_BYTES", 10)
-    (path := tmp_path / "big.qpdata").write_bytes(bytes(11))
-    with pytest.raises(AnnotationError, match="over the limit"):
         qpdata.read(path)

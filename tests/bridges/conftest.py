@@ -220,3 +220,11 @@ def new_project(writing, data, tmp_path):
         return file.parent
 
     return make
+
+
+@pytest.fixture(scope="session")
+def qupath():
+    """No registry has QuPath, so these are the one kind of test that may skip in CI."""
+    if not (folder := os.environ.get("PAQUO_QUPATH_DIR")):
+        pytest.skip("needs QuPath, named by PAQUO_QUPATH_DIR")
+    return folder

@@ -1,17 +1,21 @@
 import csv
+import json
 
+import onnx
 import pytest
 import shapely
 from distributed import LocalCluster
 
 from qp_tangle import Annotation, Settings
+from qp_tangle.analysis import work
 from qp_tangle.archive import document
 from qp_tangle.archive.client import Archive
 from qp_tangle.archive.labels import with_brain_region
 from qp_tangle.archive.slides import ArchiveSlide, find_slides, slide_of_file
 from qp_tangle.errors import SlideError
-from qp_tangle.models.card import Forest
+from qp_tangle.models.card import METADATA_KEY, Forest
 from qp_tangle.models.catalogue import STAIN, Model
+from qp_tangle.models.names import bundled_files
 from qp_tangle.slides.slide import open_slide
 
 
@@ -136,6 +140,22 @@ def test_each_slides_own_regions(analyze, burden, upload, spotted, draw):
     assert burden("region", "count")[:3] == [("All", "4"), ("CA1", "3"), ("CA2", "1")]
 
 
+def test_a_model_outlines_the_regions_as_it_does_on_disk(
+    analyze, burden, upload, clicked, cli, tmp_path
+):
+    graph = onnx.load(bundled_files()["nft-simulated"])
+    (card,) = (entry for entry in graph.metadata_props if entry.key == METADATA_KEY)
+    card.value = json.dumps(json.loads(card.value) | {"kind": "regions", "classes": ["Patch"]})
+    onnx.save(graph, model := tmp_path / "patches.onnx")
+    upload(slide := clicked[0] / "case0.tif")
+    cli("analyze", slide, "--model", "stain", "--regions", model, "--out", tmp_path / "disk")
+    assert analyze("--regions", model)[0] == 0
+    columns = "region", "count", "tissue_area_mm2"
+    assert burden(*columns) == burden(*columns, out="disk")
+    assert burden("region") == [("All",), ("Patch",)]
+    assert "1 already done" in analyze("--regions", model)[1]
+
+
 @pytest.mark.parametrize(("room", "most"), [(1.5, 1), (9, 2)])
 def test_the_cache_is_bounded(analyze, upload, spotted, monkeypatch, tmp_path, room, most):
     (size,) = {upload(spotted(f"{n}.tif"))["size"] for n in range(3)}
@@ -147,6 +167,7 @@ def test_the_cache_is_bounded(analyze, upload, spotted, monkeypatch, tmp_path, r
         return path
 
     monkeypatch.setattr(ArchiveSlide, "fetch", watched)
+    monkeypatch.setattr(work, "_FIELD_BYTES", 0)  # as for whole slides
     assert "Raise --cache-gb" in analyze("--cache-gb", size / 2e9)[1]
     assert analyze("--cache-gb", room * size / 1e9)[0] == 0
     assert max(held) == most

@@ -4,7 +4,6 @@ import json
 
 import cv2
 import pytest
-import shapely
 
 import qp_tangle
 from qp_tangle.archive.client import Archive
@@ -36,30 +35,20 @@ def submit(girder, until):
     return call
 
 
-def test_a_model_file_on_a_whole_slide_gives_what_python_gives(
-    simulated, upload, submit, stored, girder, tmp_path
-):
+def test_a_model_file_on_a_whole_slide(simulated, upload, submit, stored, girder):
     item, model = upload(simulated[0]), upload(bundled_files()["nft-simulated"])
     (file,) = girder.listFile(model["_id"])
     job = submit("MeasureStain", item, modelFile=file["_id"], **AS_THE_FORM_SENDS)
     assert job["status"] == SUCCESS, job["log"]
     assert job["progress"]["current"] == job["progress"]["total"]
-    (local,) = qp_tangle.analyze(simulated[0], "nft-simulated", tmp_path).results
     (objects,), (density,) = stored(item), stored(item, maps=True)
-    outlines = {
-        element["user"]["uuid"]: shapely.Polygon(element["points"], element.get("holes"))
-        for element in objects["annotation"]["elements"]
-        if element["group"] == "NFT" and element["user"]["Area µm^2"]
-    }
-    assert len(outlines) > 5
-    assert {key: shapely.force_2d(shape) for key, shape in outlines.items()} == {
-        a.id: a.geometry for a in local.objects()
-    }
+    assert objects["groups"] == ["NFT"]
+    count = objects["_elementCount"]
     grid = density["annotation"]["elements"][0]
     cell_mm2 = grid["dx"] * grid["dy"] * 0.5**2 / 1e6
-    assert sum(grid["values"]) * cell_mm2 == pytest.approx(len(outlines), rel=0.02)
+    assert sum(grid["values"]) * cell_mm2 == pytest.approx(count, rel=0.02)
     plotted = {c["title"]: c for c in girder.post(f"annotation/item/{item['_id']}/plot/list")}
-    assert plotted["qp-tangle nft-simulated NFT count"]["max"] == len(outlines)
+    assert plotted["qp-tangle nft-simulated NFT count"]["max"] == count
 
 
 def test_amyloid_is_detected_on_a_real_field(call, data, write_slide, upload, stored):

@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 
 import pytest
@@ -29,11 +28,3 @@ def edit_entry():
         (project / "project.qpproj").write_text(json.dumps(record))
 
     return edit
-
-
-@pytest.fixture(scope="session")
-def qupath():
-    """No registry has QuPath, so these are the one kind of test that may skip in CI."""
-    if not (folder := os.environ.get("PAQUO_QUPATH_DIR")):
-        pytest.skip("needs QuPath, named by PAQUO_QUPATH_DIR")
-    return folder

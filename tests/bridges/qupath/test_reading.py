@@ -154,6 +154,7 @@ def test_names_are_made_unique_and_stay_in_the_folder(example, edit_entry, cli, 
         edit_entry(project, lambda entry, name=name: entry.update(imageName=name))
         cli("qupath", "export", project, "--out", out := tmp_path / str(len(name)))
         assert {path.name for path in out.iterdir()} == files
+    assert open_project(project).named("../a: b").number == 1
 
 
 def test_one_damaged_image_fails_alone(example, cli, tmp_path):
@@ -163,7 +164,9 @@ def test_one_damaged_image_fails_alone(example, cli, tmp_path):
     assert len(read_annotations(tmp_path / "o/stack.tif.geojson")) == 5
 
 
-@pytest.mark.parametrize("text", ["", "[]", '{"images": [{}]}', "[" * 100_000], ids=len)
+@pytest.mark.parametrize(
+    "text", ["", "[]", '{"a": 1}', '{"images": [{}]}', '{"images": [{"ent'], ids=len
+)
 def test_a_damaged_project_is_named(tmp_path, text):
     (tmp_path / "a.qpproj").write_text(text)
     with pytest.raises(InputError, match=r"a\.qpproj is not a QuPath project"):

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -18,6 +19,11 @@ def project(tmp_path):
     ]
     (tmp_path / "project.qpproj").write_text(json.dumps({"images": images}))
     return open_project(tmp_path)
+
+
+def test_accents_match_however_they_are_stored(project):
+    image = replace(project.images[0], uri="file:/x/Mu%CC%88ller.svs")
+    assert pair([image], {"m": {"_id": "1", "name": "Müller.svs"}}, {}, {}).items == {image: "m"}
 
 
 def test_doubt_asks_for_a_mapping(project):
