@@ -4,6 +4,7 @@ import shutil
 import struct
 import time
 import uuid
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -183,6 +184,8 @@ def write_without_qupath(writer, image, data, changes):
     """A stand-in for `Writer.write`. Its data file is flat, and only the product reads it."""
     plan = Plan(data, changes, image.project.class_colors())
     objects = {item.id: item for item in (*data.objects, *plan.put) if item.id in plan.parents}
+    for key in changes.measurements.keys() & objects.keys():
+        objects[key] = replace(objects[key], measurements=changes.measurements[key])
     colors = {item.label: item.color for item in data.objects} | plan.class_colors
     texts = [t.encode() for pair in {**data.properties, **changes.properties}.items() for t in pair]
     properties = b"sr\0\7HashMap" + bytes(8) + b"\3\0\0xp"

@@ -1,10 +1,12 @@
 import json
 import math
+from importlib.metadata import entry_points
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 import shapely
-from qp_tangle.slicer_cli.main import run
+from qp_tangle.slicer_cli.main import main, run
 
 import qp_tangle
 from qp_tangle.annotations.archive_json import elements
@@ -24,6 +26,13 @@ def test_every_input_has_a_label_and_help_and_settings_are_folded(capsys):
     assert len(forms) == 7
     folded = forms["FindLesions"].iterfind("parameters[@advanced]/*/longflag")
     assert {flag.text for flag in folded} >= set(qp_tangle.Settings.model_fields)
+
+
+def test_the_image_asks_for_a_gpu_and_starts_the_tasks():
+    lines = (Path(__file__).parents[3] / "Dockerfile").read_text().splitlines()
+    assert "LABEL com.nvidia.volumes.needed=nvidia_driver" in lines
+    (program,) = json.loads(lines[-1].removeprefix("ENTRYPOINT"))
+    assert entry_points(group="console_scripts")[program].load() is main
 
 
 def test_there_is_no_default_model(capsys):

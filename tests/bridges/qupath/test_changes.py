@@ -95,3 +95,16 @@ def test_without_qupath_the_error_names_both_ways_on(example, cli, monkeypatch, 
     assert code == 2
     assert "qupath.github.io" in printed
     assert "objects.geojson" in printed
+
+
+def test_each_shape_gets_its_burden_and_zero_is_a_result(cli, new_project, spotted):
+    """The first two touch, and halve a column of three spots. The last holds none."""
+    spans = (0, 25), (25, 150), (160, 190)
+    areas = [Annotation(shapely.box(x, 0, end, 300), "Cortex") for x, end in spans]
+    project = new_project(("a", spotted(tile=None), areas))
+    assert cli("qupath", "analyze", project, "--model", "stain", "--tissue", "none")[0] == 0
+    objects = sorted(
+        open_project(project).images[0].read().objects, key=lambda i: i.geometry.bounds
+    )
+    assert [i.measurements["stain: DAB count"] for i in objects if i.label == "Cortex"] == [3, 6, 0]
+    assert [item.geometry.area for item in objects if item.label == "DAB"] == [100] * 6
