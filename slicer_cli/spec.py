@@ -25,7 +25,10 @@ _LOGIN = (
 # The server ingests an output by the ending of its name.
 _ANNOTATION_FILE, _METADATA_FILE = (
     Input(
-        *("file", name, label, "Leave this empty: it is written only when there is no token."),
+        "file",
+        name,
+        label,
+        "Leave this empty: it is written only when there is no token.",
         attributes={"fileExtensions": suffix},
         is_output=True,
     )
@@ -48,13 +51,17 @@ def _analysis(title: str, description: str, models: Sequence[str]) -> Form:
             "file", "modelFile", "Or a model file", "An .onnx file in the archive, to use instead."
         ),
         Input(
-            *("region", "regions", "Drawn regions"),
+            "region",
+            "regions",
+            "Drawn regions",
             "Draw regions to report each apart, or leave this for all the tissue.",
             "-1,-1,-1,-1",
             attributes={"shapes": "default,rectangle,polygon,multipolygon"},
         ),
         Input(
-            *("string", "annotations", "Region annotations"),
+            "string",
+            "annotations",
+            "Region annotations",
             f"The name of the slide's annotation that holds its regions and exclusions. {_NAMES}",
             "",
         ),
@@ -80,17 +87,17 @@ def _masks() -> Form:
 
 def _training() -> Form:
     start = "A bundled model to fine-tune, which needs fewer labels and steps."
+    starts = NO_START, "nft-simulated"
     inputs = [
         Input(
-            *("directory", "folder", "Folder"),
+            "directory",
+            "folder",
+            "Folder",
             "The slides with your points or outlines, and regions in which all are marked.",
             attributes={"reference": "_girder_id_", "defaultRelativePath": ".."},
         ),
         Input("string", "name", "Model name", "It is stored in the folder, under Models.", ""),
-        Input(
-            *("string-enumeration", "model", "Start from", start),
-            *(NO_START, (NO_START, "nft-simulated")),
-        ),
+        Input("string-enumeration", "model", "Start from", start, NO_START, starts),
         Input(
             "file", "modelFile", "Or from a model file", "An earlier model of yours, to improve."
         ),

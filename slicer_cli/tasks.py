@@ -64,10 +64,8 @@ def train(arguments: Namespace, scratch: Path, progress: Progress) -> str:
     if not (name := arguments.name.strip().removesuffix(".onnx")):
         raise InputError("Give the new model a name, under Model name.")
     arguments.init = arguments.modelFile or arguments.model.replace(NO_START, "")
-    reading, training = (
-        settings_from(LabelSettings, arguments),
-        settings_from(TrainSettings, arguments),
-    )
+    reading = settings_from(LabelSettings, arguments)
+    training = settings_from(TrainSettings, arguments)
     archive, model = _archive(arguments), scratch / safe_name(f"{name}.onnx")
     folder = archive.folder(arguments.folder)
     target = models_folder(archive, folder, model.name)

@@ -91,6 +91,7 @@ def read_element(element: dict[str, Any], default_label: str) -> Annotation | No
     )
 
 
+@lru_cache(1024)
 def _color(text: str) -> Color | None:
     if not text:
         return None

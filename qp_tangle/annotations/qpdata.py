@@ -65,11 +65,15 @@ def read(path: Path, class_colors: Mapping[str, Color] | None = None) -> ImageDa
         shapes = qpdata_shapes.geometries([node.roi for node in nodes])
         made_up = _settle_ids(nodes, shapes)
         classes = _Classes(class_colors or {})
-        found = [(node, shape) for node, shape in zip(nodes, shapes, strict=True) if shape]
-        objects = [node.annotation(shape, classes) for node, shape in found]
+        nuclei = qpdata_shapes.geometries([node.nucleus for node in nodes])
+        objects = [
+            node.annotation(shape, nucleus, classes)
+            for node, shape, nucleus in zip(nodes, shapes, nuclei, strict=True)
+            if shape is not None
+        ]
         pairs = parts["HashMap"].contents if "HashMap" in parts else []
         properties = _texts(pairs[::2], pairs[1::2])
-    report_left_out(path, ["object"] * (len(nodes) - len(found)), "empty, or of an unknown shape")
+    report_left_out(path, ["object"] * (len(nodes) - len(objects)), "empty, or of an unknown shape")
     order, parents = ["", *(node.id for node in nodes)], {node.id: node.parent.id for node in nodes}
     digest = hashlib.sha256(data).hexdigest()
     return ImageData(objects, order, parents, made_up, root.measurements, properties, digest)
@@ -156,7 +160,9 @@ class _Node:
         if not parent or len(self.id) != 36:
             self.id = ""
 
-    def annotation(self, shape: BaseGeometry, classes: _Classes) -> Annotation:
+    def annotation(
+        self, shape: BaseGeometry, nucleus: BaseGeometry | None, classes: _Classes
+    ) -> Annotation:
         label, class_color = classes.label_and_color(self.path_class)
         own_color = _color(self.color)
         return Annotation(
@@ -172,7 +178,7 @@ class _Node:
             locked=self.locked,
             plane=qpdata_shapes.plane(self.roi),
             is_ellipse=qpdata_shapes.is_ellipse(self.roi),
-            nucleus=qpdata_shapes.geometries([self.nucleus])[0] if self.nucleus else None,
+            nucleus=nucleus,
             parent=self.parent.id,
         )
 

@@ -13,10 +13,12 @@ from qp_tangle.geometry import shapes
 
 
 def geometries(rois: Sequence[Any]) -> list[BaseGeometry | None]:
-    """None for a shape that is empty or unknown."""
+    """None for a shape that is absent, empty or unknown."""
     result = np.full(len(rois), None)
     polygons = []  # nearly everything in a large file, so they are built together
     for index, roi in enumerate(rois):
+        if roi is None:
+            continue
         if roi.kind.startswith("PolygonROI") and len(roi.fields["x"]) > 3:
             polygons.append(index)
         else:

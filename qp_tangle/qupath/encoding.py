@@ -26,6 +26,9 @@ _VERSIONS = {  # the rest are 1
     "java.lang.Integer": 1360826667806852920,
     "java.util.ArrayList": 8683452581122892189,
 }
+_CACHED = "new", "text", "texts", "integer", "boolean", "path_class", "measurement_list"
+_OBJECTS = struct.pack(">BBi", java.ARRAY, java.REFERENCE, java.FIRST_HANDLE)
+"""The start of an array of objects, whose class is the first thing in the stream."""
 _NO_CHILDREN = struct.pack(">BBi", java.BLOCK, 4, 0)
 _NO_PROBABILITY = struct.pack(">BBd", java.BLOCK, 8, np.nan)
 _int = struct.Struct(">i").pack
@@ -40,8 +43,8 @@ def encode(items: Sequence[Annotation], class_colors: Mapping[str, Color]) -> by
     encoder = _Encoder(class_colors)
     hierarchy = [
         encoder.new("objects.hierarchy.PathObjectHierarchy", "LrootObject"),
-        *(encoder.new("objects.PathRootObject"), _NULL * 3, _block(_int(len(items)))),
-        *map(encoder.path_object, items, encoder.rois(items)),
+        encoder.new("objects.PathRootObject") + _NULL * 3 + _block(_int(len(items))),
+        *map(encoder.path_object, items, encoder.rois(items), encoder.nuclei(items)),
         _END,
     ]
     start = _ARRAY + _description("[Ljava.lang.Object;", java.SERIALIZABLE, [], _NULL)
@@ -56,15 +59,7 @@ class _Encoder:
     def __init__(self, class_colors: Mapping[str, Color]) -> None:
         self.references: dict[bytes, bytes] = {}
         self._colors = class_colors
-        for name in (
-            "new",
-            "text",
-            "texts",
-            "integer",
-            "boolean",
-            "path_class",
-            "measurement_list",
-        ):
+        for name in _CACHED:
             setattr(self, name, cache(getattr(self, name)))
         self._floats, self._doubles, self._bytes = (
             _ARRAY + self.describe(f"[{code}") for code in "FDB"
@@ -99,7 +94,7 @@ class _Encoder:
 
     def texts(self, values: tuple[str, ...]) -> bytes:
         content = b"".join(map(self.text, values))
-        return self.share(_ARRAY + _reference(0) + _int(len(values)) + content)
+        return self.share(_OBJECTS + _int(len(values)) + content)
 
     def path_class(self, label: str) -> bytes:
         if not label:
@@ -122,7 +117,7 @@ class _Encoder:
         )
         return _OBJECT + kind + shared + (self._doubles if double else self._floats) + count
 
-    def path_object(self, item: Annotation, roi: bytes) -> bytes:
+    def path_object(self, item: Annotation, roi: bytes, nucleus: bytes) -> bytes:
         keys = (ID_KEY, *item.metadata)
         values = [_string(v) if k == SEAL else self.text(v) for k, v in item.metadata.items()]
         double = item.kind == "annotation"
@@ -134,19 +129,23 @@ class _Encoder:
             self.new(f"objects.{_CLASSES_BY_KIND[item.kind]}"),
             _string(item.name) if item.name else _NULL,
             self.integer(pack_color(color)) if color else _NULL,
-            *(self.new("objects.MetadataMap"), self.integer(1), self.texts(keys)),
-            *(_ARRAY, _reference(0), _int(len(keys)), _string(item.id), *values, _END),
-            *(
-                self.measurement_list(tuple(item.measurements), double),
-                numbers.tobytes(),
-                _NO_CHILDREN,
-            ),
-            *(self.boolean(item.locked), self.path_class(item.label), roi, _NO_PROBABILITY),
+            self.new("objects.MetadataMap") + self.integer(1) + self.texts(keys),
+            _OBJECTS + _int(len(keys)) + _string(item.id) + b"".join(values) + _END,
+            self.measurement_list(tuple(item.measurements), double) + numbers.tobytes(),
+            _NO_CHILDREN,
+            self.boolean(item.locked),
+            self.path_class(item.label),
+            roi,
+            _NO_PROBABILITY,
+            nucleus if item.kind == "cell" else b"",
+            _END,
         ]
-        if item.kind == "cell":
-            nucleus = Annotation(item.nucleus, plane=item.plane)
-            parts += self.rois([nucleus]) if item.nucleus else [_NULL]
-        return b"".join(parts) + _END
+        return b"".join(parts)
+
+    def nuclei(self, items: Sequence[Annotation]) -> list[bytes]:
+        drawn = [Annotation(item.nucleus, plane=item.plane) for item in items if item.nucleus]
+        rois = iter(self.rois(drawn))
+        return [next(rois) if item.nucleus else _NULL for item in items]
 
     def rois(self, items: Sequence[Annotation]) -> list[bytes]:
         geometries = shapes.as_array(item.geometry for item in items)

@@ -115,8 +115,8 @@ class Writer:
 
     @contextmanager
     def _draft(self) -> Iterator[Path]:
-        (self._own / ".draft").mkdir(exist_ok=True)
-        with tempfile.TemporaryDirectory(None, None, self._own / ".draft", True) as folder:
+        (drafts := self._own / ".draft").mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=drafts, ignore_cleanup_errors=True) as folder:
             yield Path(folder)
 
     @contextmanager

@@ -40,7 +40,7 @@ def read_part(element: Element, document_class: str) -> Annotation | None:
         metadata={**item.metadata, **extra.get("texts", {})},
         locked=bool(extra.get("locked")),
         plane=Plane(*extra.get("plane", ())),
-        nucleus=shapely.from_wkt(extra.get("nucleus")),
+        nucleus=shapely.from_wkt(extra["nucleus"]) if "nucleus" in extra else None,
         parent=extra.get("parent", ""),
     )
 
