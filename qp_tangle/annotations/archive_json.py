@@ -148,7 +148,7 @@ def encode_shapes(parts: np.ndarray, are_ellipses: Iterable[bool]) -> Iterator[d
     for part, is_ellipse, (dimensions, count, holes) in zip(parts, are_ellipses, rows, strict=True):
         points, stop = xyz[stop : stop + count], stop + count
         if dimensions == 0:
-            yield {"type": "point", "center": points[0].tolist()}
+            yield {"type": "point", "center": [*points[0, :2].tolist(), 0]}
         elif dimensions == 1:
             yield {"type": "polyline", "closed": False, "points": points}
         elif is_ellipse:
