@@ -1,5 +1,6 @@
 """Failures that a user can act on. Each message names the file, the cause and the remedy."""
 
+import errno
 from importlib.util import find_spec
 
 from pydantic import ValidationError
@@ -39,3 +40,9 @@ def describe_invalid(error: ValidationError) -> str:
         ": ".join([*map(str, item["loc"][:1]), item["msg"].removeprefix("Value error, ")])
         for item in error.errors()
     )
+
+
+def describe_os_error(error: OSError) -> str:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return "The disk is full. Finished results are kept: free some space, and run this again."
+    return f"{error.filename}: {error.strerror}." if error.filename else f"{error}."

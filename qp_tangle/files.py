@@ -30,7 +30,7 @@ def _replace_folder(draft: Path, target: Path) -> None:
     for entry in target.iterdir():
         if not (draft / entry.name).exists():
             (shutil.copytree if entry.is_dir() else shutil.copy2)(entry, draft / entry.name)
-    old = target.replace(draft.with_name(draft.name + ".old"))
+    old = target.replace(draft.with_name(safe_name(draft.name) + ".old"))
     try:
         draft.replace(target)
     except BaseException:

@@ -37,7 +37,7 @@ from qp_tangle.slides.tissue import find_tissue
 logger = logging.getLogger(__name__)
 
 SUMMARY, REPORT = "summary.json", "report.html"
-_GALLERY_SIZE = 48
+_GALLERY_SIZE, _MOST_WARNINGS = 48, 5
 _CONFLUENT = (
     "Stain is confluent over a wide area, and was outlined there in squares. Areas hold, but "
     "counts mean little. A higher --threshold separates objects."
@@ -124,6 +124,8 @@ def _check_regions(slide: Slide, regions: Regions) -> list[str]:
     """Regions that miss the tissue were probably drawn on another slide, or in another frame."""
     bounds = shapely.box(0, 0, slide.width, slide.height)
     on_slide = {name: (area & bounds).area for name, area in regions.drawn.items()}
+    if on_slide and not any(area.area for area in regions.drawn.values()):
+        raise SlideError(f"The regions for {slide.name} enclose no area. Draw them again.")
     if on_slide and not any(on_slide.values()):
         raise SlideError(
             f"The regions for {slide.name} lie off the slide, which is {slide.width} by "
@@ -140,10 +142,14 @@ def _check_regions(slide: Slide, regions: Regions) -> list[str]:
             )
         elif (share := tissue / (area - regions.excluded).area) < 0.25:
             warnings.append(f"Only {share:.0%} of the region {name} is tissue.")
+    if len(warnings) > _MOST_WARNINGS + 1:
+        more = len(warnings) - _MOST_WARNINGS
+        warnings[_MOST_WARNINGS:] = [f"{more:,} more regions lie wholly or partly off the tissue."]
     if not all(bounds.intersects(part) for part in shapely.get_parts(regions.excluded)):
         warnings.append("An exclusion lies off the slide.")
     if not regions.drawn and regions.analysed.is_empty:
-        warnings.append("No tissue was found, so nothing was measured. See --tissue.")
+        place = "" if regions.excluded.is_empty else " outside the exclusions"
+        warnings.append(f"No tissue was found{place}, so nothing was measured. See --tissue.")
     return warnings
 
 

@@ -15,7 +15,9 @@ from typing import NamedTuple
 from shapely.errors import ShapelyError
 from shapely.geometry.base import BaseGeometry
 
+from qp_tangle.errors import InputError
 from qp_tangle.geometry import shapes
+from qp_tangle.settings import PLAUSIBLE_MPP
 
 logger = logging.getLogger(__name__)
 
@@ -71,6 +73,10 @@ class Frame:
 
     size_px: tuple[int, int] | None = None
     mpp: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.mpp is not None and not PLAUSIBLE_MPP[0] <= self.mpp <= PLAUSIBLE_MPP[1]:
+            raise InputError(f"--mpp is {self.mpp:g}, which no scan has. A 40x scan has 0.25.")
 
 
 @cache

@@ -35,7 +35,9 @@ from qp_tangle.files import staged
 from qp_tangle.geometry.shapes import as_array
 from qp_tangle.tables import WORKBOOKS
 
-MAX_BYTES = 2**30
+MAX_BYTES, MAX_PACKED_BYTES = 2**32, 2**30
+"""The second is what a .gz file may unpack to, which takes a while to find out."""
+MAX_COORDINATE_PX = 1e12
 _JSON = (".geojson", ".json", ".anot", ".gz")
 _XML = (".xml", ".cz")
 SUFFIXES = (*_JSON, *_XML, ".csv", ".tsv", ".txt", ".qpdata", *WORKBOOKS)
@@ -67,8 +69,8 @@ def read_annotations(path: str | Path, frame: Frame | None = None) -> list[Annot
         cause = describe_malformed(error)
         raise AnnotationError(f"{path.name} is malformed ({cause}). Export it again.") from error
     geometries = as_array(item.geometry for item in annotations)
-    if not np.isfinite(shapely.get_coordinates(geometries)).all():
-        raise AnnotationError(f"{path.name} has coordinates that are not numbers.")
+    if not (np.abs(shapely.get_coordinates(geometries)) <= MAX_COORDINATE_PX).all():
+        raise AnnotationError(f"{path.name} has coordinates that are not numbers, or are huge.")
     is_empty = shapely.is_empty(geometries)
     report_left_out(path, ["shape"] * np.count_nonzero(is_empty), "empty")
     return list(compress(annotations, ~is_empty))
@@ -78,14 +80,8 @@ def _parse(path: Path, frame: Frame) -> list[Annotation]:
     suffix = path.suffix.lower()
     if suffix == ".qpdata":
         return qpdata.read(path).objects
-    with gzip.open(path) if suffix == ".gz" else path.open("rb") as file:
-        if path.stat().st_size > MAX_BYTES or (
-            suffix == ".gz" and file.seek(MAX_BYTES) == MAX_BYTES
-        ):
-            raise AnnotationError(f"{path.name} is over the limit of 1 GiB. Split it.")
-        file.seek(0)
-        data = file.read()
-    if not data.strip():
+    data = _read_bytes(path)
+    if not data or data.isspace():
         return []
     if suffix in _JSON:
         return _parse_json(data, path)
@@ -94,6 +90,18 @@ def _parse(path: Path, frame: Frame) -> list[Annotation]:
     if suffix == ".txt" and yolo.is_yolo(text := data.decode("utf-8-sig")):
         return yolo.read(text, path, frame)
     return tabular.read(path, frame)
+
+
+def _read_bytes(path: Path) -> bytes:
+    if path.stat().st_size > MAX_BYTES:
+        raise AnnotationError(f"{path.name} is over the limit of 4 GiB. Split it.")
+    if path.suffix.lower() != ".gz":
+        return path.read_bytes()
+    with gzip.open(path) as file:
+        if file.seek(MAX_PACKED_BYTES) == MAX_PACKED_BYTES:
+            raise AnnotationError(f"{path.name} unpacks to over the limit of 1 GiB. Unpack it.")
+        file.seek(0)
+        return file.read()
 
 
 def _parse_json(data: bytes, path: Path) -> list[Annotation]:

@@ -22,7 +22,7 @@ from qp_tangle.cli import (
     train,
 )
 from qp_tangle.cli.console import err, show_warnings
-from qp_tangle.errors import QpTangleError, describe_invalid
+from qp_tangle.errors import QpTangleError, describe_invalid, describe_os_error
 
 app = App(
     name="qp-tangle",
@@ -70,7 +70,9 @@ def run(arguments: Sequence[str]) -> int:
     except QpTangleError as error:
         message = str(error)
     except OSError as error:
-        message = f"{error.filename}: {error.strerror}." if error.filename else f"{error}."
+        message = describe_os_error(error)
+    except MemoryError:
+        message = "This needs more memory than the machine has. Nothing was half written."
     except KeyboardInterrupt:
         err.print("Stopped. Finished results are kept.")
         return 130
@@ -83,4 +85,6 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     gc.set_threshold(100_000)  # or Python keeps inspecting whole batches of objects
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
-    sys.exit(run(sys.argv[1:]))
+    code = run(sys.argv[1:])
+    gc.freeze()  # spares a last collection, of all that the libraries loaded
+    sys.exit(code)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import Self
 
 import numpy as np
@@ -12,10 +13,12 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from qp_tangle.annotations.annotation import Annotation
+from qp_tangle.errors import SlideError
 from qp_tangle.geometry import overlay, shapes
 
 WHOLE = "All"
 """The name under which everything that was analysed is reported."""
+MAX_OVERLAPS = 100_000
 _UNNAMED = "Region"
 _EXCLUSION = re.compile(
     r"(exclu(de[ds]?|sions?)|ignored?|art[ei]facts?|folds?|tears?)(?-i:(?![a-z]))", re.I
@@ -79,6 +82,7 @@ class Regions:
             return cls(drawn, excluded, analysed, [Zone(analysed, ())])
         names = sorted(drawn, key=lambda name: drawn[name].area)
         areas = shapes.as_array(drawn[name] for name in names)
+        _check_overlaps(areas)
         shapely.prepare(analysed)
         zones = [
             Zone(
@@ -132,3 +136,13 @@ class Regions:
             for name in (WHOLE, *zone.regions):
                 zones[name].append(index)
         return zones
+
+
+def _check_overlaps(areas: np.ndarray) -> None:
+    """Zones can be as many as the pairs of regions that overlap."""
+    tree = shapely.STRtree(areas)
+    if any(n > 2 * MAX_OVERLAPS for n in accumulate(len(tree.query(a)) - 1 for a in areas)):
+        raise SlideError(
+            f"The regions overlap in more pairs than the limit of {MAX_OVERLAPS:,}. "
+            "Give shapes that belong together one name."
+        )

@@ -5,6 +5,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 from pydantic import ValidationError
 
 from qp_tangle.errors import ModelError, describe_invalid
@@ -14,6 +15,7 @@ from qp_tangle.models.names import bundled_files
 from qp_tangle.models.session import Session
 from qp_tangle.settings import Device
 
+MAX_BYTES = 2**31
 STAIN = Card(
     name="stain",
     kind="stain",
@@ -51,8 +53,30 @@ def load_model(name: str | Path, device: Device = "auto") -> Model:
     if not path.is_file():
         known = ", ".join([STAIN.name, *bundled_files()])
         raise ModelError(f"{name} is neither a file nor a bundled model ({known}).")
+    if path.stat().st_size > MAX_BYTES:
+        raise ModelError(f"{path.name} is over the limit of 2 GiB for an ONNX file.")
     session = Session(path, device)
-    return Model(_read_card(session, path), sha256(path), session)
+    card = _read_card(session, path)
+    if not _fits(session, card):
+        raise ModelError(
+            f"{path.name} does not compute what its card says: a {card.kind} of "
+            f"{', '.join(card.classes)}. Train or import it again."
+        )
+    return Model(card, sha256(path), session)
+
+
+def _fits(session: Session, card: Card) -> bool:
+    """Whether the graph's outputs, for blank inputs, have the shapes that the card implies."""
+    if card.kind == "classifier":
+        forests = filter(None, (card.screening, *card.forests))
+        wanted = [(f"{n}.features", len(forest.classes)) for n, forest in enumerate(forests)]
+        found = zip(session.inputs, (item.shape[-1] for item in session.call()), strict=False)
+        return bool(card.forests) and list(found) == wanted
+    if "pixels" not in session.inputs:
+        return False
+    side, count = card.window_px or 64, len(card.classes)
+    shape = session.call(pixels=np.zeros((1, side, side, 3), np.uint8))[0].shape[1:]
+    return shape[:1] == (count + 4,) if card.kind == "detector" else shape == (count, side, side)
 
 
 def _read_card(session: Session, path: Path) -> Card:
@@ -67,5 +91,5 @@ def _read_card(session: Session, path: Path) -> Card:
         return Card.model_validate_json(text)
     except ValidationError as error:
         raise ModelError(f"{path.name} has a broken card ({describe_invalid(error)}).") from None
-    except (ValueError, LookupError, TypeError):
+    except (ValueError, LookupError, TypeError, RecursionError):
         raise ModelError(f"{path.name} has a card that cannot be read.") from None

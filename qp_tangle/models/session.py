@@ -30,7 +30,8 @@ class Session:
         self.workers = min(core_count(), _MAX_CPU_WORKERS)
         self._session = _open(path, path, ["CPUExecutionProvider"], core_count() - self.workers + 1)
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
-        is_network = any(item.name == "pixels" for item in self._session.get_inputs())
+        self.inputs = [item.name for item in self._session.get_inputs()]
+        is_network = "pixels" in self.inputs
         if is_network and (device == "cuda" or (device == "auto" and _has_nvidia_driver())):
             try:
                 self._session, self.workers = _open_on_cuda(path), min(core_count(), 16)
@@ -58,9 +59,13 @@ class Session:
     def call(self, **inputs: np.ndarray) -> list[np.ndarray]:
         try:
             with self._turns:
-                return self._session.run(None, self._blanks | inputs)
+                outputs = self._session.run(None, self._blanks | inputs)
         except Exception as error:  # ONNX Runtime's errors have no common base
             raise ModelError(f"{self.path.name} failed to run ({error}).") from error
+        if any(np.isnan(output).any() for output in outputs):  # which would pass for no lesions
+            remedy = "Use --device cpu." if self.device == "cuda" else "Train it again."
+            raise ModelError(f"{self.path.name} gives values that are not numbers. {remedy}")
+        return outputs
 
 
 def _blank(wanted: ort.NodeArg) -> np.ndarray:

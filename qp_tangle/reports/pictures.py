@@ -58,9 +58,8 @@ class View:
 
     def outline(self, geometries: Any, color: Color, thickness: int = 1) -> None:
         rings = shapely.get_rings(shapes.polygon_parts(self.place(geometries))[0])
-        paths = [
-            ((shapely.get_coordinates(r) - 0.5) * 2**_SUBPIXEL_BITS).astype(np.int32) for r in rings
-        ]
+        xy = (shapely.get_coordinates(rings) - 0.5).clip(-1e7, 1e7) * 2**_SUBPIXEL_BITS
+        paths = np.split(xy.astype(np.int32), shapely.get_num_coordinates(rings).cumsum())[:-1]
         cv2.polylines(self.pixels, paths, True, color, thickness, cv2.LINE_AA, _SUBPIXEL_BITS)
 
     def tint(self, mask: np.ndarray, color: Any, opacity: float) -> None:

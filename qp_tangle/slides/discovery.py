@@ -13,6 +13,7 @@ TIFFS = ".svs", ".tif", ".tiff", ".btf", ".qptiff"
 PICTURES = ".png", ".jpg", ".jpeg", ".bmp"
 _SCANNERS = ".ndpi", ".mrxs", ".czi", ".dcm", ".scn", ".bif", ".vms", ".svslide"
 SUFFIXES = frozenset(TIFFS + PICTURES + _SCANNERS)
+MAX_DEPTH = 100
 
 
 def absolute(path: str | Path) -> Path:
@@ -70,6 +71,9 @@ def find_slides(paths: Iterable[str | Path]) -> list[Path]:
         if not slides:
             raise InputError(f"{path} holds no slides.")
         found.update(dict.fromkeys(slides))
+    for path in found:
+        if (shown := path.name.encode(errors="replace").decode()) != path.name:
+            raise InputError(f"{shown} in {path.parent} has a name that is not UTF-8. Rename it.")
     for name, count in Counter(path.name.casefold() for path in found).items():
         if count > 1:
             twins = " and ".join(str(path) for path in found if path.name.casefold() == name)
@@ -77,7 +81,11 @@ def find_slides(paths: Iterable[str | Path]) -> list[Path]:
     return list(found)
 
 
-def _walk(folder: Path) -> Iterator[Path]:
+def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    if (real := folder.resolve()) in above:
+        return  # a link back to a folder that is being searched
+    if len(above) > MAX_DEPTH:
+        raise InputError(f"{above[0]} has folders nested beyond the limit of {MAX_DEPTH}.")
     if is_zarr(folder):
         yield folder
         return
@@ -89,7 +97,7 @@ def _walk(folder: Path) -> Iterator[Path]:
     for path in entries:
         if path.is_dir():
             if not (path / "Slidedat.ini").exists():
-                yield from _walk(path)
+                yield from _walk(path, (*above, real))
         elif path.suffix.lower() in SUFFIXES - {".dcm"}:
             yield path
 

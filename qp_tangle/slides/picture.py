@@ -7,7 +7,6 @@ import numpy as np
 from PIL import Image
 
 from qp_tangle.slides.source import (
-    MAX_BLOCK_PX,
     NOT_BRIGHTFIELD,
     Level,
     UnusableError,
@@ -17,8 +16,7 @@ from qp_tangle.slides.source import (
 
 _BLOCK_PX = 1024
 
-# Pillow's own limit is a third of ours, and has no setting for one file.
-Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_BLOCK_PX**2)
+Image.MAX_IMAGE_PIXELS = None  # `check_block` takes its place, with a higher limit
 
 
 class PictureSource:

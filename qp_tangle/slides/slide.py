@@ -192,6 +192,8 @@ def _explained(path: Path, problem: str) -> Iterator[None]:
         yield
     except UnusableError as error:
         raise SlideError(f"{path.name} {error}") from None
+    except PermissionError:
+        raise SlideError(f"{path.name} cannot be opened: you have no right to read it.") from None
     except MemoryError:
         raise
     except Exception as error:

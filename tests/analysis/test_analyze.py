@@ -103,6 +103,17 @@ def test_a_folder_of_regions_pairs_by_name(analyze, write_slide, spots, tmp_path
     ]
 
 
+def test_a_grid_of_regions_adds_up_and_warns_briefly(analyze, write_slide, spots, tmp_path):
+    corners = [(x, y) for x in range(0, 2000, 125) for y in range(0, 1000, 125)]
+    grid = [Annotation(shapely.box(x, y, x + 125, y + 125), f"{x} {y}") for x, y in corners]
+    write_annotations(tmp_path / "r.geojson", grid)
+    _, text = analyze(write_slide(spots), "--regions", tmp_path / "r.geojson")
+    whole, *rows = [row for row in burden(tmp_path / "out") if row["count"]]
+    assert (len(rows), sum(int(row["count"]) for row in rows)) == (64, int(whole["count"]))
+    assert float(whole["area_percent"]) == pytest.approx(1)
+    assert (text.count("Warning"), "59 more regions" in text) == (6, True)
+
+
 def test_regions_off_the_slide_fail_it(analyze, write_slide, spots, tmp_path):
     write_annotations(tmp_path / "r.geojson", [Annotation(shapely.box(5000, 0, 6000, 100))])
     code, text = analyze(write_slide(spots), "--regions", tmp_path / "r.geojson")

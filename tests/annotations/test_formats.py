@@ -1,6 +1,8 @@
 import gzip
+import hashlib
 import json
 import math
+import uuid
 from collections import Counter
 
 import pytest
@@ -9,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qp_tangle.annotations import formats
-from qp_tangle.annotations.annotation import Annotation, Frame
+from qp_tangle.annotations.annotation import Annotation, Frame, stable_id
 from qp_tangle.annotations.formats import read_annotations, write_annotations
 from qp_tangle.errors import AnnotationError, InputError
 
@@ -162,10 +164,17 @@ def test_bad_files_name_their_cause(tmp_path, name, content, cause):
 
 
 def test_the_size_limit_applies_after_decompression(tmp_path, monkeypatch):
-    monkeypatch.setattr(formats, "MAX_BYTES", 1000)
+    monkeypatch.setattr(formats, "MAX_PACKED_BYTES", 1000)
     (path := tmp_path / "a.geojson.gz").write_bytes(gzip.compress(b" " * 5000 + b"[]"))
     with pytest.raises(AnnotationError, match="limit"):
         read_annotations(path)
+
+
+@given(st.binary())
+def test_an_id_is_the_version_5_uuid_of_its_content(content):
+    assert stable_id(content) == str(
+        uuid.UUID(bytes=hashlib.sha1(content).digest()[:16], version=5)
+    )
 
 
 def test_a_table_refuses_shapes_that_it_would_flatten(tmp_path):

@@ -15,6 +15,7 @@ from qp_tangle.detection.regions import Regions
 from qp_tangle.evaluation.matching import match_boxes
 from qp_tangle.geometry import shapes
 from qp_tangle.models.catalogue import load_model
+from qp_tangle.slides.raster import Raster
 from qp_tangle.slides.slide import open_slide
 from qp_tangle.slides.stains import Stains
 
@@ -68,6 +69,12 @@ def test_the_tile_grid_changes_nothing(simulated, model, mpp):
     assert [a.measurements["Confidence"] for a in small] == pytest.approx(
         [a.measurements["Confidence"] for a in large], abs=1e-4
     )
+
+
+def test_rows_of_tiles_that_advance_together_change_nothing(simulated, monkeypatch):
+    in_turn = find(simulated[0], tile_px=192)
+    monkeypatch.setattr(Raster, "caches", lambda self, rows: False)
+    assert find(simulated[0], tile_px=192) == in_turn != []
 
 
 def test_confluent_stain_leaves_in_squares_whatever_the_grid(write_slide, monkeypatch):

@@ -140,6 +140,33 @@ def test_tiff_layouts(write_slide, options, planar):
     assert (pixels_of(path, 0, 0, 300, 300) == NOISE).all()
 
 
+@pytest.mark.parametrize("mode", ["RGBA", "P"])
+def test_pictures_in_other_modes_are_rgb_and_white_where_transparent(tmp_path, mode):
+    picture = Image.fromarray(NOISE).convert(mode)
+    wanted = np.array(picture.convert("RGB"))
+    if mode == "RGBA":
+        picture.putpixel((1, 0), (0, 0, 0, 0))
+        wanted[0, 1] = 255
+    picture.save(tmp_path / "a.png")
+    assert (pixels_of(tmp_path / "a.png", 0, 0, 300, 300) == wanted).all()
+
+
+@pytest.mark.parametrize("name", ["a.svs", "a.czi", "a.ndpi", "a.dcm"])
+def test_a_mislabelled_file_is_named(tmp_path, name):
+    Image.fromarray(NOISE).save(tmp_path / name, "PNG")
+    with pytest.raises(SlideError, match=f"{name} .* not the kind of slide"):
+        open_slide(tmp_path / name)
+
+
+def test_links_in_a_circle_and_names_that_are_not_text(write_slide, tmp_path):
+    path = write_slide(NOISE, name="in/a.tif")
+    (tmp_path / "in/up").symlink_to(tmp_path)
+    assert find_slides([tmp_path]) == [path]
+    path.rename(path.with_name("caf\udce9.tif"))
+    with pytest.raises(InputError, match=r"caf\?\.tif .* not UTF-8"):
+        find_slides([tmp_path])
+
+
 def test_a_field_wider_than_large_images_default_limit(tmp_path):
     Image.fromarray(np.tile(NOISE[:20], (1, 17, 1))).save(tmp_path / "wide.PNG")
     assert (pixels_of(tmp_path / "wide.PNG", 4800, 0, 300, 20) == NOISE[:20]).all()

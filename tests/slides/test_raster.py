@@ -36,6 +36,15 @@ def test_whole_reductions_are_means_rounded_half_up(factor):
     ).all()
 
 
+@given(st.integers(1, 70), st.sampled_from([1, 2, 3, 4.5, 9, 16, 32]))
+def test_strips_of_any_height_give_the_pixels_of_tiles(rows, downsample):
+    strips = Level(1, 397, 411, 397, rows, lambda _, row: NOISE[row * rows :][:rows])
+    side = int(384 // downsample)
+    found = Raster(Pyramid([strips]), downsample, 1).read(0, 0, side, side).astype(int)
+    wanted = raster_of(NOISE, downsample, block=288).read(0, 0, side, side)
+    assert np.abs(found - wanted).max() <= (downsample >= 16)  # which may round twice
+
+
 @pytest.mark.parametrize("downsample", [0.6, 1.3, 4.55])
 def test_resampling_keeps_things_in_place(downsample):
     pixels = np.full((400, 400, 3), 255, np.uint8)
