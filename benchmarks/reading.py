@@ -1,18 +1,18 @@
-"""Decoding a TIFF directly, against large-image: python -m benchmarks.reading MOSAIC
+"""Decoding a TIFF directly, against large-image.
 
-Each reads the middle 8192 px square at full resolution, in 1024 px windows. eagerIterator needs
-`pip install pykdtree`.
+Each reads the middle 8192 px square at full resolution, in 1024 px windows.
 """
 
 import os
-import sys
 from collections.abc import Callable
+from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
 
 import large_image
 import numpy as np
 
+from benchmarks.inputs import MissingError, mosaic
 from qp_tangle import open_slide
 
 SIDE_PX, WINDOW_PX = 8192, 1024
@@ -24,7 +24,10 @@ def megapixels_per_cpu_second(read_all: Callable[[], object]) -> float:
     return SIDE_PX**2 / 1e6 / (sum(os.times()[:4]) - start)
 
 
-def main(path: Path) -> None:
+def run(work: Path) -> None:
+    if not find_spec("pykdtree"):
+        raise MissingError("install pykdtree, for large-image's eagerIterator")
+    path = mosaic(work)
     source = large_image.open(str(path), style={"icc": False})
     start = (source.sizeX - SIDE_PX) // 2
     corners = list(product(range(start, start + SIDE_PX, WINDOW_PX), repeat=2))
@@ -57,7 +60,3 @@ def main(path: Path) -> None:
     eager = megapixels_per_cpu_second(iterate_eagerly)
     print(f"eagerIterator {eager:.0f} Mpx/s; {ours / eager:.1f}x")
     print(f"qp-tangle {ours:.0f} Mpx/s, getRegion {theirs:.0f} Mpx/s; {ours / theirs:.1f}x")
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]))

@@ -1,10 +1,9 @@
-"""Against the tangle paper's recipe: python -m benchmarks.whole_slide WORK [cuda]
+"""A slide of the tangle paper's size, against that paper's recipe, on the CPU and any GPU.
 
 The simulated slide takes about 2 GB of disk, and is kept for the next run.
 """
 
 import math
-import sys
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +12,7 @@ import numpy as np
 import segmentation_models_pytorch as smp
 import torch
 
-from benchmarks.measure import measure, measure_analysis
+from benchmarks.measure import measure_analysis, measure_command
 from benchmarks.simulated_accuracy import describe, object_counts
 from qp_tangle import Annotation, read_annotations, write_annotations
 from qp_tangle.simulation.fields import Look
@@ -38,26 +37,28 @@ def baseline_seconds(device: str) -> float:
     )
 
 
-def main(work: Path, device: str) -> None:
+def paper_size_slide(work: Path) -> tuple[Path, list[Annotation]]:
     slide, truth = work / "paper-size.tif", work / "paper-size.geojson"
     if not truth.exists():
         look = replace(Look.random(np.random.default_rng(SEED)), thread_load=0.8)
         write_annotations(
             truth, simulate_slide(slide, SIZE_PX, MPP, SEED, look, distinct_fields=48).tangles
         )
-    ours = measure_analysis(slide, "nft-simulated", work / "whole-slide", "--device", device)
-    baseline, tangles = baseline_seconds(device), read_annotations(truth)
-    found = read_annotations(work / "whole-slide" / slide.name / "objects.geojson")
-    print(f"qp-tangle: {ours}; {describe(object_counts(found, tangles, MPP))}")
-    print(f"The paper's recipe: {baseline:.0f} s; {baseline / ours.seconds:.0f}x", flush=True)
+    return slide, read_annotations(truth)
 
-    clicks = [
-        Annotation(item.geometry.centroid) for item in tangles[:: len(tangles) // CLICKS][:CLICKS]
-    ]
+
+def run(work: Path) -> None:
+    (slide, tangles), out = paper_size_slide(work), work / "results" / "whole-slide"
+    for device in ("cpu", "cuda") if torch.cuda.is_available() else ("cpu",):
+        ours = measure_analysis(slide, "nft-simulated", out, "--device", device)
+        found = read_annotations(out / slide.name / "objects.geojson")
+        print(f"{device}: {ours}; {describe(object_counts(found, tangles, MPP))}")
+        baseline = baseline_seconds(device)
+        print(f"The paper's recipe: {baseline:.0f} s; {baseline / ours.seconds:.0f}x", flush=True)
+
+    chosen = tangles[:: len(tangles) // CLICKS][:CLICKS]
+    clicks = [Annotation(item.geometry.centroid) for item in chosen]
     write_annotations(points := work / "clicks.geojson", clicks)
-    masks = "masks", slide, "--points", points, "--out", work / "masks.geojson"
-    print(f"Masks of {CLICKS} clicks: {measure(sys.executable, '-m', 'qp_tangle', *masks)}")
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2] if sys.argv[2:] else "cpu")
+    (masks := work / "masks.geojson").unlink(missing_ok=True)
+    cost = measure_command("masks", slide, "--points", points, "--out", masks)
+    print(f"Masks of {CLICKS} clicks: {cost}")
