@@ -3,7 +3,7 @@
 import contextlib
 import logging
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -11,21 +11,18 @@ from urllib.parse import quote
 from qp_tangle.analysis import destination
 from qp_tangle.analysis.object_store import GEOJSON, PARQUET
 from qp_tangle.analysis.overview import BURDEN, INDEX, LINKS, write_overview
+from qp_tangle.analysis.region_source import RegionSource
 from qp_tangle.analysis.slide import REPORT, Result, regions_sha256
-from qp_tangle.analysis.work import Outcomes, Work, run_here
-from qp_tangle.annotations.annotation import Annotation, report_left_out
-from qp_tangle.annotations.pairing import AnnotationSource
+from qp_tangle.analysis.work import Outcomes, Work, cause_of, run_here
 from qp_tangle.burden.summary import Summary
-from qp_tangle.detection.anatomy import find_regions, load_region_model
 from qp_tangle.detection.detect import check_threshold
-from qp_tangle.detection.regions import is_drawn_area
-from qp_tangle.errors import AnnotationError, InputError, QpTangleError, SlideError, require_extra
+from qp_tangle.errors import InputError, QpTangleError, SlideError, require_extra
 from qp_tangle.models.catalogue import Model, load_model
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.settings import Settings
 from qp_tangle.slides.discovery import file_of, find_slides, fingerprint
 from qp_tangle.slides.project_view import with_own_stains
-from qp_tangle.slides.slide import Slide, open_slide
+from qp_tangle.slides.slide import open_slide
 from qp_tangle.tables import read_table
 
 logger = logging.getLogger(__name__)
@@ -33,6 +30,8 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Batch:
+    """What a run gave: results in the order of the slides, and the path of burden.csv."""
+
     results: list[Result]
     failures: dict[str, str]
     """The cause, by slide name."""
@@ -67,37 +66,24 @@ def analyze(
     settings, out = settings or Settings(), Path(out)
     paths = find_slides([slides] if isinstance(slides, str | Path) else slides)
     model = prepare_model(model, settings, scheduler)
-    is_model = regions is not None and Path(regions).suffix.lower() == ".onnx"
-    outliner = load_region_model(Path(regions), "cpu") if regions and is_model else None
-    source = None if regions is None or is_model else AnnotationSource(Path(regions))
+    source = None if regions is None else RegionSource(Path(regions), model.card.classes)
     earlier = {path: _earlier_result(out / path.name, path, model) for path in paths}
     batch, queue = Batch([], {}, out / BURDEN), []
     with destination.claimed(out):
         try:
             for path in tracked(paths, len(paths), "Checking what is done", progress):
-                work, summary = Work(path.name, path, out / path.name, settings), earlier[path]
                 try:
-                    file_of(path)  # an image of a project can have moved
-                    work = replace(work, settings=with_own_stains(settings, path))
-                    if source:
-                        with open_slide(path, settings.mpp) as slide:
-                            work = replace(work, drawn=_regions_of(slide, source))
-                    elif outliner:
-                        with open_slide(path, settings.mpp) as slide:
-                            work = replace(work, drawn=find_regions(slide, outliner))
+                    work = _plan(path, out, settings, source, summary := earlier[path])
                 except QpTangleError as error:
-                    if isinstance(error, InputError) and not (source and source.path.is_dir()):
-                        raise  # the fault is not this slide's, and would fail all the others
-                    batch.failures[path.name] = str(error)
+                    batch.failures[path.name] = cause_of(error)
                     continue
                 if summary and not redo and _is_done(work, path, summary, model):
                     batch.results.append(Result(work.folder, summary))
                     batch.skipped.append(path.name)
                 else:
                     destination.refuse_if_edited(work.folder, summary)
-                    known = summary.slide.fingerprint if summary else ""
-                    queue.append(replace(work, fingerprint=known))
-            if source and len(paths) > 1 and not (source.path.is_dir() or source.names_images):
+                    queue.append(work)
+            if source and source.is_one_for_all and len(paths) > 1:
                 logger.warning("All slides got the same regions. For their own, give a folder.")
             for work, outcome in run(queue, model, out, scheduler, progress):
                 if isinstance(outcome, str):
@@ -144,6 +130,18 @@ def _earlier_result(folder: Path, slide: Path, model: Model) -> Summary | None:
     return summary
 
 
+def _plan(
+    path: Path, out: Path, settings: Settings, source: RegionSource | None, earlier: Summary | None
+) -> Work:
+    file_of(path)  # an image of a project can have moved
+    drawn = []
+    if source:
+        with open_slide(path, settings.mpp) as slide:
+            drawn = source.read(slide)
+    known = earlier.slide.fingerprint if earlier else ""
+    return Work(path.name, path, out / path.name, with_own_stains(settings, path), drawn, known)
+
+
 def _is_done(work: Work, slide: Path, summary: Summary, model: Model) -> bool:
     before, files = summary.provenance, [work.folder / name for name in (GEOJSON, PARQUET, REPORT)]
     was = destination.method(before.model_sha256, before.settings, before.regions_sha256)
@@ -157,18 +155,6 @@ def _is_done(work: Work, slide: Path, summary: Summary, model: Model) -> bool:
     if destination.is_edited(work.folder, summary):
         logger.warning("%s has been edited, and is kept. The counts are the model's.", files[0])
     return True
-
-
-def _regions_of(slide: Slide, source: AnnotationSource) -> list[Annotation]:
-    found = source.read(slide.name, slide.frame)
-    if found is None:
-        raise SlideError(f"{source.path} has no regions for {slide.name}. Name its file after it.")
-    areas = [item for item in found if is_drawn_area(item)]
-    if not areas:
-        raise AnnotationError(f"{source.path} has no area to use as a region of {slide.name}.")
-    others = [f"{item.kind} {item.geometry.geom_type}" for item in found if not is_drawn_area(item)]
-    report_left_out(source.path, others, "only drawn areas are regions")
-    return areas
 
 
 def _write_burden(out: Path, batch: Batch) -> None:

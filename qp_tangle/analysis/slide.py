@@ -46,6 +46,8 @@ _CONFLUENT = (
 
 @dataclass(frozen=True)
 class Result:
+    """One slide's folder of results, and what its summary.json holds."""
+
     folder: Path
     summary: Summary
 
@@ -54,6 +56,7 @@ class Result:
         return self.folder / REPORT
 
     def objects(self) -> list[Annotation]:
+        """All of them. For a table, read objects.parquet in `folder`, which is far faster."""
         return [item for batch in read_objects(self.folder) for item in batch]
 
 

@@ -34,13 +34,13 @@ def line(vertices: Any) -> BaseGeometry:
 def rectangle(x: float, y: float, width: float, height: float, degrees: float = 0) -> BaseGeometry:
     """A rectangle centred on `x`, `y`, turned clockwise on screen."""
     upright = shapely.box(x - width / 2, y - height / 2, x + width / 2, y + height / 2)
-    return affinity.rotate(upright, degrees, origin=(x, y))
+    return affinity.rotate(upright, degrees, origin=(x, y)) if degrees else upright
 
 
 def ellipse(x: float, y: float, width: float, height: float, degrees: float = 0) -> BaseGeometry:
     """An ellipse centred on `x`, `y`, turned clockwise on screen."""
     upright = affinity.scale(shapely.Point(x, y).buffer(0.5, quad_segs=25), width, height)
-    return affinity.rotate(upright, degrees, origin=(x, y))
+    return affinity.rotate(upright, degrees, origin=(x, y)) if degrees else upright
 
 
 def is_areal(geometries: Any) -> Any:
