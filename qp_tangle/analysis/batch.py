@@ -12,7 +12,7 @@ from qp_tangle.analysis import destination
 from qp_tangle.analysis.object_store import GEOJSON, PARQUET
 from qp_tangle.analysis.overview import BURDEN, INDEX, LINKS, write_overview
 from qp_tangle.analysis.region_source import RegionSource
-from qp_tangle.analysis.slide import REPORT, Result, regions_sha256
+from qp_tangle.analysis.slide import REPORT, SUMMARY, Result, regions_sha256
 from qp_tangle.analysis.work import Outcomes, Work, cause_of, run_here
 from qp_tangle.burden.summary import Summary
 from qp_tangle.detection.detect import check_threshold
@@ -152,7 +152,8 @@ def _is_done(work: Work, slide: Path, summary: Summary, model: Model) -> bool:
         or file_of(slide).stat().st_mtime > (work.folder / PARQUET).stat().st_mtime
     ):
         return False
-    if destination.is_edited(work.folder, summary):
+    is_newer = files[0].stat().st_mtime > (work.folder / SUMMARY).stat().st_mtime
+    if is_newer and destination.is_edited(work.folder, summary):  # which reads the whole file
         logger.warning("%s has been edited, and is kept. The counts are the model's.", files[0])
     return True
 

@@ -5,7 +5,7 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Group, Parameter
 from pydantic import ValidationError
 
 from qp_tangle import __version__
@@ -45,18 +45,28 @@ _models.command(models.list_models, name="list")
 _models.command(models.show)
 _models.command(models.import_model, name="import")
 _models.command(models.distill)
-_COMMANDS: tuple[Callable[..., object], ...] = (
-    *(analysis.demo, analysis.analyze, analysis.info),
-    *(labels.convert, labels.masks, labels.measure, labels.regions, labels.candidates, _train),
-    *(scoring.evaluate, _review, scoring.raters, _models),
-    *(qupath.app, archive.app, sync.app, cohort.app, pet.app),
-)
-for _position, _command in enumerate(_COMMANDS):
-    if isinstance(_command, App):
-        _command.sort_key = _position
-        app.command(_command)
-    else:
-        app.command(_command, sort_key=_position)
+_COMMANDS: dict[str, list[Callable[..., object]]] = {
+    "Analyse slides": [analysis.demo, analysis.analyze, analysis.info, _models],
+    "QuPath and the archive": [qupath.app, archive.app, sync.app],
+    "Prepare labels": [
+        labels.convert,
+        labels.masks,
+        labels.candidates,
+        labels.measure,
+        labels.regions,
+    ],
+    "Train and test": [_train, scoring.evaluate, _review, scoring.raters],
+    "Statistics": [cohort.app, pet.app],
+}
+for _title, _commands in _COMMANDS.items():
+    _group = Group.create_ordered(_title)
+    for _position, _command in enumerate(_commands):
+        if isinstance(_command, App):
+            _command.group, _command.sort_key = _group, _position
+            app.command(_command)
+        else:
+            app.command(_command, group=_group, sort_key=_position)
+app["--help"].group = app["--version"].group = Group.create_ordered("Options")
 
 
 def run(arguments: Sequence[str]) -> int:
