@@ -5,7 +5,7 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Group, Parameter
 from pydantic import ValidationError
 
 from qp_tangle import __version__
@@ -22,7 +22,7 @@ from qp_tangle.cli import (
     train,
 )
 from qp_tangle.cli.console import err, show_warnings
-from qp_tangle.errors import QpTangleError, describe_invalid
+from qp_tangle.errors import QpTangleError, describe_invalid, describe_os_error
 
 app = App(
     name="qp-tangle",
@@ -45,18 +45,28 @@ _models.command(models.list_models, name="list")
 _models.command(models.show)
 _models.command(models.import_model, name="import")
 _models.command(models.distill)
-_COMMANDS: tuple[Callable[..., object], ...] = (
-    *(analysis.demo, analysis.analyze, analysis.info),
-    *(labels.convert, labels.masks, labels.measure, labels.regions, labels.candidates, _train),
-    *(scoring.evaluate, _review, scoring.raters, _models),
-    *(qupath.app, archive.app, sync.app, cohort.app, pet.app),
-)
-for _position, _command in enumerate(_COMMANDS):
-    if isinstance(_command, App):
-        _command.sort_key = _position
-        app.command(_command)
-    else:
-        app.command(_command, sort_key=_position)
+_COMMANDS: dict[str, list[Callable[..., object]]] = {
+    "Analyse slides": [analysis.demo, analysis.analyze, analysis.info, _models],
+    "QuPath and the archive": [qupath.app, archive.app, sync.app],
+    "Prepare labels": [
+        labels.convert,
+        labels.masks,
+        labels.candidates,
+        labels.measure,
+        labels.regions,
+    ],
+    "Train and test": [_train, scoring.evaluate, _review, scoring.raters],
+    "Statistics": [cohort.app, pet.app],
+}
+for _title, _commands in _COMMANDS.items():
+    _group = Group.create_ordered(_title)
+    for _position, _command in enumerate(_commands):
+        if isinstance(_command, App):
+            _command.group, _command.sort_key = _group, _position
+            app.command(_command)
+        else:
+            app.command(_command, group=_group, sort_key=_position)
+app["--help"].group = app["--version"].group = Group.create_ordered("Options")
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -70,7 +80,9 @@ def run(arguments: Sequence[str]) -> int:
     except QpTangleError as error:
         message = str(error)
     except OSError as error:
-        message = f"{error.filename}: {error.strerror}." if error.filename else f"{error}."
+        message = describe_os_error(error)
+    except MemoryError:
+        message = "This needs more memory than the machine has. Nothing was half written."
     except KeyboardInterrupt:
         err.print("Stopped. Finished results are kept.")
         return 130
@@ -83,4 +95,6 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     gc.set_threshold(100_000)  # or Python keeps inspecting whole batches of objects
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
-    sys.exit(run(sys.argv[1:]))
+    code = run(sys.argv[1:])
+    gc.freeze()  # spares a last collection, of all that the libraries loaded
+    sys.exit(code)
