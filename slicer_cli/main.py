@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from html import escape
 from pathlib import Path
 
-from qp_tangle.errors import QpTangleError
+from qp_tangle.errors import QpTangleError, describe_os_error
 
 from .form import Form
 from .spec import FORMS, MASKS, TRAIN
@@ -41,7 +41,8 @@ def _run_task(name: str, words: Sequence[str]) -> int:
         with tempfile.TemporaryDirectory() as scratch:
             print(task(arguments, Path(scratch), log.progress))
     except (QpTangleError, OSError) as error:
-        print(f"Error: {form.in_own_words(str(error))}", file=sys.stderr)
+        message = describe_os_error(error) if isinstance(error, OSError) else str(error)
+        print(f"Error: {form.in_own_words(message)}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("Cancelled.", file=sys.stderr)

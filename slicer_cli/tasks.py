@@ -4,11 +4,11 @@ from argparse import Namespace
 from pathlib import Path
 
 from qp_tangle.analysis.slide import analyze_slide
-from qp_tangle.archive import content, document, labels, results
+from qp_tangle.archive import content, document, results
 from qp_tangle.archive.client import Archive
-from qp_tangle.archive.drawn import parse_regions
 from qp_tangle.archive.masks import store_masks
 from qp_tangle.archive.models import models_folder, store_model
+from qp_tangle.archive.regions import parse_regions, regions_of, with_brain_region
 from qp_tangle.archive.slides import ArchiveSlide, find_slides, slide_of_file
 from qp_tangle.errors import InputError, require_extra
 from qp_tangle.files import safe_name, write_json
@@ -32,8 +32,8 @@ def analyze(arguments: Namespace, scratch: Path, progress: Progress) -> str:
     if arguments.girderToken or arguments.annotations or not arguments.objectsAnnotationFile:
         stored = _stored_slide(arguments)
         listed = stored.archive.annotations(stored.item["_id"]) if arguments.annotations else []
-        drawn += labels.regions_of(stored, listed, arguments.annotations)
-        settings = labels.with_brain_region(settings, stored, model, drawn)
+        drawn += regions_of(stored, listed, arguments.annotations)
+        settings = with_brain_region(settings, stored, model, drawn)
     with _open(arguments, stored, settings.mpp, scratch, progress) as slide:
         result = analyze_slide(
             slide, model, scratch / "result", settings, drawn, progress, report=False
@@ -58,6 +58,7 @@ def outline_points(arguments: Namespace, scratch: Path, progress: Progress) -> s
 
 def train(arguments: Namespace, scratch: Path, progress: Progress) -> str:
     require_extra("train", "torch")
+    from qp_tangle.archive.labels import download_dataset
     from qp_tangle.training.report import write_training_report
     from qp_tangle.training.segmenter import train_segmenter
 
@@ -70,7 +71,7 @@ def train(arguments: Namespace, scratch: Path, progress: Progress) -> str:
     folder = archive.folder(arguments.folder)
     target = models_folder(archive, folder, model.name)
     slides = find_slides(archive, folder, progress)
-    dataset = labels.download_dataset(slides, arguments.annotations, reading, scratch, progress)
+    dataset = download_dataset(slides, arguments.annotations, reading, scratch, progress)
     trained = train_segmenter(dataset, model, training, progress)
     assert trained is not None
     write_training_report(report := model.with_suffix(".html"), trained)

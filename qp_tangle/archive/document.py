@@ -1,6 +1,7 @@
 """The product's annotation documents: their form, and how to tell that one has been edited."""
 
 import hashlib
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +22,7 @@ MARK = "qp_tangle"
 HOTSPOT = "Densest 1 mm²"
 """The group of the frames that mark hotspots."""
 FORMAT_VERSION = 1
+_VERTICES = re.compile(rb'"(?:points|holes)":\[[^"]*')
 _MAX_BYTES = 64_000_000
 """A server holds many times a document's size in memory, and may refuse one of over 100 MB."""
 
@@ -47,20 +49,26 @@ class Document:
     def digest(self) -> str:
         """The same for a document as the server returns it, until a person changes something."""
         whole = hashlib.sha256(orjson.dumps([self.name, self.description]))
-        for element in sorted(self.elements):
+        for element in sorted(_VERTICES.sub(_as_returned, text) for text in self.elements):
             whole.update(element)
         return whole.hexdigest()
 
 
 def encode(element: Mapping[str, Any]) -> bytes:
-    """Without the id that the server adds. It also turns 1.0 into 1 in a shape's points."""
+    """Without the id that the server adds.
+
+    Vertices stay floats: the server validates an element in full, which takes far longer,
+    when it has an integer where the last one had none.
+    """
     plain = dict(element)
     plain.pop("id", None)
-    for key in plain.keys() & {"points", "holes"}:
-        text = orjson.dumps(plain[key], option=WITH_ARRAYS)
-        plain[key] = orjson.Fragment(text.replace(b".0,", b",").replace(b".0]", b"]"))
-    # A copy, without the room that orjson leaves to spare.
-    return bytes(memoryview(orjson.dumps(plain, option=orjson.OPT_SORT_KEYS)))
+    text = orjson.dumps(plain, option=orjson.OPT_SORT_KEYS | WITH_ARRAYS)
+    return bytes(memoryview(text))  # a copy, without the room that orjson leaves to spare
+
+
+def _as_returned(vertices: re.Match[bytes]) -> bytes:
+    """The server turns 1.0 into 1 in a shape's points."""
+    return vertices[0].replace(b".0,", b",").replace(b".0]", b"]")
 
 
 def checked(

@@ -1,40 +1,52 @@
-"""The shapes that HistomicsUI's region tool sends to a task, as a flat list of numbers."""
+"""What people have drawn on an item, found by the names of its annotations."""
 
-import math
-from itertools import groupby
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
 
-import shapely
-from shapely.geometry.base import BaseGeometry
-
+from qp_tangle.annotations import archive_json
 from qp_tangle.annotations.annotation import Annotation
-from qp_tangle.errors import InputError
-from qp_tangle.geometry import shapes
+from qp_tangle.annotations.identity import unedited_ids
+from qp_tangle.archive.client import Record
+from qp_tangle.archive.document import mark
+from qp_tangle.archive.slides import ArchiveSlide
+from qp_tangle.files import safe_name
 
 
-def parse_regions(text: str) -> list[Annotation]:
-    """One region per shape, numbered as drawn. None for the whole slide."""
-    try:
-        values = [float(word) for word in text.strip("[] ").split(",") if word.strip()]
-    except ValueError:
-        values = [math.nan]
-    if len(values) % 2 or not all(map(math.isfinite, values)):
-        raise InputError(
-            f"The region {text[:60]!r} is not a list of x and y values. Draw it again."
-        )
-    if all(value == -1 for value in values):
-        return []
-    drawn = _shapes(values)
-    if not all(shape.convex_hull.area for shape in drawn):
-        raise InputError("A region is a point or a line. Draw rectangles or polygons.")
-    return [Annotation(shape, name=f"Region {number}") for number, shape in enumerate(drawn, 1)]
+def named(listed: Sequence[Record], names: str) -> list[Record]:
+    """`names` are set apart by commas, may hold a `*`, and match in any letter case."""
+    patterns = [_plain(text).replace("[", "[[]") for text in split_names(listed, names) or ["*"]]
+    return [a for a in listed if any(fnmatchcase(_plain(name_of(a)), text) for text in patterns)]
 
 
-def _shapes(values: list[float]) -> list[BaseGeometry]:
-    match values:
-        case [left, top, width, height]:
-            return [shapely.box(left, top, left + width, top + height)]
-        case [x, y, _, across, down, _]:
-            return [shapes.rectangle(x, y, 2 * across, 2 * down)]
-    vertices = zip(values[::2], values[1::2], strict=True)
-    runs = [list(run) for is_gap, run in groupby(vertices, lambda xy: xy == (-1, -1)) if not is_gap]
-    return [shapely.Point(run[0]) if (-2, -2) in run else shapes.polygon(run) for run in runs]
+def drawn_by_people(slide: ArchiveSlide, records: Sequence[Record]) -> list[Annotation]:
+    """The shapes of those annotations that are not results."""
+    items = [
+        item
+        for record in records
+        if not mark(record)
+        for item in read_shapes(slide, slide.archive.annotation(record["_id"]))
+    ]
+    synced_results = unedited_ids(items)
+    return [item for item in items if item.id not in synced_results]
+
+
+def read_shapes(slide: ArchiveSlide, whole: Record) -> list[Annotation]:
+    return archive_json.read(whole, Path(safe_name(f"{slide.item['name']}, {name_of(whole)}")))
+
+
+def name_of(record: Record) -> str:
+    return record["annotation"].get("name", "")
+
+
+def split_names(listed: Sequence[Record], names: str) -> list[str]:
+    has_commas_itself = any(_plain(name_of(record)) == _plain(names) for record in listed)
+    return [
+        name.strip()
+        for name in ([names] if has_commas_itself else names.split(","))
+        if name.strip()
+    ]
+
+
+def _plain(name: str) -> str:
+    return " ".join(name.casefold().split())

@@ -14,8 +14,8 @@ from qp_tangle.analysis.overview import BURDEN, LINKS
 from qp_tangle.analysis.slide import REPORT, Result
 from qp_tangle.analysis.work import Work, cause_of
 from qp_tangle.archive.client import Record, connect
-from qp_tangle.archive.labels import regions_of, with_brain_region
 from qp_tangle.archive.outlined import OutlinedWork, stand_ins
+from qp_tangle.archive.regions import regions_of, with_brain_region
 from qp_tangle.archive.results import Slot, publish_result, result_id, stored_burden
 from qp_tangle.archive.slides import PARALLEL_REQUESTS, ArchiveSlide, find_slides
 from qp_tangle.archive.table import write_folder_table

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from qp_tangle.annotations.archive_json import elements
 from qp_tangle.archive.document import checked
-from qp_tangle.archive.labels import drawn_by_people, named
+from qp_tangle.archive.drawn import drawn_by_people, named
 from qp_tangle.archive.results import Slot, publish
 from qp_tangle.archive.slides import ArchiveSlide
 from qp_tangle.labels.outline import FAILED, STATUS, outline_clicks

@@ -112,7 +112,8 @@ def test_one_answer(
     run("archive batch", "archive", "analyze", item["folderId"], regions="Areas")
     answers["archive batch, on the item"] = on_item(item)
 
-    project = new_project((NAME, slide, drawn))
+    label = Annotation(shapely.box(950, 950, 990, 990), next(iter(result.summary.counts)))
+    project = new_project((NAME, slide, [*drawn, label]))  # a person's lesion is no region
     run("project as input", "analyze", project, regions=project)
     run("project", "qupath", "analyze", project)
     saved = open_project(project).images[0].read()

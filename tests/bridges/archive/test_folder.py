@@ -10,7 +10,7 @@ from qp_tangle import Annotation, Settings
 from qp_tangle.analysis import work
 from qp_tangle.archive import document
 from qp_tangle.archive.client import Archive
-from qp_tangle.archive.labels import with_brain_region
+from qp_tangle.archive.regions import with_brain_region
 from qp_tangle.archive.slides import ArchiveSlide, find_slides, slide_of_file
 from qp_tangle.errors import SlideError
 from qp_tangle.models.card import METADATA_KEY, Forest

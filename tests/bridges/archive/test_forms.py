@@ -11,7 +11,7 @@ from qp_tangle.slicer_cli.main import main, run
 import qp_tangle
 from qp_tangle.annotations.archive_json import elements
 from qp_tangle.archive.document import checked
-from qp_tangle.archive.drawn import parse_regions
+from qp_tangle.archive.regions import parse_regions
 from qp_tangle.errors import InputError, SlideError
 
 
@@ -33,6 +33,12 @@ def test_the_image_asks_for_a_gpu_and_starts_the_tasks():
     assert "LABEL com.nvidia.volumes.needed=nvidia_driver" in lines
     (program,) = json.loads(lines[-1].removeprefix("ENTRYPOINT"))
     assert entry_points(group="console_scripts")[program].load() is main
+
+
+def test_vertices_are_sent_as_one_type():
+    (document,) = checked("", "", elements([qp_tangle.Annotation(shapely.box(0, 0, 5.5, 5))]))
+    points = json.loads(document.elements[0])["points"]
+    assert {type(value) for point in points for value in point} == {float}
 
 
 def test_there_is_no_default_model(capsys):
