@@ -72,5 +72,6 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     gc.set_threshold(100_000)  # or Python keeps inspecting whole batches of objects
     code = run(sys.argv[1:])
-    gc.freeze()  # or it inspects every module once more on the way out
+    if "torch" not in sys.modules:  # whose libraries would report leaks
+        gc.freeze()  # spares a last collection, of all that was loaded
     sys.exit(code)
