@@ -43,5 +43,11 @@ def run(work: Path) -> None:
             (target := work / f"converted.{suffix}").unlink(missing_ok=True)
             cost = measure_command("convert", source, target)
             print(f"  convert {source.name} to .{suffix}: {cost}", flush=True)
-        program = "import qp_tangle, sys; qp_tangle.read_annotations(sys.argv[1])"
-        print(f"  read_annotations: {measure(sys.executable, '-c', program, objects)}", flush=True)
+        run_again = f"analyze({str(slide)!r}, 'stain', {str(folder.parent)!r}"
+        for name, call in {
+            "analyze": f"{run_again}, redo=True)",
+            "Result.objects": f"{run_again}).results[0].objects()",
+            "read_annotations": f"read_annotations({str(objects)!r})",
+        }.items():
+            cost = measure(sys.executable, "-c", f"import qp_tangle; qp_tangle.{call}")
+            print(f"  Python's {name}: {cost}", flush=True)
