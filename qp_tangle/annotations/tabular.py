@@ -1,15 +1,18 @@
 """Tables of points and boxes: plain CSV, and QuPath's point and measurement tables."""
 
-import contextlib
+import math
 from collections.abc import Sequence
+from functools import cache
+from itertools import chain
 from pathlib import Path
 
+import numpy as np
 import shapely
-from shapely.geometry.base import BaseGeometry
 
 from qp_tangle.annotations.annotation import DEFAULT_PLANE, Annotation, Frame, Plane, unpack_color
-from qp_tangle.errors import AnnotationError, InputError
-from qp_tangle.tables import IMAGE_KEYS, Row, read_table, write_table
+from qp_tangle.errors import AnnotationError
+from qp_tangle.geometry import shapes
+from qp_tangle.tables import IMAGE_KEYS, Row, Table, column_key, read_table, write_rows
 
 # The first layout whose columns are all present is the table's.
 _CORNERS = [
@@ -26,12 +29,9 @@ _CORNER_AND_SIZE = [
 _POINTS = [("x", "y"), ("xpx", "ypx"), ("centroidxpx", "centroidypx"), ("centroidx", "centroidy")]
 _MICRONS = [("centroidxum", "centroidyum"), ("xum", "yum")]
 _LAYOUTS: list[tuple[str, ...]] = [*_CORNERS, *_CORNER_AND_SIZE, *_POINTS, *_MICRONS]
-_FIELDS = {
-    "label": ("class", "classification", "label", "classname", "category"),
-    "name": ("name",),
-    "id": ("objectid",),
-    "image": IMAGE_KEYS,
-}
+_LABEL_KEYS = ("class", "classification", "label", "classname", "category")
+_FIELDS = [_LABEL_KEYS, ("name",), ("objectid",), IMAGE_KEYS]
+_RESERVED = {*chain(*_CORNERS, *_CORNER_AND_SIZE), *"czt", "class", "name", "image", "color"}
 
 
 def read(path: Path, frame: Frame) -> list[Annotation]:
@@ -43,69 +43,97 @@ def read(path: Path, frame: Frame) -> list[Annotation]:
     layout = next(layout for layout in _LAYOUTS if set(layout) <= set(table.headers))
     if layout in _MICRONS and frame.mpp is None:
         raise AnnotationError(f"{path.name} gives positions in µm. Pass the pixel size with --mpp.")
-    scale = frame.mpp if layout in _MICRONS and frame.mpp else 1.0
-    fields = {
-        field: next((key for key in keys if key in table.headers), "")
-        for field, keys in _FIELDS.items()
-    }
-    used = {*layout, *fields.values(), "c", "z", "t", "color"}
-    others = {key: header for key, header in table.headers.items() if key not in used}
-    return [_annotation(row, _geometry(row, layout, scale), fields, others) for row in table.rows]
+    geometries = _geometries(table, layout, frame.mpp if layout in _MICRONS and frame.mpp else 1)
+    fields = [next((key for key in keys if key in table.headers), "") for keys in _FIELDS]
+    others = [key for key in table.headers if key not in {*layout, *fields, *"czt", "color"}]
+    has_planes = not table.headers.keys().isdisjoint("czt")
+    columns = geometries, *map(table.texts, [*fields, "color"]), _properties(table, others)
+    return [
+        Annotation(
+            geometry,
+            label,
+            name,
+            identifier,
+            color=unpack_color(int(color)) if color.removeprefix("-").isdecimal() else None,
+            measurements=measurements,
+            metadata=metadata,
+            plane=_plane(row) if has_planes else DEFAULT_PLANE,
+            image=image,
+        )
+        for row, geometry, label, name, identifier, image, color, (measurements, metadata) in zip(
+            table.rows, *columns, strict=True
+        )
+    ]
 
 
-def _geometry(row: Row, layout: tuple[str, ...], scale: float) -> BaseGeometry:
-    x, y, *rest = (row.number(key) / scale for key in layout)
-    if not rest:
-        return shapely.Point(x, y)
-    right, bottom = rest if layout in _CORNERS else (x + rest[0], y + rest[1])
-    return shapely.box(min(x, right), min(y, bottom), max(x, right), max(y, bottom))
+def _geometries(table: Table, layout: tuple[str, ...], scale: float) -> np.ndarray:
+    values = np.array([[row.number(key) for row in table.rows] for key in layout]) / scale
+    if len(layout) == 2:
+        return shapely.points(*values)
+    start, end = values[:2], values[2:] if layout in _CORNERS else values[:2] + values[2:]
+    return shapely.box(*np.minimum(start, end), *np.maximum(start, end))
 
 
-def _annotation(
-    row: Row, geometry: BaseGeometry, fields: dict[str, str], others: dict[str, str]
-) -> Annotation:
-    measurements, metadata = {}, {}
-    for key, header in others.items():
-        with contextlib.suppress(InputError):
-            measurements[header] = row.number(key)
-        if header not in measurements and row.text(key):
-            metadata[header] = row.text(key)
-    text = {field: row.text(key) if key else "" for field, key in fields.items()}
-    color = row.text("color")
-    return Annotation(
-        geometry,
-        text["label"],
-        text["name"],
-        text["id"],
-        color=unpack_color(int(color)) if color.removeprefix("-").isdigit() else None,
-        measurements=measurements,
-        metadata=metadata,
-        plane=Plane(**{axis: int(row.number(axis)) for axis in "czt" if row.text(axis)}),
-        image=text["image"],
-    )
+def _properties(table: Table, keys: list[str]) -> list[tuple[dict[str, float], dict[str, str]]]:
+    """Each row's numbers in these columns, and its texts."""
+    rows: list[tuple[dict[str, float], dict[str, str]]] = [({}, {}) for _ in table.rows]
+    for key in keys:
+        header = table.headers[key]
+        for (measurements, metadata), text in zip(rows, table.texts(key), strict=True):
+            if not math.isnan(number := table.to_number(key, text)):
+                measurements[header] = number
+            elif text:
+                metadata[header] = text
+    return rows
+
+
+def _plane(row: Row) -> Plane:
+    return Plane(**{axis: int(row.number(axis)) for axis in "czt" if row.text(axis)})
 
 
 def write(path: Path, annotations: Sequence[Annotation]) -> None:
     """Write all points, or all upright boxes. A table cannot hold anything else."""
-    parts = [(item, part) for item in annotations for part in shapely.get_parts(item.geometry)]
-    if all(isinstance(part, shapely.Point) for _, part in parts):
+    geometries = shapes.as_array(item.geometry for item in annotations)
+    parts, owners = shapely.get_parts(geometries, return_index=True)
+    if (shapely.get_type_id(parts) == shapely.GeometryType.POINT).all():
         layout: tuple[str, ...] = _POINTS[0]
-    elif all(part.area and part.equals(part.envelope) for _, part in parts):
+    elif _are_boxes(parts):
         layout = _CORNERS[0]
     else:
         raise AnnotationError(
             f"{path.name} can hold only points or only upright boxes, and there are other shapes. "
             "Write a .geojson file."
         )
-    rows = [
-        {
-            **dict(zip(layout, part.bounds, strict=False)),
-            "class": item.label,
-            **{key: value for key in ("name", "image") if (value := getattr(item, key))},
-            **(item.plane._asdict() if item.plane != DEFAULT_PLANE else {}),
-            **item.measurements,
-            **item.metadata,
-        }
-        for item, part in parts
-    ]
-    write_table(path, list(dict.fromkeys([*layout, *(key for row in rows for key in row)])), rows)
+    cells = [_cells(item) for item in annotations]
+    columns = list(dict.fromkeys(chain.from_iterable(cells)))
+    positions = shapely.bounds(parts)[:, : len(layout)]
+    rows = (
+        [*position.tolist(), *map(cells[owner].get, columns)]
+        for position, owner in zip(positions, owners, strict=True)
+    )
+    write_rows(path, [*layout, *columns], rows)
+
+
+def _are_boxes(parts: np.ndarray) -> bool:
+    left, top, right, bottom = shapely.bounds(parts).T
+    areas = shapely.area(parts)
+    return bool(((areas > 0) & np.isclose(areas, (right - left) * (bottom - top), 1e-9, 0)).all())
+
+
+def _cells(item: Annotation) -> dict[str, object]:
+    cells: dict[str, object] = {"class": item.label}
+    if item.name:
+        cells["name"] = item.name
+    if item.image:
+        cells["image"] = item.image
+    if item.plane != DEFAULT_PLANE:
+        cells |= item.plane._asdict()
+    for header, value in (*item.measurements.items(), *item.metadata.items()):
+        cells[f"{header} (property)" if _is_reserved(header) else header] = value
+    return cells
+
+
+@cache
+def _is_reserved(header: str) -> bool:
+    """Whether a measurement of this name would be read back as a position, a plane or a class."""
+    return column_key(header) in _RESERVED

@@ -50,13 +50,9 @@ def extract(
     """
     require_extra("pet", "nibabel")
     from qp_tangle.pet.images import extract_suvrs
-    from qp_tangle.tables import write_table
 
-    if out.exists() or out.suffix.lower() not in (".csv", ".tsv"):
-        raise InputError(f"{out} exists, or is not a .csv or .tsv file. Choose another --out.")
     with console.showing_progress() as progress:
-        table = extract_suvrs(scans, atlas, labels, reference, progress)
-    write_table(out, list(table), table.to_dict("records"))
+        extract_suvrs(scans, atlas, labels, reference, progress, out=out)
     console.out.print(f"Wrote {out}")
 
 

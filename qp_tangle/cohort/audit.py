@@ -1,23 +1,26 @@
 """The close of every report: what was read, and what was left out."""
 
-import numpy as np
 import pandas as pd
 
-from qp_tangle.cohort.rows import Cohort, listing
+from qp_tangle.cohort.names import listing
+from qp_tangle.cohort.rows import Cohort
 from qp_tangle.cohort.selection import KINDS, kind
 from qp_tangle.cohort.sheets import LeftOut
 from qp_tangle.reports.findings import Findings
 
 
 def add_audit(findings: Findings, cohort: Cohort) -> None:
-    names, counts = np.unique(cohort.cases(), return_counts=True)
-    used = {key: sorted(set(kind(cohort, key)) - {""}) for key in KINDS}
+    kinds = pd.DataFrame({key: kind(cohort, key) for key in KINDS}).assign(case=cohort.cases())
+    used, cases = (
+        {key: sorted({*kinds[key].unique()} - {""}) for key in KINDS},
+        kinds.case.nunique(),
+    )
     table, *sheets = cohort.inputs
     findings.section(
         "The rows",
-        f"Used {_rows(counts.sum())} of {table['file']}.",
+        f"Used {_rows(len(cohort))} of {table['file']}.",
         *(f"{sheet['file']} was joined on {sheet['joined_on']}." for sheet in sheets),
-        f"The column {cohort.case_column.header} gives {len(names):,} cases."
+        f"The column {cohort.case_column.header} gives {cases:,} cases."
         if cohort.case_column
         else "No column names the case, so each slide or scan counts as one. Name it with --case.",
         *(f"{key.capitalize()}: {listing(values, 40)}." for key, values in used.items() if values),
@@ -31,16 +34,15 @@ def add_audit(findings: Findings, cohort: Cohort) -> None:
     for item in summary.itertuples():
         if not item.by_choice:
             findings.warn(f"{item.file}: left out {_rows(item.rows)} ({item.reason}): {item.ids}.")
-    kinds = pd.DataFrame({key: kind(cohort, key) for key in KINDS}).assign(case=cohort.cases())
     repeated = sorted(set(kinds.case[kinds.duplicated()]))
     if repeated and not cohort.slide_columns():  # which would explain them
         findings.warn(
             f"Repeated ids, each taken as one case with several rows: {listing(repeated)}."
         )
-    findings.inputs = [path for path, _ in cohort.sources]
+    findings.inputs = [table.path for table in cohort.tables]
     findings.statistics |= {
-        "rows": counts.sum(),
-        "cases": len(names),
+        "rows": len(cohort),
+        "cases": cases,
         "repeated_cases": repeated,
         "rows_left_out": len(rows),
         "used": used,

@@ -12,11 +12,11 @@ from qp_tangle.cohort.audit import add_audit
 from qp_tangle.cohort.bayes import Regression
 from qp_tangle.cohort.densities import APART, across_regions, average_slides, read_densities
 from qp_tangle.cohort.describe import values_of
+from qp_tangle.cohort.names import listing, same_id
 from qp_tangle.cohort.options import DENSITY, TOTAL, Selection
 from qp_tangle.cohort.posterior import PRIOR_FACTORS, add_posterior
-from qp_tangle.cohort.rows import Cohort, listing
+from qp_tangle.cohort.rows import Cohort
 from qp_tangle.cohort.selection import KINDS, select
-from qp_tangle.cohort.sheets import same_id
 from qp_tangle.cohort.statistics import log_offset
 from qp_tangle.errors import InputError
 from qp_tangle.progress import Progress, silent, tracked
@@ -65,7 +65,6 @@ def regress_score(
     findings.statistics = {"score": score, "predictor": predictor, "prior_sd": study.prior_sd}
     findings.statistics["models"] = []
     if stage:
-        progress("Sampling", 0)
         study.add_stage(cohort.per_case(stage, cohort.grades(stage)).rename(cohort.title(stage)))
     else:
         _add_densities(study, cohort, predictor, sets, baseline, progress)
@@ -173,7 +172,7 @@ def _add_densities(
         )
         findings.table("bayes_factors", factors)
         findings.statistics["bayes_factors"] = factors.to_dict("records")
-    for number, title in enumerate(tracked(chosen, len(chosen), "Sampling", progress), 1):
+    for number, title in enumerate(tracked(chosen, len(chosen), "Fitting", progress), 1):
         values, name = logs[title][chosen[title]], f"model{number}"
         findings.section(
             f"{title}: {chosen[title]}",

@@ -6,17 +6,17 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from qp_tangle.cohort.names import ID_KEYS, listing
 from qp_tangle.cohort.ordinal import parse_grade
-from qp_tangle.cohort.rows import Cohort, listing
+from qp_tangle.cohort.rows import Cohort
 from qp_tangle.cohort.selection import KINDS
-from qp_tangle.cohort.sheets import PERSON_KEYS, SLIDE_KEYS
 from qp_tangle.cohort.statistics import ALPHA
 from qp_tangle.errors import InputError
 from qp_tangle.reports.findings import Findings
 from qp_tangle.reports.page import format_number
 
 MAX_LEVELS = 12
-_NOT_TRAITS = {*PERSON_KEYS, *SLIDE_KEYS, *KINDS, "status"}
+_NOT_TRAITS = {*ID_KEYS, *KINDS, "status"}
 
 
 def categories(cohort: Cohort, name: str) -> pd.Categorical:
@@ -79,8 +79,8 @@ def add_description(findings: Findings, cohort: Cohort, group: str, names: Seque
 
 
 def _traits(cohort: Cohort, group: str) -> list[str]:
-    sheets = cohort.sources[1:] or cohort.sources
-    headers = {key: header for _, table in sheets for key, header in table.headers.items()}
+    sheets = cohort.tables[1:] or cohort.tables
+    headers = {key: header for table in sheets for key, header in table.headers.items()}
     others = {*_NOT_TRAITS, cohort.column(group).key, cohort.case_column and cohort.case_column.key}
     return [header for key, header in headers.items() if key not in others]
 

@@ -1,6 +1,5 @@
 """The rows that a command analyses, and their columns as numbers, grades or text."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -10,30 +9,21 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from qp_tangle.cohort.names import ID_KEYS, PERSON_KEYS, SLIDE_KEYS, listing, one_spelling, same_id
 from qp_tangle.cohort.options import Join, split_pair
 from qp_tangle.cohort.ordinal import is_word, parse_grade
-from qp_tangle.cohort.sheets import PERSON_KEYS, SLIDE_KEYS, Column, Record, Sheets, same_id
+from qp_tangle.cohort.sheets import Column, Sheets
 from qp_tangle.errors import InputError
 from qp_tangle.tables import column_key
+from qp_tangle.tables.numbers import parse_number
 
-_ID_KEYS = {*SLIDE_KEYS, *PERSON_KEYS}
+_MAX_GRADES = 100
 _SUMMARIES = ("total", "grandtotal", "sum", "mean", "average", "median")
 _TITLES = {
     "densitypermm2": "Density per mm²",
     "areapercent": "Area %",
     "stainedpercent": "Stained %",
 }
-
-
-def one_spelling(texts: Iterable[str]) -> np.ndarray:
-    """The texts, with ids that are the same all spelled as the first is."""
-    first: dict[str, str] = {}
-    return np.array([first.setdefault(same_id(text), text) for text in texts], object)
-
-
-def listing(values: Iterable[object], most: int = 12) -> str:
-    names = [str(value) or "(empty)" for value in dict.fromkeys(values)]
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
 
 
 @dataclass
@@ -47,7 +37,7 @@ class Cohort(Sheets):
         """Read and join, and keep the rows that `join` asks for. `names` are wanted columns."""
         cohort = cls()
         cohort.read(path, names, join.on)
-        cohort.leave_out(_unmeasured)
+        cohort._drop_unmeasured()
         for sheet in join.cases:
             cohort.read(sheet, names, join.on)
         joins = [column_key(sheet["joined_on"]) for sheet in cohort.inputs[1:]]
@@ -56,31 +46,37 @@ class Cohort(Sheets):
         people = [cohort.column(join.case)] if join.case else cohort.find(*PERSON_KEYS)
         if people:
             cohort.case_column = people[0]
-            cohort.leave_out(lambda record: None if people[0].text(record) else "no case id")
+            cohort.drop(cohort.cells(people[0]) == "", "no case id")
         wanted = defaultdict(list)
         for name, value in map(split_pair, join.where):
             wanted[cohort.column(name)].append(value)
         for column, values in wanted.items():
-            cohort.choose(column.header, values, [column.text(item) for item in cohort.records])
+            cohort.choose(column.header, values, cohort.cells(column))
         return cohort
+
+    def _drop_unmeasured(self) -> None:
+        statuses = (row.text("status") for row in self.rows())
+        self.leave_out([text * text.startswith(("failed:", "no tissue")) for text in statuses])
+        for column in self.find(*ID_KEYS):
+            names = self.cells(column)
+            summaries = {name for name in set(names) if column_key(name) in _SUMMARIES}
+            self.drop((name in summaries for name in names), "a summary of other rows")
 
     def column(self, name: str) -> Column:
         """The column that a user means. `sheet.age` is the column age of the file sheet."""
         key = column_key(name)
         found = self.find(key) or [
             column
-            for source, (path, _) in enumerate(self.sources)
-            for column in self.find(key.removeprefix(column_key(path.stem)))
+            for source, table in enumerate(self.tables)
+            for column in self.find(key.removeprefix(column_key(table.path.stem)))
             if column.source == source
         ]
         if not found:
-            headers = (header for _, table in self.sources for header in table.headers.values())
-            files = " or ".join(path.name for path, _ in self.sources)
+            headers = (header for table in self.tables for header in table.headers.values())
+            files = " or ".join(table.path.name for table in self.tables)
             raise InputError(f"There is no column {name} in {files}, only {listing(headers, 60)}.")
-        if found[1:] and any(
-            len({same_id(column.text(record)) for column in found}) > 1 for record in self.records
-        ):
-            names = (f"{self.sources[column.source][0].stem}.{name}" for column in found)
+        if found[1:] and len({tuple(map(same_id, self.cells(column))) for column in found}) > 1:
+            names = (f"{self.tables[column.source].path.stem}.{name}" for column in found)
             raise InputError(f"Two files differ in their column {name}. Use {' or '.join(names)}.")
         return found[0]
 
@@ -91,30 +87,26 @@ class Cohort(Sheets):
 
     def choose(self, what: str, wanted: Sequence[str], *names: Iterable[str]) -> None:
         """Keep the records that have a wanted value in any of `names`."""
+        if not wanted:
+            return
         ids = np.array([list(map(same_id, texts)) for texts in names], object)
-        keep = np.full(len(self.records), not wanted)
+        keep = np.full(len(self), False)
         for value in wanted:
             if not (matches := (ids == same_id(value)).any(axis=0)).any():
                 raise InputError(f"No row has the {what} {value}. There are: {listing(names[0])}.")
             keep |= matches
         self.drop(~keep, f"another {what}", by_choice=True)
 
-    def drop(self, mask: Iterable[Any], reason: str, by_choice: bool = False) -> None:
-        flags = iter(mask)
-        self.leave_out(lambda _: reason if next(flags) else None, by_choice)
-
     def drop_repeats(self, identities: Iterable[tuple[str, ...]]) -> None:
         """Keep at most one record of each identity."""
-        groups = defaultdict(list)
-        for identity, record in zip(identities, self.records, strict=True):
-            groups[identity].append(record[0])
-        lines = {row.line for row in self.single(groups.values())}
-        if not lines:
+        kept = self.single(0, zip(self.places[0].tolist(), identities, strict=True))
+        if not kept:
             raise InputError(
-                f"In {self.sources[0][0].name}, rows that differ share every id, such as "
+                f"In {self.tables[0].path.name}, rows that differ share every id, such as "
                 f"{self.left_out[-1].id}. Choose among them with --where COLUMN=VALUE."
             )
-        self.records = [record for record in self.records if record[0].line in lines]
+        mask = np.isin(self.places[0], list(kept.values()))
+        self.places = [places[mask] for places in self.places]
 
     def require(self, *names: str) -> None:
         """Leave out the records that lack a value in any of these columns."""
@@ -127,58 +119,62 @@ class Cohort(Sheets):
     def slides(self) -> np.ndarray:
         """Each record's slide or scan. Without such a column, every distinct row is one."""
         if columns := self.slide_columns():
-            return one_spelling(
-                columns[0].text(record) or f"line {record[0].line}" for record in self.records
-            )
+            named = zip(self.cells(columns[0]), self.rows(), strict=True)
+            return one_spelling(name or f"line {row.line}" for name, row in named)
         first: dict[object, int] = {}
         lines = (
-            first.setdefault((*row.cells.values(),), row.line) if self.case_column else row.line
-            for row, *_ in self.records
+            first.setdefault(tuple(row.values), row.line) if self.case_column else row.line
+            for row in self.rows()
         )
         return one_spelling(f"line {line}" for line in lines)
 
     def cases(self) -> np.ndarray:
         if self.case_column is None:
             return self.slides()
-        return one_spelling(map(self.case_column.text, self.records))
+        return one_spelling(self.cells(self.case_column))
 
     def texts(self, name: str) -> np.ndarray:
-        return one_spelling(map(self.column(name).text, self.records))
+        return one_spelling(self.cells(self.column(name)))
 
     def is_numeric(self, name: str) -> bool:
         """Whether most cells look like numbers, so that the others are mistakes."""
-        numeric = [bool(re.fullmatch(r"[-+\d.,e ]+", text)) for text in self.texts(name) if text]
-        return 2 * sum(numeric) > len(numeric)
+        texts = pd.Series(self.texts(name)).value_counts().drop("", errors="ignore")
+        return 2 * texts[texts.index.map(parse_number).notna()].sum() > texts.sum()
 
     def numbers(self, name: str) -> np.ndarray:
         """NaN where a value is missing."""
         column = self.column(name)
-        return np.array(
-            [
-                record[column.source].number(column.key) if column.text(record) else np.nan
-                for record in self.records
-            ]
-        )
+        table, cells = self.tables[column.source], self.cells(column)
+        known = {text: table.to_number(column.key, text) for text in set(cells)}
+        values = np.array([known[text] for text in cells])
+        for place in self.places[column.source][np.isnan(values) & (cells != "")]:
+            table.rows[place].number(column.key)  # which says what is wrong with it
+        return values
 
     def grades(self, name: str) -> pd.Categorical:
         """Ordered by their place on the scale, and named as first written."""
-        column, names = self.column(name), dict[float, str]()
-        values, kinds = [], set()
-        for record in self.records:
-            value, row = parse_grade(text := column.text(record)), record[column.source]
-            if text and value is None:
-                raise row.error(
-                    f"{column.header} is {text!r}, and not a grade such as none, sparse, "
-                    "moderate, frequent, 3 or III"
-                )
+        column = self.column(name)
+        cells, names = self.cells(column).tolist(), dict[float, str]()
+        values, kinds = {text: parse_grade(text) for text in dict.fromkeys(cells) if text}, set()
+        for text, value in values.items():
             if value:
                 kinds.add(is_word(text))
-            if len(kinds) > 1:
-                raise row.error(
-                    f"{column.header} mixes words with numbers, whose scales may differ"
+            if value is None or len(kinds) > 1:
+                raise self.rows(column.source)[cells.index(text)].error(
+                    f"{column.header} is {text!r}, and not a grade such as none, sparse, "
+                    "moderate, frequent, 3 or III"
+                    if value is None
+                    else f"{column.header} mixes words with numbers, whose scales may differ"
                 )
-            values.append(None if value is None else names.setdefault(value, text))
-        return pd.Categorical(values, [names[value] for value in sorted(names)], ordered=True)
+            names.setdefault(value, text)
+        if len(names) > _MAX_GRADES:
+            raise InputError(
+                f"{column.header} has {len(names):,} different values, and grades are limited to "
+                f"{_MAX_GRADES}. Choose another column."
+            )
+        spelled = {text: names[value] for text, value in values.items() if value is not None}
+        levels = [names[value] for value in sorted(names)]
+        return pd.Categorical(list(map(spelled.get, cells)), levels, ordered=True)
 
     def per_case(self, name: str, values: Any) -> pd.Series:
         """The one value that each case has in a column."""
@@ -189,10 +185,3 @@ class Cohort(Sheets):
                 f"{differing.idxmax()}. Correct it, or choose rows with --where COLUMN=VALUE."
             )
         return by_case.first()
-
-
-def _unmeasured(record: Record) -> str | None:
-    row = record[0]
-    if any(column_key(row.text(key)) in _SUMMARIES for key in row.cells.keys() & _ID_KEYS):
-        return "a summary of other rows"
-    return row.text("status") if row.text("status").startswith(("failed:", "no tissue")) else None

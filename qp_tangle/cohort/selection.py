@@ -1,13 +1,14 @@
 """Choosing rows by class and region, so that unlike rows are never pooled unasked."""
 
 from collections.abc import Collection
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
+from qp_tangle.cohort.names import listing, one_spelling, same_id
 from qp_tangle.cohort.options import Selection
-from qp_tangle.cohort.rows import Cohort, listing, one_spelling
-from qp_tangle.cohort.sheets import same_id
+from qp_tangle.cohort.rows import Cohort
 from qp_tangle.errors import InputError
 from qp_tangle.tables import column_key
 
@@ -31,7 +32,7 @@ def select(
         _drop_whole_slides(cohort)
     if "class" in apart and not selection.classes:
         cohort.drop(np.isin(kind(cohort, "class"), _NOT_LESIONS), "not a lesion type", True)
-    unsought = [record[0].text("status") == _UNSOUGHT for record in cohort.records]
+    unsought = (row.text("status") == _UNSOUGHT for row in cohort.rows())
     cohort.drop(unsought, _UNSOUGHT, by_choice=True)
     kinds = (kind(cohort, key) for key in KINDS)
     cohort.drop_repeats(zip(cohort.cases(), cohort.slides(), *kinds, strict=True))
@@ -52,16 +53,15 @@ def kind(cohort: Cohort, key: str) -> np.ndarray:
     A slide's brain region and a region drawn on it give a name such as `Frontal: Grey matter`.
     """
     if key == "region":
-        return one_spelling(map(_region_name, zip(*_region_parts(cohort), strict=True)))
+        return one_spelling(map(cache(_region_name), zip(*_region_parts(cohort), strict=True)))
     columns = cohort.find(key)
-    return one_spelling(columns[0].text(record) if columns else "" for record in cohort.records)
+    return one_spelling(cohort.cells(columns[0])) if columns else np.full(len(cohort), "", object)
 
 
-def _region_parts(cohort: Cohort) -> list[list[str]]:
+def _region_parts(cohort: Cohort) -> list[np.ndarray]:
     """The columns that name a region, ending with the table's own."""
     columns = sorted(cohort.find(*_REGION_KEYS), key=lambda column: column[:2] == (0, "region"))
-    parts = [[column.text(record) for record in cohort.records] for column in columns]
-    return parts or [[""] * len(cohort.records)]
+    return list(map(cohort.cells, columns)) or [np.full(len(cohort), "", object)]
 
 
 def _is_whole(region: str) -> bool:

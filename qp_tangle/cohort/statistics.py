@@ -1,19 +1,15 @@
 """Correlations and comparisons that count a case once, however many rows it has."""
 
-import warnings
-from collections.abc import Callable
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
-from statsmodels.genmod.generalized_estimating_equations import GEE
-from statsmodels.stats.multitest import multipletests
-from statsmodels.stats.power import TTestIndPower
+from scipy import sparse, stats
 
 ALPHA = 0.05
 LEAST_CASES = 4
+_BATCH_CELLS = 200_000
 _PAIR_COLUMNS = (
     *("first", "second", "n_first", "n_second", "difference", "cohens_d"),
     *("welch_t", "welch_p", "student_t", "student_p", "power"),
@@ -32,36 +28,46 @@ def spearman(x: Any, y: Any, cases: Any) -> dict[str, float]:
 
 
 def _clustered_p(x: np.ndarray, y: np.ndarray, groups: np.ndarray) -> float:
-    design = np.column_stack([np.ones(len(y)), stats.zscore(y)])
-    try:
-        with warnings.catch_warnings(action="ignore"):  # it warns of a rho of 1
-            t = GEE(stats.zscore(x), design, groups).fit(cov_type="bias_reduced").tvalues[1]
-    except (np.linalg.LinAlgError, ValueError):  # one case alone decides the slope
+    """With Mancl and DeRouen's variance, which for a line is that of leaving out each case.
+
+    statsmodels' GEE gives the same, and loops over the cases in Python.
+    """
+    x, y = stats.zscore(x), stats.zscore(y)
+    sums = np.array([np.bincount(groups, terms) for terms in (None, x, y, x * y, y * y)])
+    count, sum_x, sum_y, products, squares = sums.sum(axis=1, keepdims=True) - sums
+    spreads, slope = squares - sum_y**2 / count, np.mean(x * y)
+    if spreads.min() < 1e-9 * len(y):  # one case alone decides the slope
         return np.nan
-    return 2 * stats.t.sf(abs(t), groups.max() - 1)
+    error = np.linalg.norm((products - sum_x * sum_y / count) / spreads - slope)
+    return 2 * stats.t.sf(abs(slope) / error, groups.max() - 1) if error else 0.0
 
 
-def rank_correlations(columns: np.ndarray) -> np.ndarray:
-    """Spearman's rho of the first column with each other one, and 0 where one is constant."""
-    with np.errstate(all="ignore"):
-        return np.nan_to_num(np.corrcoef(stats.rankdata(columns, axis=0), rowvar=False)[0, 1:])
+def bootstrap_rho(columns: np.ndarray, cases: Any, resamples: int) -> Any:
+    """SciPy's percentile bootstrap of the first column's rho with each other, drawing whole cases.
 
-
-def bootstrap(
-    statistic: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, cases: Any, resamples: int
-) -> Any:
-    """SciPy's percentile bootstrap of a statistic of `rows`, drawing whole cases."""
+    A resample only weights the rows, so their ranks follow from sums, and none is sorted again.
+    """
     names, groups = np.unique(np.asarray(cases), return_inverse=True)
+    levels = [np.unique(column, return_inverse=True)[1] for column in columns.T]
+    tallies = [sparse.csr_array((np.ones(len(groups)), (level, groups))) for level in levels]
 
-    def of_cases(drawn: np.ndarray) -> np.ndarray:
-        return statistic(rows.repeat(np.bincount(drawn, minlength=len(names))[groups], axis=0))
+    def rho(drawn: np.ndarray, axis: int) -> np.ndarray:
+        times = np.array([np.bincount(row, minlength=len(names)) for row in np.atleast_2d(drawn)])
+        weights, ranks = np.ascontiguousarray(times.T, float), []
+        for level, tally in zip(levels, tallies, strict=True):
+            counts = tally @ weights
+            centred = counts.cumsum(axis=0) - (counts + counts.sum(axis=0)) / 2
+            size = np.sqrt(np.einsum("ij,ij,ij->j", counts, centred, centred))
+            ranks.append((centred / np.where(size > 0, size, np.inf))[level])
+        found = np.array([np.einsum("ij,ij->j", weights[groups] * ranks[0], r) for r in ranks[1:]])
+        return found.reshape(-1, *drawn.shape[:-1])
 
     return stats.bootstrap(
         [np.arange(len(names))],
-        of_cases,
+        rho,
         n_resamples=resamples,
-        batch=100,
-        vectorized=False,
+        batch=int(np.clip(_BATCH_CELLS // len(groups), 1, 100)),
+        vectorized=True,
         method="percentile",
         rng=0,
     )
@@ -69,10 +75,8 @@ def bootstrap(
 
 def add_holm(table: pd.DataFrame, column: str) -> None:
     """Put Holm's correction, over the tests that could be made, beside a column of p-values."""
-    made = table[column].dropna()
-    corrected = pd.Series(
-        multipletests(made, method="holm")[1] if len(made) else [], made.index, float
-    )
+    made = table[column].dropna().astype(float).sort_values()
+    corrected = (made * np.arange(len(made), 0, -1)).cummax().clip(upper=1)
     table.insert(table.columns.get_loc(column) + 1, f"{column}_holm", corrected)
 
 
@@ -99,7 +103,8 @@ def _compare(a: np.ndarray, b: np.ndarray) -> dict[str, float]:
     for test, equal_var in (("welch", False), ("student", True)):
         result[f"{test}_t"], result[f"{test}_p"] = stats.ttest_ind_from_stats(*moments, equal_var)
     d = result["student_t"] * np.sqrt(1 / len(a) + 1 / len(b))
-    power = TTestIndPower().power(abs(d), len(a), ALPHA, ratio=len(b) / len(a))
+    freedom, shift = len(a) + len(b) - 2, result["student_t"]
+    power = stats.nct.sf(stats.t.isf(ALPHA / 2, freedom), freedom, [shift, -shift]).sum()
     # SciPy's noncentral t gives NaN far out in its tail, where the power is 1.
     return result | {"cohens_d": d, "power": np.nan_to_num(power, nan=1.0)}
 

@@ -176,7 +176,7 @@ def _add_correlations(
         rho = np.array([item["rho"] for item in found])
         low, high, p = np.full((3, len(rho)), np.nan)
         if len(set(cases)) >= _LEAST_TO_RESAMPLE:
-            drawn = statistics.bootstrap(statistics.rank_correlations, part, cases, RESAMPLES)
+            drawn = statistics.bootstrap_rho(part, cases, RESAMPLES)
             low, high = np.where(np.isnan(rho), np.nan, drawn.confidence_interval)
             errors = (drawn.bootstrap_distribution - drawn.bootstrap_distribution[0]).std(axis=1)
             p = 2 * stats.norm.sf(abs(rho - rho[0]) / np.where(errors > 0, errors, np.nan))

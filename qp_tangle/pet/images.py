@@ -1,6 +1,5 @@
 """Regional SUVRs from PET volumes and an atlas that is aligned with them."""
 
-import re
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,19 +8,25 @@ import nibabel
 import numpy as np
 import pandas as pd
 from nibabel.filebasedimages import ImageFileError
+from nibabel.freesurfer.mghformat import MGHError
+from nibabel.orientations import OrientationError
 from nibabel.spatialimages import HeaderDataError
 from scipy import ndimage
 
-from qp_tangle.cohort.rows import listing
+from qp_tangle.cohort.names import listing
 from qp_tangle.errors import InputError
 from qp_tangle.files import bare_name
+from qp_tangle.parallel import ordered_map
+from qp_tangle.pet.labels import read_labels, reference_labels
 from qp_tangle.progress import Progress, silent, tracked
-from qp_tangle.tables import WORKBOOKS, column_key, read_table
+from qp_tangle.tables import write_table
 
 MAX_VOXELS = 512**3
 _SUFFIXES = (".nii", ".nii.gz", ".mgz")
-_NUMBER_KEYS = ("index", "value", "labelid", "id", "number", "code", "no", "label")
-_NAME_KEYS = ("name", "region", "labelname", "regionname", "roi", "structure", "label")
+_UNREADABLE = (
+    *(ImageFileError, HeaderDataError, OrientationError, MGHError),
+    *(EOFError, OSError, zlib.error, ValueError, TypeError, KeyError),
+)
 _GRID_TOLERANCE_MM = 0.05
 
 
@@ -35,13 +40,18 @@ def extract_suvrs(
     labels: Path,
     reference: Sequence[str] = (),
     progress: Progress = silent,
+    *,
+    out: Path | None = None,
 ) -> pd.DataFrame:
     """A row per scan, with each label's median over the reference's, and its count of voxels.
 
-    `atlas` is one volume, or a folder with one for each scan under the scan's name.
+    `atlas` is one volume, or a folder with one for each scan under the scan's name. The table
+    is also written to `out`, if that is given.
     """
+    if out and (out.exists() or out.suffix.lower() not in (".csv", ".tsv")):
+        raise InputError(f"{out} exists, or is not a .csv or .tsv file. Choose another --out.")
     names = read_labels(labels)
-    numbers = _reference(labels, names, reference)
+    numbers = reference_labels(labels, names, reference)
     paths = [path for path in _volumes(scans) if path.resolve() != atlas.resolve()]
     if not paths:
         raise InputError(f"There is no PET volume ({', '.join(_SUFFIXES)}) in {listing(scans)}.")
@@ -49,52 +59,19 @@ def extract_suvrs(
     if twice := [path for path in paths if by_name[bare_name(path.name)] != path]:
         raise InputError(f"More than one scan is named {twice[0].name}. Rename them.")
     atlases = {bare_name(path.name): path for path in _volumes([atlas])}
-    rows, parcels = [], None
-    for name, path in tracked(by_name.items(), len(by_name), "Reading scans", progress):
-        if atlas.is_dir() and name not in atlases:
-            raise InputError(f"{atlas} has no atlas for {path.name}. Name it after the scan.")
-        if parcels is None or atlas.is_dir():
-            parcels = _Parcels(atlases[name] if atlas.is_dir() else atlas, names)
-        rows.append({"scan": path.name} | parcels.measure(path, numbers))
-    return pd.DataFrame(rows)
+    if atlas.is_dir() and (lacking := [by_name[name].name for name in by_name.keys() - atlases]):
+        raise InputError(f"{atlas} has no atlas for {min(lacking)}. Name it after the scan.")
+    shared = None if atlas.is_dir() else _Parcels(atlas, names)
 
+    def measure(path: Path) -> dict[str, object]:
+        parcels = shared or _Parcels(atlases[bare_name(path.name)], names)
+        return {"scan": path.name} | parcels.measure(path, numbers)
 
-def read_labels(path: Path) -> dict[int, str]:
-    """A table with the columns index and name, or lines that begin with a number and a name."""
-
-    def columns(keys: set[str]) -> tuple[str, str] | None:
-        pairs = ((a, b) for a in _NUMBER_KEYS for b in _NAME_KEYS if a != b and {a, b} <= keys)
-        return next(pairs, None)
-
-    try:
-        table = read_table(path, lambda keys: bool(columns(keys)), "the columns index and name")
-        number, name = columns(set(table.headers)) or ("", "")
-        pairs = [(int(row.number(number)), row.text(name)) for row in table.rows]
-    except InputError:
-        text = "" if path.suffix.lower() in WORKBOOKS else path.read_text("utf-8-sig", "replace")
-        lines = re.findall(
-            r'^ *(\d+)[\t ,;]+"?([^\W\d][^\t,;"\n]*?)"?(?:[\t,;]| +\d| *$)', text, re.M
-        )
-        if not (pairs := [(int(number), name) for number, name in lines]):
-            raise
-    pairs = [(number, name) for number, name in pairs if number and name]
-    names = dict(pairs)
-    if len({*map(column_key, names.values())}) < len({*pairs}):
-        raise InputError(
-            f"{path.name} repeats a number or a name. Give each label its own, such as "
-            "Amygdala_L and Amygdala_R."
-        )
-    return names
-
-
-def _reference(labels: Path, names: dict[int, str], chosen: Sequence[str]) -> list[int]:
-    numbers = {column_key(name): number for number, name in names.items()}
-    if absent := [name for name in chosen if column_key(name) not in numbers]:
-        raise InputError(f"{labels.name} has no label {absent[0]}.")
-    crus = re.compile(r"cereb?el.*crus|crus.*cerebel|^(left|right|l|r)?crus(i|\d)").search
-    if found := [numbers[key] for key in {*map(column_key, chosen)} or filter(crus, numbers)]:
-        return found
-    raise InputError(f"{labels.name} has no cerebellar crus. Name its labels with --reference.")
+    rows = ordered_map(measure, by_name.values())
+    table = pd.DataFrame(tracked(rows, len(by_name), "Reading scans", progress))
+    if out:
+        write_table(out, list(table), table.to_dict("records"))
+    return table
 
 
 def _volumes(paths: Sequence[Path]) -> list[Path]:
@@ -108,17 +85,20 @@ def _volumes(paths: Sequence[Path]) -> list[Path]:
 def _load(path: Path) -> tuple[np.ndarray, np.ndarray]:
     """The voxels and their affine, with the axes turned to right, anterior and superior."""
     try:
-        image = nibabel.load(path)
+        image = nibabel.load(path, mmap=False)
         shape = getattr(image, "shape", ())
         if len(shape) < 3 or np.prod(shape[3:]) > 1 or np.prod(shape, dtype=float) > MAX_VOXELS:
             raise InputError(
                 f"{path.name} has the shape {shape}, and is not one volume of up to "
                 f"{MAX_VOXELS:,} voxels. Average a dynamic scan's frames first."
             )
+        if image.get_data_dtype().kind not in "iuf":
+            raise InputError(f"{path.name} holds colours or complex numbers. Export it as counts.")
         turned = nibabel.as_closest_canonical(image)
         return np.asarray(turned.dataobj).reshape(turned.shape[:3]), turned.affine
-    except (ImageFileError, HeaderDataError, EOFError, OSError, zlib.error) as error:
-        raise InputError(f"{path} cannot be read as NIfTI ({error}).") from None
+    except _UNREADABLE as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"{path} cannot be read as NIfTI ({cause}). Export it again.") from None
 
 
 class _Parcels:
@@ -126,8 +106,9 @@ class _Parcels:
 
     def __init__(self, path: Path, names: dict[int, str]) -> None:
         voxels, self.affine = _load(path)
-        whole = np.rint(np.nan_to_num(voxels))
-        if not np.allclose(np.nan_to_num(voxels), whole, rtol=0, atol=0.01):
+        voxels = np.nan_to_num(voxels, posinf=0, neginf=0)
+        whole = voxels.round()
+        if abs(voxels - whole).max(initial=0) > 0.01:
             raise InputError(
                 f"{path.name} has labels that are not whole numbers. An atlas must be resampled "
                 "by nearest neighbour."

@@ -16,7 +16,7 @@ from qp_tangle.errors import ModelError, describe_invalid
 from qp_tangle.files import write_bytes
 
 MAX_REGIONS = 200
-_MAX_BYTES = 100 * 2**20
+_MAX_BYTES = 32 * 2**20
 
 Condition = tuple[int, float, bool]
 """A region's index, a threshold, and whether the SUVR must be above it or not."""
@@ -31,13 +31,13 @@ class ThetaModel(BaseModel):
     format_version: Literal[1] = 1
     card: dict[str, Any] = {}
     """What it was trained and tested on, and the scores."""
-    regions: list[str] = Field(min_length=2, max_length=MAX_REGIONS)
-    background: list[float]
+    regions: list[str] = Field(min_length=2, max_length=MAX_REGIONS, fail_fast=True)
+    background: list[float] = Field(fail_fast=True)
     """The training scans' median SUVRs."""
     intercept: float
-    slopes: list[float]
-    leaves: list[Leaf]
-    trained_on: list[str] = []
+    slopes: list[float] = Field(fail_fast=True)
+    leaves: list[Leaf] = Field(fail_fast=True)
+    trained_on: list[str] = Field([], fail_fast=True)
     """The training scans' fingerprints, so that a report can tell them from new ones."""
 
     @model_validator(mode="after")
@@ -75,7 +75,7 @@ class ThetaModel(BaseModel):
 
 def load_theta_model(path: Path) -> ThetaModel:
     if not path.is_file() or path.stat().st_size > _MAX_BYTES:
-        raise ModelError(f"{path} is not a file of up to 100 MB. Make a model with pet train.")
+        raise ModelError(f"{path} is not a file of up to 32 MiB. Make a model with pet train.")
     try:
         return ThetaModel.model_validate_json(path.read_bytes())
     except ValidationError as error:

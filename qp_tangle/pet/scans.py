@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from qp_tangle.cohort.names import ID_KEYS, VISIT_KEYS, listing
 from qp_tangle.cohort.options import Join
-from qp_tangle.cohort.rows import Cohort, listing
-from qp_tangle.cohort.sheets import PERSON_KEYS, SLIDE_KEYS, VISIT_KEYS, Column
+from qp_tangle.cohort.rows import Cohort
+from qp_tangle.cohort.sheets import Column
 from qp_tangle.errors import InputError
 from qp_tangle.pet.regions import META_ROIS, MetaRoi, Name, parse_name
 from qp_tangle.tables import read_table
@@ -30,7 +31,7 @@ class Scans(Cohort):
     @classmethod
     def load(cls, path: Path, join: Join, regions: Sequence[str]) -> "Scans":
         scans = cls.open(path, join, [name + side for side in ("", "_l") for name in regions])
-        for header in scans.sources[0][1].headers.values():
+        for header in scans.tables[0].headers.values():
             scans.headers.setdefault(parse_name(header), []).append(header)
         scans.drop_repeats(zip(scans.cases(), scans.slides(), *scans.names().values(), strict=True))
         return scans
@@ -43,12 +44,12 @@ class Scans(Cohort):
         """The columns that tell the scans apart, or else their lines."""
         columns = [
             column
-            for column in self.find(*self.sources[0][1].headers)
-            if column.source == 0 and column.key in {*SLIDE_KEYS, *PERSON_KEYS, *_VISIT_KEYS}
+            for column in self.find(*self.tables[0].headers)
+            if column.source == 0 and column.key in {*ID_KEYS, *_VISIT_KEYS}
         ]
         if self.case_column:
             columns.append(self.case_column)
-        named = {c.header: np.array([c.text(item) for item in self.records]) for c in columns}
+        named = {column.header: self.cells(column) for column in columns}
         is_named = self.case_column or self.slide_columns()
         return named if is_named else {"scan": self.slides()} | named
 
@@ -67,13 +68,14 @@ class Scans(Cohort):
         """Left and right are averaged. Scans that lack a plausible value are left out."""
         if absent := [region for region in regions if not self.sides(region)]:
             raise InputError(
-                f"{self.sources[0][0].name} lacks the regions {listing(absent)}. Each needs a "
+                f"{self.tables[0].path.name} lacks the regions {listing(absent)}. Each needs a "
                 "column of its own, or a left and a right one."
             )
         headers = [header for region in regions for header in self.sides(region)]
         values = pd.DataFrame({header: self._suvr(header) for header in headers})
-        gaps = (next(iter(values.columns[row]), None) for row in values.isna().to_numpy())
-        self.leave_out(lambda _: (gap := next(gaps)) and f"no SUVR of up to {MAX_SUVR} in {gap}")
+        gaps = values.isna()
+        reasons = f"no SUVR of up to {MAX_SUVR} in " + gaps.idxmax(axis=1)
+        self.leave_out(reasons.where(gaps.any(axis=1), "").tolist())
         complete = values.dropna(ignore_index=True)
         return pd.DataFrame({name: complete[self.sides(name)].mean(axis=1) for name in regions})
 
@@ -94,18 +96,17 @@ class Scans(Cohort):
                 )
             else:
                 found[key] = np.average([*map(self._suvr, headers)], axis=0, weights=weights)
-        return pd.DataFrame(found, range(len(self.records))), causes
+        return pd.DataFrame(found, range(len(self))), causes
 
     def reads(self, name: str) -> np.ndarray:
         """1 for a positive visual read, 0 for a negative one, and NaN for none."""
         column = self.column(name)
-        texts = [record[column.source].text(column.key).casefold() for record in self.records]
+        rows = self.rows(column.source)
+        texts = [row.text(column.key).casefold() for row in rows]
         known = _READS | ({"-": 0.0, "–": 0.0} if "+" in texts else {})  # or a dash is no read
-        for text, record in zip(texts, self.records, strict=True):
-            if text not in known and column.text(record):
-                raise record[column.source].error(
-                    f"{column.header} is {text!r}, and not positive, negative, 1 or 0"
-                )
+        for text, row, cell in zip(texts, rows, self.cells(column), strict=True):
+            if text not in known and cell:
+                raise row.error(f"{column.header} is {text!r}, and not positive, negative, 1 or 0")
         return np.array([known.get(text, np.nan) for text in texts])
 
     def _suvr(self, header: str) -> np.ndarray:
@@ -118,10 +119,10 @@ class Scans(Cohort):
         def volume(of_side: str) -> np.ndarray:
             name = Name(region, of_side, True)
             if not roi.weighted:
-                return np.full(len(self.records), 1 if of_side else 2)
+                return np.full(len(self), 1 if of_side else 2)
             if name in self.headers:
                 return self.numbers(self.headers[name][0])
-            return np.full(len(self.records), shared.get(name, np.nan))
+            return np.full(len(self), shared.get(name, np.nan))
 
         derived = volume("") / 2 if side else volume("l") + volume("r")
         weight = np.where(np.isnan(volume(side)), derived, volume(side))

@@ -17,9 +17,9 @@ from qp_tangle.pet.model import ThetaModel, fingerprint, load_theta_model
 from qp_tangle.pet.scans import Scans
 from qp_tangle.pet.shapley import Explainer, theta
 from qp_tangle.progress import Progress, silent, tracked
-from qp_tangle.reports.findings import Findings
+from qp_tangle.reports.findings import Findings, write_frame
 from qp_tangle.reports.pet_figures import regional_bars
-from qp_tangle.tables import column_key, write_table
+from qp_tangle.tables import column_key
 
 _MOST_PLOTS = 5000
 _USUAL_SHIFT = (0.75, 1.25)
@@ -43,15 +43,15 @@ def score_theta(
     with tempfile.TemporaryDirectory() as scratch:
         if isinstance(table, pd.DataFrame):
             findings.table("suvrs", table, pd.DataFrame())
-            write_table(path := Path(scratch, "suvrs.csv"), list(table), table.to_dict("records"))
+            write_frame(path := Path(scratch, "suvrs.csv"), table)
             table = path
         scans = Scans.load(table, join or Join(), loaded.regions)
     suvrs = scans.suvrs(loaded.regions)
     meta_rois, causes = scans.meta_rois(volumes)
     for cause in causes:
         findings.warn(cause)
-    if label is None and scans.find(column_key(loaded.card.get("label", ""))):
-        label = loaded.card["label"]
+    if label is None and scans.find(column_key(usual := str(loaded.card.get("label", "")))):
+        label = usual
     reads = scans.reads(label) if label else np.full(len(suvrs), np.nan)
     for name in filter(None, [group, *cognition, braak]):
         scans.column(name)  # a misspelt name should not cost the scoring

@@ -9,9 +9,10 @@ from scipy.special import expit
 
 from qp_tangle import __version__
 from qp_tangle.cohort.audit import add_audit
+from qp_tangle.cohort.names import listing
 from qp_tangle.cohort.options import Join
-from qp_tangle.cohort.rows import listing
 from qp_tangle.errors import InputError, ModelError
+from qp_tangle.files import staged
 from qp_tangle.pet.agreement import add_agreement
 from qp_tangle.pet.ensemble import FOLDS, LEARNERS, REPEATS, fit_ensemble, folds
 from qp_tangle.pet.model import MAX_REGIONS, load_theta_model
@@ -104,9 +105,9 @@ def train_theta(
     card |= counts | found | {"stack_weights": weights}
     findings.statistics |= card
     add_audit(findings, scans)
-    findings.write()
-    model.model_copy(update={"card": card}).save(out)
-    return findings
+    with staged(out) as draft:  # so that neither is replaced unless both could be written
+        model.model_copy(update={"card": card}).save(draft)
+        return findings.write()
 
 
 def _regions(findings: Findings, scans: Scans, chosen: Sequence[str], label: str) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Any
 import matplotlib
 import numpy as np
 import pandas as pd
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from qp_tangle.reports.paper import COLORS, COLUMN_IN, PAGE_IN, for_paper, panels
@@ -67,34 +68,47 @@ def polar_plots(tables: Mapping[str, pd.DataFrame], legend: str, ordered: bool) 
 
     `ordered` columns are stages, and each panel then has its own scale.
     """
-    figure, all_axes = panels(len(tables), 3, 2.8, 2.5, subplot_kw={"projection": "polar"})
+    figure, all_axes = panels(len(tables), 3, 2.8, 2.5)
     for axes, (title, table) in zip(all_axes, tables.items(), strict=True):
         values = (table if ordered else pd.concat(tables)).to_numpy()
         logs = np.log10(values[values > 0]) if (values > 0).any() else np.zeros(1)
         centre, rim = logs.min() - 0.6, logs.max() + 0.2
-        angles = np.linspace(0, 2 * np.pi, len(table) + 1)
+        spokes = _draw_web(axes, list(table.index), centre, rim)
         shades = matplotlib.colormaps["viridis_r"](np.linspace(0.08, 1, table.shape[1]))
         lines = []
         for index, (_, means) in enumerate(table.items()):
-            radii = np.log10(np.maximum([*means, means.iloc[0]], 10**centre))
+            radii = (np.log10(means.to_numpy().clip(min=10**centre)) - centre) / (rim - centre)
+            x, y = np.pad(spokes * radii, ((0, 0), (0, 1)), "wrap")
             color = shades[index] if ordered else COLORS[index % len(COLORS)]
-            lines += axes.plot(angles, radii, "o-", ms=2, linewidth=1, color=color)
-        axes.set_title(title, weight="bold")
-        axes.set_xticks(angles[:-1], [textwrap.fill(name, 12) for name in table.index], size=7)
-        for label, across in zip(axes.get_xticklabels(), np.sin(angles), strict=False):
-            label.set_ha("left" if across > 0.2 else "right" if across < -0.2 else "center")
-        powers = np.arange(np.floor(centre), rim, 0.5 if rim - centre < 2 else 1)
-        axes.set_yticks(powers, [])
-        for power in powers[powers > centre]:
-            label = f"{float(f'{10**power:.2g}'):g}"
-            axes.text(-angles[1] / 2, power, label, size=6, ha="center", va="center", bbox=_HALO)
-        axes.set(theta_direction=-1, theta_offset=np.pi / 2, ylim=(centre, rim))
-        axes.tick_params(axis="x", pad=-4)
-        axes.grid(linewidth=0.4, color="#cccccc")
-        axes.spines["polar"].set_color("#cccccc")
+            lines += axes.plot(x, y, "o-", ms=2, linewidth=1, color=color)
+        axes.set_title(title, weight="bold", y=1)
     across = min(len(lines), 2 * len(tables), 7)
     figure.legend(lines, list(table), title=legend, loc="outside lower center", ncols=across)
     return figure
+
+
+def _draw_web(axes: Any, names: list[str], centre: float, rim: float) -> np.ndarray:
+    """Spokes of length 1, and rings at powers of ten. Returns the spokes' ends, as (2, names).
+
+    Matplotlib's polar axes take several times as long to lay out.
+    """
+    angles, around = 2 * np.pi * np.arange(len(names)) / len(names), np.linspace(0, 2 * np.pi, 121)
+    spokes, circle = (np.array([np.sin(turn), np.cos(turn)]) for turn in (angles, around))
+    powers = np.arange(np.floor(centre), rim, 0.5 if rim - centre < 2 else 1)
+    rings = {power: (power - centre) / (rim - centre) for power in powers[powers > centre]}
+    web = [*(circle.T * size for size in (*rings.values(), 1)), *([(0, 0), at] for at in spokes.T)]
+    axes.add_collection(LineCollection(web, linewidths=0.4, colors="#cccccc", zorder=1))
+    for name, (x, y) in zip(names, 1.06 * spokes.T, strict=True):
+        across = "left" if x > 0.2 else "right" if x < -0.2 else "center"
+        down = "bottom" if y > 0.9 else "top" if y < -0.9 else "center"
+        axes.text(x, y, textwrap.fill(name, 12), size=7, ha=across, va=down)
+    for power, size in rings.items():
+        x, y = size * np.sin(-angles[1] / 2), size * np.cos(angles[1] / 2)
+        label = f"{float(f'{10**power:.2g}'):g}"
+        axes.text(x, y, label, size=6, ha="center", va="center", bbox=_HALO)
+    axes.set(xlim=(-1.05, 1.05), ylim=(-1.05, 1.25), aspect="equal", xticks=[], yticks=[])
+    axes.set_axis_off()
+    return spokes
 
 
 @for_paper

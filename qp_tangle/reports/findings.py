@@ -5,18 +5,20 @@ import contextlib
 import logging
 import math
 import re
+import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
 import orjson
 import pandas as pd
+from filelock import FileLock
 
 from qp_tangle import __version__
 from qp_tangle.errors import InputError
 from qp_tangle.files import write_bytes, write_json
 from qp_tangle.reports.page import format_number, write_page
-from qp_tangle.tables import write_table
+from qp_tangle.tables import write_rows
 
 logger = logging.getLogger(__name__)
 
@@ -38,6 +40,10 @@ def format_p(p: float) -> str:
     return "–" if math.isnan(p) else "< 0.001" if p < 0.001 else f"{p:.3f}"
 
 
+def write_frame(path: Path, table: pd.DataFrame) -> None:
+    write_rows(path, list(table), zip(*(part.tolist() for _, part in table.items()), strict=True))
+
+
 @dataclass
 class Findings:
     command: str
@@ -55,7 +61,8 @@ class Findings:
     _figures: dict[str, bytes] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self._check_free([_RECORD, _PAGE])  # before the work, as far as can be known
+        # Before the work, as far as can be known. A run that is writing claims its files first.
+        self._check_free([_RECORD, _PAGE])
 
     @property
     def report(self) -> Path:
@@ -88,22 +95,29 @@ class Findings:
         self.blocks.append(("figure", (base64.b64encode(drawing["svg"]).decode(), caption)))
 
     def write(self, template: str = "findings.html") -> Self:
-        """Replace an earlier run of the same command, and touch no other file."""
+        """Replace an earlier run of the same command once all is written, and no other file."""
         files = [*(f"{name}.csv" for name in self.tables), *self._figures, _PAGE, _RECORD]
-        earlier = self._check_free(files)
         record = {"format_version": FORMAT_VERSION, "version": __version__, "command": self.command}
-        # The files are claimed first, so that an interrupted run can be repeated.
-        write_json(self.folder / _RECORD, record | {"files": sorted({*earlier, *files})})
-        for name, table in self.tables.items():
-            write_table(self.folder / f"{name}.csv", list(table), table.to_dict("records"))
-        for name, data in self._figures.items():
-            write_bytes(self.folder / name, data)
-        write_page(self.report, template, findings=self)
-        for path in [*self.folder.glob("*.csv"), *self.folder.glob("figures/*")]:
-            if path.relative_to(self.folder).as_posix() in earlier - {*files}:
-                path.unlink()
-        closing = {"warnings": self.warnings, "files": files}
-        write_json(self.folder / _RECORD, record | self.statistics | closing)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".partial-", dir=self.folder) as scratch:
+            draft = Path(scratch)
+            for name, table in self.tables.items():
+                write_frame(draft / f"{name}.csv", table)
+            for name, data in self._figures.items():
+                write_bytes(draft / name, data)
+            write_page(draft / _PAGE, template, findings=self)
+            closing = {"warnings": self.warnings, "files": files}
+            write_json(draft / _RECORD, record | self.statistics | closing)
+            with FileLock(self.folder / ".report.lock"):
+                earlier = self._check_free(files)
+                # The files are claimed first, so that an interrupted run can be repeated.
+                write_json(self.folder / _RECORD, record | {"files": sorted({*earlier, *files})})
+                for path in [*self.folder.glob("*.csv"), *self.folder.glob("figures/*")]:
+                    if path.relative_to(self.folder).as_posix() in earlier - {*files}:
+                        path.unlink()
+                for name in files:
+                    (self.folder / name).parent.mkdir(exist_ok=True)
+                    (draft / name).replace(self.folder / name)
         return self
 
     def _check_free(self, files: list[str]) -> set[str]:

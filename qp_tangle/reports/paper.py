@@ -8,6 +8,7 @@ from typing import Any, ParamSpec
 import matplotlib.style
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.rcsetup import cycler
 
 from qp_tangle.reports.findings import Drawing
@@ -40,9 +41,11 @@ def for_paper(draw: Callable[P, Figure]) -> Callable[P, Drawing]:
         drawing = {}
         with matplotlib.style.context(["default", _STYLE]):
             figure = draw(*arguments, **options)
+            # Laid out once and with no engine left, or each saving would first draw it in vain.
+            ConstrainedLayoutEngine().execute(figure)
+            figure.set_layout_engine(None)
             for suffix, undated in (("svg", "Date"), ("pdf", "CreationDate")):
                 figure.savefig(file := io.BytesIO(), format=suffix, metadata={undated: None})
-                figure.set_layout_engine("none")
                 drawing[suffix] = file.getvalue()
         return drawing
 

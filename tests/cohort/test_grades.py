@@ -3,8 +3,10 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from scipy import stats
+from statsmodels.genmod.generalized_estimating_equations import GEE
+from statsmodels.stats.multitest import multipletests
 
-from qp_tangle.cohort.statistics import compare_pairs, spearman
+from qp_tangle.cohort.statistics import add_holm, bootstrap_rho, compare_pairs, spearman
 
 SMALL = "id,x,g / 1,0,none / 2,0,none / 3,5,mild / 4,9,severe / 5,7,severe"
 
@@ -55,6 +57,33 @@ def test_copies_of_a_case_s_slide_add_no_evidence():
     assert 0.3 < often["p"] / once["p"] < 3
 
 
+def test_the_clustered_p_and_holm_s_correction_are_those_of_statsmodels():
+    rng = np.random.default_rng(2)
+    cases = rng.integers(15, size=70)
+    x, y = (rng.normal(size=15)[cases] + rng.normal(size=(2, 70))).round()
+    design = np.column_stack([np.ones(70), stats.rankdata(y)])
+    t = GEE(stats.rankdata(x), design, cases).fit(cov_type="bias_reduced").tvalues[1]
+    assert spearman(x, y, cases)["p"] == pytest.approx(2 * stats.t.sf(abs(t), 13), rel=1e-6)
+    assert np.isnan(spearman(x, 1 * (cases == 3), cases)["p"])
+
+    table = pd.DataFrame({"p": [0.04, np.nan, 0.6, 0.001, 0.03, 0.7]})
+    add_holm(table, "p")
+    assert list(table.p_holm.dropna()) == list(multipletests(table.p.dropna(), method="holm")[1])
+
+
+def test_the_bootstrap_is_that_of_ranking_each_resample():
+    rng = np.random.default_rng(3)
+    cases, columns = np.r_[0:12, rng.integers(12, size=18)], rng.normal(size=(30, 3)).round(1)
+
+    def rho(drawn):
+        rows = np.concatenate([columns[cases == case] for case in drawn])
+        return stats.spearmanr(rows).statistic[0, 1:]
+
+    expected = stats.bootstrap([range(12)], rho, n_resamples=50, method="percentile", rng=0)
+    found = bootstrap_rho(columns, cases, 50)
+    assert found.bootstrap_distribution == pytest.approx(expected.bootstrap_distribution)
+
+
 def test_a_rerun_replaces_only_its_own_files(cohort, cli, sheet, tmp_path):
     out, hostile = tmp_path / "out", "=<b>$x^$"
     table = sheet("t.csv", SMALL.replace(",x,", f",{hostile},") + " / 5,8,severe / 6,,mild")
@@ -68,7 +97,7 @@ def test_a_rerun_replaces_only_its_own_files(cohort, cli, sheet, tmp_path):
     (out / "mine.csv").write_text("mine")
     options = [sheet("t.csv", SMALL), "--measure", "x", "--grade", "g"]
     found = cohort("grades", *options)
-    files = {path.relative_to(out).as_posix() for path in out.rglob("*.*")}
+    files = {path.relative_to(out).as_posix() for path in out.rglob("[!.]*.*")}
     assert files == {*found["files"], "mine.csv"} - {"mixed_model.csv"}
 
     (tmp_path / "grades.csv").write_text("mine")
@@ -83,7 +112,12 @@ def test_a_rerun_replaces_only_its_own_files(cohort, cli, sheet, tmp_path):
         (SMALL.replace("9", "<5"), "line 5: x is '<5'"),
         ("id,x,g / 1,1,I / 2,2,I / 3,3,I / 4,4,I", "4 cases, 4 values and 1 grades"),
         ("id,x,g / 1,,I", "No row of t.csv is left to analyse. Line 2: no x"),
-        ("id,x,g", "has 0 rows"),
+        ("id,x,g", "has no rows"),
+        pytest.param(
+            "id,x,g" + "".join(f" / {n},1,{n / 10}" for n in range(101)),
+            "grades are limited to 100",
+            id="a measure as the grade",
+        ),
     ],
 )
 def test_bad_tables(cli, sheet, tmp_path, text, cause):

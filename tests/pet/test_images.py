@@ -1,3 +1,7 @@
+import gzip
+import subprocess
+import sys
+
 import nibabel
 import numpy as np
 import pandas as pd
@@ -6,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qp_tangle.errors import InputError
-from qp_tangle.pet.images import extract_suvrs, read_labels
+from qp_tangle.pet.images import extract_suvrs
+from qp_tangle.pet.labels import read_labels
 from qp_tangle.pet.regions import REGIONS
 
 NAMES = [f"{name}_{side}" for name in (*REGIONS, "Cerebellum_Crus1") for side in "LR"]
@@ -70,6 +75,7 @@ def test_each_scan_s_own_atlas_and_another_reference(atlas, tmp_path):
         (np.ones((5, 5, 5)), AFFINE, "not on one grid"),
         (np.ones(ATLAS.shape), np.diag([2, 2, 3, 1]), "not on one grid"),
         (np.ones((*ATLAS.shape, 4)), AFFINE, "Average a dynamic scan"),
+        (np.ones(ATLAS.shape, np.complex64), AFFINE, "colours or complex numbers"),
         (np.zeros(ATLAS.shape), AFFINE, "no uptake in Cerebellum_Crus1_L"),
     ],
 )
@@ -78,13 +84,55 @@ def test_unusable_scans(atlas, tmp_path, voxels, affine, cause):
         extract_suvrs([save(tmp_path / "a.nii", voxels, affine)], *atlas)
 
 
-def test_damaged_files_and_interpolated_atlases(atlas, tmp_path):
+def test_an_interpolated_atlas(atlas, tmp_path):
     scan = save(tmp_path / "a.nii.gz", np.random.default_rng(0).random(ATLAS.shape))
     with pytest.raises(InputError, match="nearest neighbour"):
         extract_suvrs([scan], save(tmp_path / "blurred.nii", ATLAS + 0.3), atlas[1])
-    scan.write_bytes(scan.read_bytes()[:2000])
-    with pytest.raises(InputError, match="cannot be read as NIfTI"):
-        extract_suvrs([scan], *atlas)
+
+
+@pytest.mark.parametrize("name", ["b.nii", "b.nii.gz", "b.mgz"])
+def test_empty_cut_and_mislabelled_volumes(atlas, tmp_path, name):
+    voxels = np.random.default_rng(0).random(ATLAS.shape, np.float32)
+    whole = save(scan := tmp_path / name, voxels).read_bytes()
+    for content in (b"", whole[:100], whole[:2000], b"scan,x\n" * 99, gzip.compress(b"x" * 999)):
+        scan.write_bytes(content)
+        with pytest.raises(InputError, match=f"{name} cannot be read"):
+            extract_suvrs([scan], *atlas)
+
+
+def test_a_label_table_s_own_mistakes_are_named(tmp_path):
+    for content, cause in ((b"index,name\n1,A\ntwo,B", "line 3"), (b"1 A\n2 Pr\xe9", "UTF-8")):
+        (tmp_path / "labels.txt").write_bytes(content)
+        with pytest.raises(InputError, match=cause):
+            read_labels(tmp_path / "labels.txt")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a cap on memory")
+def test_volumes_and_models_beyond_the_limits_are_refused_in_little_memory(atlas, tmp_path):
+    header = nibabel.Nifti1Header()
+    header.set_data_shape((2000, 2000, 2000))
+    (tmp_path / "large.nii").write_bytes(header.binaryblock + bytes(4))
+    (tmp_path / "deep.json").write_text('{"card": {"a": ' + "[" * 10**6)
+    (tmp_path / "wrong.json").write_text('{"leaves": [' + "0," * 10**6 + "0]}")
+    with (tmp_path / "large.json").open("wb") as file:
+        file.truncate(2**30)
+    script = """
+import pathlib, psutil, resource
+from qp_tangle.errors import InputError
+from qp_tangle.pet.images import extract_suvrs
+from qp_tangle.pet.model import load_theta_model
+resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 2**28,) * 2)
+for path in map(pathlib.Path, ["large.nii", "large.json", "deep.json", "wrong.json"]):
+    try:
+        if path.suffix == ".json":
+            load_theta_model(path)
+        extract_suvrs([path], pathlib.Path("atlas.nii.gz"), pathlib.Path("labels.txt"))
+    except InputError as error:
+        print(error)
+"""
+    said = subprocess.check_output([sys.executable, "-c", script], text=True, cwd=tmp_path)
+    causes = ["134,217,728 voxels", "32 MiB", "recursion limit", "not a model"]
+    assert all(cause in line for cause, line in zip(causes, said.splitlines(), strict=True))
 
 
 @given(

@@ -1,0 +1,20 @@
+"""Tables, read as people save them and written so that spreadsheets show text as text."""
+
+from qp_tangle.tables.reading import HeaderError, read_table, read_text
+from qp_tangle.tables.table import CASE_KEYS, IMAGE_KEYS, Row, Table, column_key
+from qp_tangle.tables.workbook import WORKBOOKS
+from qp_tangle.tables.writing import write_rows, write_table
+
+__all__ = [
+    "CASE_KEYS",
+    "IMAGE_KEYS",
+    "WORKBOOKS",
+    "HeaderError",
+    "Row",
+    "Table",
+    "column_key",
+    "read_table",
+    "read_text",
+    "write_rows",
+    "write_table",
+]

@@ -1,0 +1,56 @@
+import json
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pandas as pd
+import pytest
+
+from qp_tangle.reports import findings as module
+from qp_tangle.reports.findings import Findings
+
+
+def findings(folder, value, rows=1):
+    found = Findings("cohort grades", "Title", folder, statistics={"value": value})
+    for name in ("first", f"only{value}"):
+        found.table(name, pd.DataFrame({"value": [value]}))
+    found.table("last", pd.DataFrame({"value": [value] * rows}), pd.DataFrame())
+    return found
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a cap on a file's size")
+def test_a_full_disk_leaves_the_earlier_run_whole(tmp_path):
+    import resource
+
+    findings(tmp_path, 1).write()
+    before, limits = contents(tmp_path), resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.raises(OSError, match="too large"):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, limits[1]))
+        try:
+            findings(tmp_path, 2, rows=50_000).write()
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert contents(tmp_path) == before
+
+
+def test_ctrl_c_leaves_the_earlier_run_whole(tmp_path, monkeypatch):
+    def interrupt(*arguments, **options):
+        raise KeyboardInterrupt
+
+    findings(tmp_path, 1).write()
+    before = contents(tmp_path)
+    monkeypatch.setattr(module, "write_page", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        findings(tmp_path, 2).write()
+    assert contents(tmp_path) == before
+
+
+def test_runs_into_one_folder_do_not_mix(tmp_path):
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda value: findings(tmp_path, value).write(), range(24)))
+    value = json.loads((tmp_path / "statistics.json").read_bytes())["value"]
+    tables = {path.stem: pd.read_csv(path).value[0] for path in tmp_path.glob("*.csv")}
+    assert tables == dict.fromkeys(["first", f"only{value}", "last"], value)
