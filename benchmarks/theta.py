@@ -1,10 +1,9 @@
-"""THETA on simulated cohorts, against shap's KernelExplainer: python -m benchmarks.theta WORK
+"""THETA on simulated cohorts, against shap's KernelExplainer.
 
 KernelExplainer calls the same ensemble through LightGBM's and scikit-learn's own predictors. The
 two sides take turns, scan by scan, and are compared in CPU seconds.
 """
 
-import sys
 import time
 from pathlib import Path
 
@@ -15,7 +14,7 @@ import shap
 from sklearn.ensemble import RandomForestClassifier, VotingClassifier
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
-from benchmarks.cohort import cpu_seconds
+from benchmarks.measure import measure_command
 from qp_tangle.pet.ensemble import Ensemble, fit_ensemble
 from qp_tangle.pet.regions import REGIONS
 from qp_tangle.pet.shapley import Explainer, theta
@@ -63,7 +62,8 @@ def compare_explainers(ensemble: Ensemble, scans: np.ndarray) -> float:
     return seconds["defaults"]
 
 
-def main(work: Path) -> None:
+def run(work: Path) -> None:
+    (work := work / "theta").mkdir(parents=True, exist_ok=True)
     suvrs, reads, people = cohort(work / "train.csv", 865, seed=101)
     new, truth, _ = cohort(work / "new.csv", 1075, seed=102)
     ensemble = fit_ensemble(suvrs, reads, people)
@@ -83,11 +83,8 @@ def main(work: Path) -> None:
     half = SCANS // 2
     scans = np.vstack([new[truth == read][:half] for read in (0, 1)])
     kernel_s = compare_explainers(ensemble, scans) * len(new)
-    ensemble.to_model(REGIONS).save(work / "theta.json")
-    options = ["--model", work / "theta.json", "--label", "read", "--out", work / "scores"]
-    own_s = cpu_seconds("pet", "score", work / "new.csv", *options)
-    print(f"pet score with its report: {own_s:.1f} s. KernelExplainer, scaled: {kernel_s:.0f} s")
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    model, out = work / "theta.json", work / "scores"
+    cost = measure_command("pet", "train", work / "train.csv", "--label", "read", "--out", model)
+    print(f"pet train, {len(suvrs)} scans: {cost}")
+    cost = measure_command("pet", "score", work / "new.csv", "--model", model, "--out", out)
+    print(f"pet score, {len(new)} scans: {cost}. KernelExplainer, scaled: {kernel_s:.0f} CPU")

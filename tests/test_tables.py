@@ -92,6 +92,20 @@ def test_any_text_is_a_number_or_is_refused(tmp_path_factory, text):
         assert math.isfinite(first_number(tmp_path_factory.mktemp("numbers"), f"n;m / {text};1"))
 
 
+def test_a_workbook_s_numbers_are_never_in_doubt_but_its_text_is(tmp_path):
+    rows = [["case", "age"], ["a", 1.234], ["b", "80,5"], ["c", "19.000"]]
+    first, _, last = read(workbook(Sheet=rows), tmp_path / "a.xlsx").rows
+    assert first.number("age") == 1.234
+    with pytest.raises(InputError, match="thousands or decimals"):
+        last.number("age")
+
+
+def test_a_row_of_totals_is_not_a_point(tmp_path):
+    (tmp_path / "a.csv").write_text("class,x,y\nNFT,1,2\nNFT,3,4\nTotal,4,6\n")
+    with pytest.raises(InputError, match="line 4: it sums up"):
+        read_annotations(tmp_path / "a.csv")
+
+
 def test_a_measurement_does_not_take_the_place_of_a_position(tmp_path):
     point = Annotation(shapely.Point(1, 2), "=A", measurements={"x": 9, "Width": 3, "Height": 4})
     write_annotations(tmp_path / "a.csv", [point])

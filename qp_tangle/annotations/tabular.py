@@ -12,7 +12,7 @@ import shapely
 from qp_tangle.annotations.annotation import DEFAULT_PLANE, Annotation, Frame, Plane, unpack_color
 from qp_tangle.errors import AnnotationError
 from qp_tangle.geometry import shapes
-from qp_tangle.tables import IMAGE_KEYS, Row, Table, column_key, read_table, write_rows
+from qp_tangle.tables import IMAGE_KEYS, Row, Table, column_key, is_summary, read_table, write_rows
 
 # The first layout whose columns are all present is the table's.
 _CORNERS = [
@@ -43,6 +43,8 @@ def read(path: Path, frame: Frame) -> list[Annotation]:
     layout = next(layout for layout in _LAYOUTS if set(layout) <= set(table.headers))
     if layout in _MICRONS and frame.mpp is None:
         raise AnnotationError(f"{path.name} gives positions in µm. Pass the pixel size with --mpp.")
+    if table.rows and is_summary(next(filter(None, table.rows[-1].values))):
+        raise table.rows[-1].error("it sums up the others, and is no shape", "Delete it")
     geometries = _geometries(table, layout, frame.mpp if layout in _MICRONS and frame.mpp else 1)
     fields = [next((key for key in keys if key in table.headers), "") for keys in _FIELDS]
     others = [key for key in table.headers if key not in {*layout, *fields, *"czt", "color"}]

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,11 +15,9 @@ from qp_tangle.cohort.options import Join, split_pair
 from qp_tangle.cohort.ordinal import is_word, parse_grade
 from qp_tangle.cohort.sheets import Column, Sheets
 from qp_tangle.errors import InputError
-from qp_tangle.tables import column_key
-from qp_tangle.tables.numbers import parse_number
+from qp_tangle.tables import column_key, is_summary, parse_number
 
 _MAX_GRADES = 100
-_SUMMARIES = ("total", "grandtotal", "sum", "mean", "average", "median")
 _TITLES = {
     "densitypermm2": "Density per mm²",
     "areapercent": "Area %",
@@ -59,7 +58,7 @@ class Cohort(Sheets):
         self.leave_out([text * text.startswith(("failed:", "no tissue")) for text in statuses])
         for column in self.find(*ID_KEYS):
             names = self.cells(column)
-            summaries = {name for name in set(names) if column_key(name) in _SUMMARIES}
+            summaries = set(filter(is_summary, set(names)))
             self.drop((name in summaries for name in names), "a summary of other rows")
 
     def column(self, name: str) -> Column:
@@ -141,11 +140,12 @@ class Cohort(Sheets):
         texts = pd.Series(self.texts(name)).value_counts().drop("", errors="ignore")
         return 2 * texts[texts.index.map(parse_number).notna()].sum() > texts.sum()
 
-    def numbers(self, name: str) -> np.ndarray:
-        """NaN where a value is missing."""
+    def numbers(self, name: str, below_1000: bool = False) -> np.ndarray:
+        """NaN where a value is missing. `below_1000` rules out that a mark is for thousands."""
         column = self.column(name)
         table, cells = self.tables[column.source], self.cells(column)
-        known = {text: table.to_number(column.key, text) for text in set(cells)}
+        parse = parse_number if below_1000 else partial(table.to_number, column.key)
+        known = {text: parse(text) for text in set(cells)}
         values = np.array([known[text] for text in cells])
         for place in self.places[column.source][np.isnan(values) & (cells != "")]:
             table.rows[place].number(column.key)  # which says what is wrong with it

@@ -110,7 +110,7 @@ class Scans(Cohort):
         return np.array([known.get(text, np.nan) for text in texts])
 
     def _suvr(self, header: str) -> np.ndarray:
-        values = self.numbers(header)
+        values = self.numbers(header, below_1000=True)
         return np.where((values > 0) & (values <= MAX_SUVR), values, np.nan)
 
     def _weight(self, roi: MetaRoi, header: str, shared: dict[Name, float]) -> np.ndarray:

@@ -21,8 +21,11 @@ COALITIONS = 2**13
 class Explainer:
     def __init__(self, model: ThetaModel, coalitions: int = COALITIONS) -> None:
         self._model, self._background = model, np.array(model.background)
-        self._base = expit(model.log_odds(self._background))
+        self._base = model.log_odds(self._background)
         self._met = model.met(self._background)
+        regions = model.conditions[0]
+        self._pairs = regions[0] * len(model.regions) + regions[1]
+        self._partners = model.values * self._met[::-1]
         self._present, weights = _design(len(model.regions), coalitions)
         # The last region's value is what the others leave of the total.
         self._solution = np.linalg.pinv(
@@ -32,20 +35,18 @@ class Explainer:
     def explain(self, suvrs: np.ndarray) -> np.ndarray:
         """One scan's values, which add up to its probability less the background's."""
         model, present, count = self._model, self._present, len(suvrs)
-        regions = model.conditions[0]
         # A leaf adds value * (met + change * z) * (met' + change' * z'), and z * z is z.
         change = model.met(suvrs) - self._met
-        single = np.bincount(
-            regions.ravel(), (model.values * change * self._met[::-1]).ravel(), count
-        )
-        paired = np.bincount(
-            regions[0] * count + regions[1], model.values * change.prod(axis=0), count * count
-        )
+        single = np.bincount(model.conditions[0].ravel(), (change * self._partners).ravel(), count)
+        paired = np.bincount(self._pairs, model.values * change[0] * change[1], count * count)
         linear = single + (suvrs - self._background) * model.slopes
         quadratic = paired.reshape(count, count) + np.diag(linear)
-        shift = np.einsum("ij,ij->i", present @ quadratic, present)
-        gains = expit(model.log_odds(self._background) + shift) - self._base
-        total = expit(model.log_odds(suvrs)) - self._base
+        # The second half of the coalitions are the complements of the first.
+        half, whole = present[: len(present) // 2], quadratic.sum()
+        shift = np.einsum("ij,ij->i", half @ quadratic, half)
+        complements = shift + whole - half @ (quadratic + quadratic.T).sum(axis=0)
+        gains = expit(self._base + np.r_[shift, complements]) - expit(self._base)
+        total = expit(self._base + whole) - expit(self._base)
         values = self._solution @ (gains - total * present[:, -1])
         return np.append(values, total - values.sum())
 

@@ -18,6 +18,8 @@ P = ParamSpec("P")
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
 """Okabe and Ito's, which stay distinct to the colour-blind."""
 COLUMN_IN, PAGE_IN = 3.5, 7.2
+_MANY_DOTS = 2000
+"""More are stored as pixels, since as shapes they are slow to write and to open."""
 _STYLE = {
     "font.size": 8,
     "font.sans-serif": ["Arial", "Helvetica", "Liberation Sans", "DejaVu Sans"],
@@ -27,6 +29,7 @@ _STYLE = {
     "axes.prop_cycle": cycler(color=COLORS),
     "legend.frameon": False,
     "pdf.fonttype": 42,
+    "savefig.dpi": 400,
     "svg.fonttype": "none",
     "svg.hashsalt": "qp-tangle",
     "text.parse_math": False,  # a $ in a user's label is a $
@@ -41,6 +44,9 @@ def for_paper(draw: Callable[P, Figure]) -> Callable[P, Drawing]:
         drawing = {}
         with matplotlib.style.context(["default", _STYLE]):
             figure = draw(*arguments, **options)
+            for axes in figure.axes:
+                for dots in (line for line in axes.lines if line.get_marker() == "o"):
+                    dots.set_rasterized(len(dots.get_xydata()) > _MANY_DOTS)
             # Laid out once and with no engine left, or each saving would first draw it in vain.
             ConstrainedLayoutEngine().execute(figure)
             figure.set_layout_engine(None)

@@ -1,7 +1,8 @@
 """Tables, read as people save them and written so that spreadsheets show text as text."""
 
+from qp_tangle.tables.numbers import parse_number
 from qp_tangle.tables.reading import HeaderError, read_table, read_text
-from qp_tangle.tables.table import CASE_KEYS, IMAGE_KEYS, Row, Table, column_key
+from qp_tangle.tables.table import CASE_KEYS, IMAGE_KEYS, Row, Table, column_key, is_summary
 from qp_tangle.tables.workbook import WORKBOOKS
 from qp_tangle.tables.writing import write_rows, write_table
 
@@ -13,6 +14,8 @@ __all__ = [
     "Row",
     "Table",
     "column_key",
+    "is_summary",
+    "parse_number",
     "read_table",
     "read_text",
     "write_rows",

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,7 +24,12 @@ CASE_KEYS = tuple(
 
 def column_key(header: str) -> str:
     """A header without letter case, spaces or punctuation: `Centroid X µm` is `centroidxum`."""
-    return re.sub(r"[\W_]", "", header.casefold().replace("μ", "u"))
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFC", header).casefold().replace("μ", "u"))
+
+
+def is_summary(name: str) -> bool:
+    """Whether a row of this name sums up the others."""
+    return column_key(name) in ("total", "grandtotal", "sum", "mean", "average", "median")
 
 
 class Table:
@@ -46,19 +52,19 @@ class Table:
             return [""] * len(self.rows)
         return [unescaped(row.values[place]) for row in self.rows]
 
-    def numbers(self, key: str) -> list[float]:
-        """NaN for each cell that `Row.number` would refuse."""
-        return [self.to_number(key, text) for text in self.texts(key)]
-
     def to_number(self, key: str, text: str) -> float:
-        if is_doubtful(text) and (decimal := self._decimal_mark(key, text[-4])) != text[-4]:
+        """The value of a text in this column, or NaN where `Row.number` would refuse it."""
+        if is_doubtful(text) and (decimal := self._decimal_mark(key, text)) != text[-4]:
             return parse_number(text.replace(text[-4], "")) if decimal else math.nan
         return parse_number(text)
 
-    def _decimal_mark(self, key: str, doubted: str) -> str | None:
+    def _decimal_mark(self, key: str, text: str) -> str | None:
         """As the column's other numbers show it, or else the table's, or else the separator."""
-        if not self.separator:  # a workbook's numbers have points, and say nothing of its text
-            return doubted if doubted == "." or "," in self._proven(None) else None
+        doubted = text[-4]
+        if not self.separator:  # a workbook's own numbers have a point and never end in zero
+            commas = "," in self._proven(None)
+            is_decimal = commas if doubted == "," else not (commas and text.endswith("0"))
+            return doubted if is_decimal else None
         proven = self._proven(key) or self._proven(None) - {self.separator}
         if len(proven) == 1:
             return next(iter(proven))
@@ -96,7 +102,7 @@ class Row:
         if is_doubtful(text):
             raise self.error(
                 f"{header} is {text}, where the {text[-4]!r} may mark thousands or decimals",
-                f"Write {text.replace(text[-4], '')} or {text}0, or save the table as a workbook",
+                f"Write {text.replace(text[-4], '')} or {text}0, whichever is meant",
             )
         raise self.error(f"{header} is {text!r}, which is not a plain number")
 

@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from qp_tangle.cohort.options import Join
 from qp_tangle.pet.regions import REGIONS, parse_name
+from qp_tangle.pet.scans import Scans
 
 THETAS = ["probability", "theta", "theta_abs"]
 
@@ -53,6 +55,12 @@ def test_a_score_does_not_depend_on_the_rest_of_the_table(score, new):
     table = new.drop(columns="read")[:40]
     together, alone = score(table)[0], score(table.iloc[[31, 2], ::-1])[0]
     assert alone[THETAS].values.tolist() == together[THETAS].values[[31, 2]].tolist()
+
+
+def test_an_suvr_has_no_thousands(tmp_path):
+    (tmp_path / "t.csv").write_text("id;amygdala;insula\na;1,234;1,105\n")
+    scans = Scans.load(tmp_path / "t.csv", Join(), regions := ["amygdala", "insula"])
+    assert scans.suvrs(regions).to_numpy().tolist() == [[1.234, 1.105]]
 
 
 def test_the_authors_table_has_no_volumes(score, data):
