@@ -9,7 +9,14 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from qp_tangle.annotations.annotation import DEFAULT_PLANE, Annotation, Frame, Plane, unpack_color
+from qp_tangle.annotations.annotation import (
+    DEFAULT_PLANE,
+    Annotation,
+    Color,
+    Frame,
+    Plane,
+    unpack_color,
+)
 from qp_tangle.errors import AnnotationError
 from qp_tangle.geometry import shapes
 from qp_tangle.tables import IMAGE_KEYS, Row, Table, column_key, is_summary, read_table, write_rows
@@ -49,21 +56,21 @@ def read(path: Path, frame: Frame) -> list[Annotation]:
     fields = [next((key for key in keys if key in table.headers), "") for keys in _FIELDS]
     others = [key for key in table.headers if key not in {*layout, *fields, *"czt", "color"}]
     has_planes = not table.headers.keys().isdisjoint("czt")
-    columns = geometries, *map(table.texts, [*fields, "color"]), _properties(table, others)
+    label, name, identifier, image = fields
     return [
         Annotation(
             geometry,
-            label,
-            name,
-            identifier,
-            color=unpack_color(int(color)) if color.removeprefix("-").isdecimal() else None,
+            row.text(label),
+            row.text(name),
+            row.text(identifier),
+            color=_color(row.text("color")),
             measurements=measurements,
             metadata=metadata,
             plane=_plane(row) if has_planes else DEFAULT_PLANE,
-            image=image,
+            image=row.text(image),
         )
-        for row, geometry, label, name, identifier, image, color, (measurements, metadata) in zip(
-            table.rows, *columns, strict=True
+        for row, geometry, (measurements, metadata) in zip(
+            table.rows, geometries, _properties(table, others), strict=True
         )
     ]
 
@@ -87,6 +94,10 @@ def _properties(table: Table, keys: list[str]) -> list[tuple[dict[str, float], d
             elif text:
                 metadata[header] = text
     return rows
+
+
+def _color(text: str) -> Color | None:
+    return unpack_color(int(text)) if text.removeprefix("-").isdecimal() else None
 
 
 def _plane(row: Row) -> Plane:

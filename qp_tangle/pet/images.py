@@ -65,7 +65,7 @@ def extract_suvrs(
 
     def measure(path: Path) -> dict[str, object]:
         parcels = shared or _Parcels(atlases[bare_name(path.name)], names)
-        return {"scan": path.name} | parcels.measure(path, numbers)
+        return {"scan": path.name, **parcels.measure(path, numbers)}
 
     rows = ordered_map(measure, by_name.values())
     table = pd.DataFrame(tracked(rows, len(by_name), "Reading scans", progress))
@@ -92,9 +92,9 @@ def _load(path: Path) -> tuple[np.ndarray, np.ndarray]:
                 f"{path.name} has the shape {shape}, and is not one volume of up to "
                 f"{MAX_VOXELS:,} voxels. Average a dynamic scan's frames first."
             )
-        if image.get_data_dtype().kind not in "iuf":
-            raise InputError(f"{path.name} holds colours or complex numbers. Export it as counts.")
         turned = nibabel.as_closest_canonical(image)
+        if turned.get_data_dtype().kind not in "iuf":
+            raise InputError(f"{path.name} holds colours or complex numbers. Export it as counts.")
         return np.asarray(turned.dataobj).reshape(turned.shape[:3]), turned.affine
     except _UNREADABLE as error:
         cause = str(error).partition("\n")[0]

@@ -46,7 +46,7 @@ def for_paper(draw: Callable[P, Figure]) -> Callable[P, Drawing]:
             figure = draw(*arguments, **options)
             for axes in figure.axes:
                 for dots in (line for line in axes.lines if line.get_marker() == "o"):
-                    dots.set_rasterized(len(dots.get_xydata()) > _MANY_DOTS)
+                    dots.set_rasterized(np.size(dots.get_xdata()) > _MANY_DOTS)
             # Laid out once and with no engine left, or each saving would first draw it in vain.
             ConstrainedLayoutEngine().execute(figure)
             figure.set_layout_engine(None)

@@ -35,11 +35,10 @@ def _check_size(path: Path) -> None:
         if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
             raise InputError(f"{path.name} unpacks to over 1 GiB. Save its table as CSV.")
         for name in archive.namelist():
-            # The last row of each column
-            ends = dict(map(re.Match.groups, _FILLED_CELL.finditer(archive.read(name))))
-            column = max(ends, key=lambda letters: (len(letters), letters), default=b"")
+            last_rows = {cell[1]: cell[2] for cell in _FILLED_CELL.finditer(archive.read(name))}
+            column = max(last_rows, key=lambda letters: (len(letters), letters), default=b"")
             width = sum((letter - 64) * 26**place for place, letter in enumerate(column[::-1]))
-            if width * (height := max(map(int, ends.values()), default=0)) > MAX_SHEET_CELLS:
+            if width * (height := max(map(int, last_rows.values()), default=0)) > MAX_SHEET_CELLS:
                 raise InputError(
                     f"{path.name} has a sheet that reaches {column.decode()}{height}, which is "
                     f"over {MAX_SHEET_CELLS:,} cells. Delete stray cells, or save it as CSV."
