@@ -11,10 +11,8 @@ from qp_tangle.reports.findings import Findings
 
 def add_audit(findings: Findings, cohort: Cohort) -> None:
     kinds = pd.DataFrame({key: kind(cohort, key) for key in KINDS}).assign(case=cohort.cases())
-    used, cases = (
-        {key: sorted({*kinds[key].unique()} - {""}) for key in KINDS},
-        kinds.case.nunique(),
-    )
+    used = {key: sorted({*kinds[key].unique()} - {""}) for key in KINDS}
+    cases = kinds.case.nunique()
     table, *sheets = cohort.inputs
     findings.section(
         "The rows",
