@@ -24,7 +24,7 @@ def run(work: Path) -> None:
     options = ["--score", "Last PSPRS Total", "--stage", "Pathological stage"]
     options += ["--covariate", "Disease duration (years)", "--covariate", "PSPRS to death (years)"]
     (model,) = statistics(work / "clinical-paper", "clinical", table, *options)["models"]
-    print(f"  {model['cases']} donors, ROPE {model['rope'][1]:.2f}")
+    print(f"  {model['cases']} donors, ROPE {model['rope'][1]:.2f}, {model['convergence']}")
     for row in model["sensitivity"][-3:]:
         print("  {term}, prior SD {prior_sd}: {median:.2f} ({low:.2f} to {high:.2f})".format(**row))
 

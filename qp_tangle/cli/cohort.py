@@ -127,7 +127,7 @@ def clinical(
     prior_sd
         The SD of each coefficient's prior. Default: about 8 times the score's.
     """
-    require_extra("stats", "statsmodels")
+    require_extra("stats", "bambi")
     from qp_tangle.cohort.clinical import regress_score
 
     with console.showing_progress() as progress:

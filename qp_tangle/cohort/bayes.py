@@ -1,31 +1,29 @@
-"""Bayesian linear regression with the priors of Pansuwan et al., which are mostly brms's own.
+"""Bayesian linear regression with the priors of Pansuwan et al., which are mostly brms's own."""
 
-Given sigma, the coefficients are normal in closed form. Sigma and the intercept are integrated on
-a grid. So the marginal likelihood has no sampling noise, and draws are independent, with no chain.
-"""
-
+import logging
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import special, stats
 
-DRAWS = 100_000
+CHAINS, DRAWS = 4, 2000
+_TUNING = 400
 _FREEDOM = 3
 _REPLICATES = 500
-_NODES, _WEIGHTS = special.roots_hermitenorm(40)
 
 
-class _Grid(NamedTuple):
-    sigmas: np.ndarray
-    intercepts: np.ndarray
-    """Shape (sigmas, nodes)."""
-    weights: np.ndarray
-    """Of the intercepts, in proportion to their posterior for each sigma."""
-    log_mass: np.ndarray
-    """The part of each sigma's log posterior mass that the coefficients' prior leaves alone."""
+@dataclass(frozen=True)
+class Posterior:
+    coefficients: np.ndarray
+    """Shape (draws, terms)."""
+    convergence: pd.DataFrame
+    """R-hat and effective sample sizes of each term, the intercept and sigma."""
+    divergences: int
+    replicates: dict[str, np.ndarray]
+    """Scores drawn from the prior and from the posterior, each of shape (draws, cases)."""
 
 
 @dataclass(frozen=True)
@@ -55,64 +53,104 @@ class Regression:
         return sizes.all() and np.linalg.matrix_rank(columns / sizes, 1e-8) == len(sizes)
 
     def log_evidence(self, prior_sd: float) -> float:
-        """The log of the marginal likelihood."""
-        return float(special.logsumexp(self._log_mass(prior_sd)))
+        """The log of the marginal likelihood, which samplers do not give.
 
-    def sample(self, prior_sds: float | np.ndarray, count: int = DRAWS) -> np.ndarray:
-        """Coefficients from the posterior, of shape (count, terms). Each may have its own prior."""
-        return self._draw(np.random.default_rng(0), prior_sds, count)[1]
-
-    def replicates(self, prior_sd: float) -> dict[str, np.ndarray]:
-        """Scores drawn from the prior and from the posterior, each of shape (draws, cases)."""
-        rng, grid = np.random.default_rng(0), self._grid
-
-        def scores(intercepts: np.ndarray, slopes: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
-            return rng.normal(intercepts[:, None] + slopes @ self._centred.T, sigmas[:, None])
-
-        offsets, sigmas = self.scale * rng.standard_t(_FREEDOM, (2, _REPLICATES))
-        slopes = rng.normal(0, prior_sd, (_REPLICATES, self.design.shape[1]))
-        prior = scores(self.location + offsets, slopes, abs(sigmas))
-        at, slopes = self._draw(rng, prior_sd, _REPLICATES)
-        intercepts = [rng.choice(grid.intercepts[i], p=_shares(grid.weights[i])) for i in at]
-        return {"Prior": prior, "Posterior": scores(np.array(intercepts), slopes, grid.sigmas[at])}
-
-    @cached_property
-    def _grid(self) -> _Grid:
-        (count, terms), mean = self.design.shape, self.scores.mean()
-        basis = self._axes(1)[0]
-        residual = np.linalg.norm(self.scores - mean - basis @ (basis.T @ self.scores))
+        The coefficients integrate in closed form along the design's singular vectors, and the
+        intercept and sigma by quadrature. A Bayes factor therefore has no sampling noise.
+        """
+        count, mean = len(self.scores), self.scores.mean()
+        basis, lengths, _ = np.linalg.svd(self._centred, full_matrices=False)
+        along = basis.T @ self.scores
+        residual = np.linalg.norm(self.scores - mean - basis @ along)
         least, most = np.log([residual / np.sqrt(count) / 10, 100 * self.scores.std()])
-        log_sigmas, step = np.linspace(least, most, int(200 * np.sqrt(count)), retstep=True)
-        sigmas = np.exp(log_sigmas)
-        intercepts = mean + np.outer(sigmas, _NODES) / np.sqrt(count)
-        weights = stats.t.pdf(intercepts, _FREEDOM, self.location, self.scale) * _shares(_WEIGHTS)
-        parts = (
-            (count - 1 - terms) * stats.norm.logpdf(0, 0, sigmas) - (residual / sigmas) ** 2 / 2,
-            np.log(weights.sum(axis=1) / np.sqrt(count)),
-            np.log(2 * step) + stats.t.logpdf(sigmas, _FREEDOM, 0, self.scale) + log_sigmas,
+        log_sigma, step = np.linspace(least, most, int(200 * np.sqrt(count)), retstep=True)
+        sigma = np.exp(log_sigma)
+        nodes, weights = special.roots_hermitenorm(40)
+        intercepts = mean + np.outer(sigma, nodes) / np.sqrt(count)
+        near_mean = stats.t.pdf(intercepts, _FREEDOM, self.location, self.scale) @ weights
+        terms = (
+            stats.norm.logpdf(along, 0, np.hypot(sigma[:, None], prior_sd * lengths)).sum(axis=1),
+            (count - 1 - len(along)) * stats.norm.logpdf(0, 0, sigma) - (residual / sigma) ** 2 / 2,
+            np.log(near_mean / weights.sum() / np.sqrt(count)),
+            np.log(2) + stats.t.logpdf(sigma, _FREEDOM, 0, self.scale) + log_sigma,
         )
-        return _Grid(sigmas, intercepts, weights, np.sum(parts, axis=0))
+        return float(special.logsumexp(sum(terms)) + np.log(step))
 
-    def _axes(self, prior_sds: float | np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Along the design's singular vectors, in units of the prior, terms are independent."""
-        return np.linalg.svd(self._centred * prior_sds, full_matrices=False)
+    def sample(self, prior_sd: float) -> Posterior:
+        """Sample on axes along which the posterior is round, whatever the columns' units.
 
-    def _log_mass(self, prior_sds: float | np.ndarray) -> np.ndarray:
-        basis, lengths, _ = self._axes(prior_sds)
-        spreads = np.hypot(self._grid.sigmas[:, None], lengths)
-        return self._grid.log_mass + stats.norm.logpdf(self.scores @ basis, 0, spreads).sum(axis=1)
+        The prior is the same in every direction, so turning the axes leaves the model as it is.
+        """
+        _, lengths, turn = np.linalg.svd(self._centred, full_matrices=False)
+        widths = 1 / np.hypot(lengths / self.scale, 1 / prior_sd)
+        axes = turn.T * widths
+        with warnings.catch_warnings(action="ignore"):  # these libraries announce their plans
+            draws, divergences, replicates = _sample(
+                (self.scores - self.location) / self.scale,
+                self._centred @ axes / self.scale,
+                prior_sd / widths,
+            )
+            import arviz
 
-    def _draw(
-        self, rng: np.random.Generator, prior_sds: float | np.ndarray, count: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Each draw's index into the grid's sigmas, and its coefficients."""
-        basis, lengths, turn = self._axes(prior_sds)
-        at = rng.choice(len(self._grid.sigmas), count, p=special.softmax(self._log_mass(prior_sds)))
-        sigmas = self._grid.sigmas[at, None]
-        spreads = np.hypot(sigmas, lengths)
-        along = rng.normal(lengths * (self.scores @ basis) / spreads**2, sigmas / spreads)
-        return at, along @ turn * prior_sds
+            coefficients = draws[..., :-2] @ axes.T
+            checks = arviz.summary(
+                {"term": np.dstack([coefficients, draws[..., -2:]])},
+                kind="diagnostics",
+                round_to="none",
+            )
+        checks = checks.assign(term=[*self.design, "Intercept", "Sigma"], rhat=checks.r_hat)
+        return Posterior(
+            coefficients.reshape(-1, len(widths)),
+            checks[["term", "rhat", "ess_bulk", "ess_tail"]],
+            divergences,
+            {name: self.location + self.scale * scores for name, scores in replicates.items()},
+        )
 
 
-def _shares(weights: np.ndarray) -> np.ndarray:
-    return weights / weights.sum()
+def _sample(
+    scores: np.ndarray, design: np.ndarray, prior_sds: np.ndarray
+) -> tuple[np.ndarray, int, dict[str, np.ndarray]]:
+    """Draws of shape (chains, draws, terms + 2), the divergences, and the predictive draws.
+
+    With standard scores and one term for the whole design, every cohort's model has the same form,
+    so the code that is compiled for the first serves for the rest.
+    """
+    logging.getLogger("pytensor").setLevel(logging.ERROR)  # it asks for a C compiler
+    import bambi
+    import pytensor
+
+    logging.getLogger("pymc").setLevel(logging.ERROR)
+    priors = {
+        "common": bambi.Prior("Normal", mu=0, sigma=prior_sds.squeeze()),
+        "Intercept": bambi.Prior("StudentT", nu=_FREEDOM, mu=0, sigma=1),
+        "sigma": bambi.Prior("HalfStudentT", nu=_FREEDOM, sigma=1),
+    }
+    with pytensor.config.change_flags(cxx="", mode="FAST_COMPILE"):
+        model = bambi.Model(
+            "y ~ I(x)",
+            pd.DataFrame({"y": scores}),
+            priors=priors,
+            center_predictors=False,
+            extra_namespace={"x": design.squeeze()},
+        )
+        model.build()
+        prior = model.prior_predictive(_REPLICATES, random_seed=0)
+        # Without a C compiler, PyTensor's default is many times slower. Numba needs none.
+        with pytensor.config.change_flags(mode="NUMBA"):
+            fit = model.fit(
+                DRAWS,
+                _TUNING,
+                chains=CHAINS,
+                cores=1,
+                random_seed=0,
+                progressbar=False,
+                compute_convergence_checks=False,
+            )
+        thinned = fit.sel(draw=slice(None, None, CHAINS * DRAWS // _REPLICATES))
+        model.predict(thinned, kind="response", random_seed=0)
+    replicates = {"Prior": prior.prior_predictive, "Posterior": thinned.posterior_predictive}
+    return (
+        np.dstack([fit.posterior[name] for name in ("I(x)", "Intercept", "sigma")]),
+        int(fit.sample_stats.diverging.sum()),
+        {name: drawn.y.to_numpy().reshape(-1, len(scores)) for name, drawn in replicates.items()},
+    )

@@ -65,6 +65,7 @@ def regress_score(
     findings.statistics = {"score": score, "predictor": predictor, "prior_sd": study.prior_sd}
     findings.statistics["models"] = []
     if stage:
+        progress("Sampling", 0)
         study.add_stage(cohort.per_case(stage, cohort.grades(stage)).rename(cohort.title(stage)))
     else:
         _add_densities(study, cohort, predictor, sets, baseline, progress)
@@ -172,7 +173,7 @@ def _add_densities(
         )
         findings.table("bayes_factors", factors)
         findings.statistics["bayes_factors"] = factors.to_dict("records")
-    for number, title in enumerate(tracked(chosen, len(chosen), "Fitting", progress), 1):
+    for number, title in enumerate(tracked(chosen, len(chosen), "Sampling", progress), 1):
         values, name = logs[title][chosen[title]], f"model{number}"
         findings.section(
             f"{title}: {chosen[title]}",

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy import stats
+from statsmodels.regression.mixed_linear_model import MixedLM
 
 from qp_tangle.cohort import statistics
 from qp_tangle.cohort.audit import add_audit
@@ -92,8 +93,6 @@ def _summary(samples: dict[str, np.ndarray]) -> pd.DataFrame:
 def _add_mixed_model(
     findings: Findings, values: np.ndarray, grades: pd.Categorical, cases: np.ndarray
 ) -> None:
-    from statsmodels.regression.mixed_linear_model import MixedLM  # slow, and often not needed
-
     logged = values.min() >= 0
     offset = statistics.log_offset(values) if logged else 0
     outcome = np.log(values + offset) if logged else values

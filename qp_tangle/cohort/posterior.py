@@ -1,16 +1,18 @@
-"""What a report says of one regression: coefficients, other priors, and checks."""
+"""What a report says of one regression: coefficients, other priors, checks and convergence."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special, stats
 
-from qp_tangle.cohort.bayes import DRAWS, Regression
+from qp_tangle.cohort.bayes import CHAINS, DRAWS, Posterior, Regression
 from qp_tangle.reports import figures
 from qp_tangle.reports.findings import Findings
 
 PRIOR_FACTORS = (1, 0.5, 1.5)
+_MOST_RHAT, _LEAST_ESS = 1.01, 400
 _CHECKS: dict[str, Callable[..., Any]] = {
     "Mean": np.mean,
     "SD": np.std,
@@ -28,20 +30,19 @@ def add_posterior(
     score: str,
 ) -> dict[str, object]:
     """Sample and report. The first `effects` terms are of interest, and the rest are covariates."""
+    posterior = regression.sample(prior_sd)
     rope = 0.1 * float(regression.scores.std(ddof=1))
-    is_effect = np.arange(regression.design.shape[1]) < effects
     tables = [
-        _coefficients(regression, np.where(is_effect, factor * prior_sd, prior_sd), rope)
+        _coefficients(regression, posterior, effects, prior_sd, prior_sd * factor, rope)
         for factor in PRIOR_FACTORS
     ]
-    coefficients = tables[0].drop(columns="prior_sd")
+    coefficients = tables[0].drop(columns=["prior_sd", "effective_draws"])
     sensitivity = pd.concat([table[:effects] for table in tables]).sort_index(kind="stable")
     findings.note(
         f"{len(regression.scores)} cases. The ROPE is ±{rope:.3g}, a tenth of the score's SD. "
         f"Priors: Normal(0, {prior_sd:g}) on each coefficient, Student's t(3, "
         f"{regression.location:.3g}, {regression.scale:.3g}) on the centred intercept, and half "
-        f"t(3, 0, {regression.scale:.3g}) on sigma. Intervals are 95% and equal-tailed, from "
-        f"{DRAWS:,} independent draws. There is no Markov chain that could fail to converge."
+        f"t(3, 0, {regression.scale:.3g}) on sigma. Intervals are 95% and equal-tailed."
     )
     findings.table(f"{name}_coefficients", coefficients)
     findings.figure(
@@ -62,27 +63,55 @@ def add_posterior(
         if len(changed)
         else "No verdict depends on the prior."
     )
-    replicates = regression.replicates(prior_sd)
     findings.figure(
         f"{name}_checks",
-        figures.predictive_checks(regression.scores, replicates, score),
+        figures.predictive_checks(regression.scores, posterior.replicates, score),
         "Predictive checks: the scores in black, and cohorts drawn from the model in blue.",
     )
-    checks = _predictive_checks(regression.scores, replicates["Posterior"])
+    checks = _predictive_checks(regression.scores, posterior.replicates["Posterior"])
     findings.table(f"{name}_checks", checks)
+    findings.table(f"{name}_convergence", posterior.convergence, pd.DataFrame())
+    rhat = posterior.convergence.rhat.max()
+    ess = min(
+        posterior.convergence[["ess_bulk", "ess_tail"]].min(axis=None),
+        sensitivity.effective_draws.min(),
+    )
+    converged = bool(rhat <= _MOST_RHAT and ess >= _LEAST_ESS and not posterior.divergences)
+    state = (
+        f"R-hat is at most {rhat:.3f} and the effective sample size at least {ess:,.0f}, with "
+        f"{posterior.divergences} divergences in {CHAINS} chains of {DRAWS:,} draws."
+    )
+    findings.note(state)
+    if not converged:
+        findings.warn(f"Do not rely on the model {name}, which has not converged. {state}")
     return {
         "cases": len(regression.scores),
         "rope": [-rope, rope],
         "coefficients": coefficients.to_dict("records"),
         "sensitivity": sensitivity.to_dict("records"),
         "predictive_checks": checks.to_dict("records"),
-        "converged": True,  # independent draws always are
+        "convergence": {"rhat": rhat, "ess": ess, "divergences": posterior.divergences},
+        "converged": converged,
     }
 
 
-def _coefficients(regression: Regression, prior_sds: np.ndarray, rope: float) -> pd.DataFrame:
-    draws = regression.sample(prior_sds)
-    low, median, high = np.quantile(draws, [0.025, 0.5, 0.975], axis=0)
+def _coefficients(
+    regression: Regression,
+    posterior: Posterior,
+    effects: int,
+    sampled_sd: float,
+    prior_sd: float,
+    rope: float,
+) -> pd.DataFrame:
+    """Under another prior on the effects, the draws are reweighted and not sampled again."""
+    draws = posterior.coefficients
+    wanted, sampled = (
+        stats.norm.logpdf(draws[:, :effects], 0, sd) for sd in (prior_sd, sampled_sd)
+    )
+    weights = special.softmax((wanted - sampled).sum(axis=1))
+    low, median, high = np.quantile(
+        draws, [0.025, 0.5, 0.975], axis=0, weights=weights, method="inverted_cdf"
+    )
     credible = (low <= draws) & (draws <= high)
     verdicts = {
         "higher": low > rope,
@@ -92,13 +121,16 @@ def _coefficients(regression: Regression, prior_sds: np.ndarray, rope: float) ->
     return pd.DataFrame(
         {
             "term": list(regression.design),
-            "prior_sd": prior_sds,
+            "prior_sd": prior_sd,
             "median": median,
             "low": low,
             "high": high,
-            "percent_in_rope": 100 * (abs(draws) <= rope).mean(axis=0, where=credible),
-            "probability_positive": (draws > 0).mean(axis=0),
+            "percent_in_rope": 100
+            * (weights @ (credible & (abs(draws) <= rope)))
+            / (weights @ credible),
+            "probability_positive": weights @ (draws > 0),
             "verdict": np.select(list(verdicts.values()), list(verdicts), "undecided"),
+            "effective_draws": 1 / (weights**2).sum(),
         }
     )
 

@@ -1,11 +1,15 @@
 """Correlations and comparisons that count a case once, however many rows it has."""
 
+import warnings
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse, stats
+from statsmodels.genmod.generalized_estimating_equations import GEE
+from statsmodels.stats.multitest import multipletests
+from statsmodels.stats.power import TTestIndPower
 
 ALPHA = 0.05
 LEAST_CASES = 4
@@ -28,18 +32,13 @@ def spearman(x: Any, y: Any, cases: Any) -> dict[str, float]:
 
 
 def _clustered_p(x: np.ndarray, y: np.ndarray, groups: np.ndarray) -> float:
-    """With Mancl and DeRouen's variance, which for a line is that of leaving out each case.
-
-    statsmodels' GEE gives the same, and loops over the cases in Python.
-    """
-    x, y = stats.zscore(x), stats.zscore(y)
-    sums = np.array([np.bincount(groups, terms) for terms in (None, x, y, x * y, y * y)])
-    count, sum_x, sum_y, products, squares = sums.sum(axis=1, keepdims=True) - sums
-    spreads, slope = squares - sum_y**2 / count, np.mean(x * y)
-    if spreads.min() < 1e-9 * len(y):  # one case alone decides the slope
+    design = np.column_stack([np.ones(len(y)), stats.zscore(y)])
+    try:
+        with warnings.catch_warnings(action="ignore"):  # it warns of a rho of 1
+            t = GEE(stats.zscore(x), design, groups).fit(cov_type="bias_reduced").tvalues[1]
+    except (np.linalg.LinAlgError, ValueError):  # one case alone decides the slope
         return np.nan
-    error = np.linalg.norm((products - sum_x * sum_y / count) / spreads - slope)
-    return 2 * stats.t.sf(abs(slope) / error, groups.max() - 1) if error else 0.0
+    return 2 * stats.t.sf(abs(t), groups.max() - 1)
 
 
 def bootstrap_rho(columns: np.ndarray, cases: Any, resamples: int) -> Any:
@@ -75,8 +74,10 @@ def bootstrap_rho(columns: np.ndarray, cases: Any, resamples: int) -> Any:
 
 def add_holm(table: pd.DataFrame, column: str) -> None:
     """Put Holm's correction, over the tests that could be made, beside a column of p-values."""
-    made = table[column].dropna().astype(float).sort_values()
-    corrected = (made * np.arange(len(made), 0, -1)).cummax().clip(upper=1)
+    made = table[column].dropna()
+    corrected = pd.Series(
+        multipletests(made, method="holm")[1] if len(made) else [], made.index, float
+    )
     table.insert(table.columns.get_loc(column) + 1, f"{column}_holm", corrected)
 
 
@@ -103,8 +104,7 @@ def _compare(a: np.ndarray, b: np.ndarray) -> dict[str, float]:
     for test, equal_var in (("welch", False), ("student", True)):
         result[f"{test}_t"], result[f"{test}_p"] = stats.ttest_ind_from_stats(*moments, equal_var)
     d = result["student_t"] * np.sqrt(1 / len(a) + 1 / len(b))
-    freedom, shift = len(a) + len(b) - 2, result["student_t"]
-    power = stats.nct.sf(stats.t.isf(ALPHA / 2, freedom), freedom, [shift, -shift]).sum()
+    power = TTestIndPower().power(abs(d), len(a), ALPHA, ratio=len(b) / len(a))
     # SciPy's noncentral t gives NaN far out in its tail, where the power is 1.
     return result | {"cohens_d": d, "power": np.nan_to_num(power, nan=1.0)}
 

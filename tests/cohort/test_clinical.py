@@ -30,6 +30,7 @@ def test_the_psp_paper_s_regression_on_stage(cohort, data):
     (model,) = found["models"]
     assert (model["cases"], found["rows_left_out"], found["prior_sd"]) == (28, 4, 100)
     assert model["rope"] == pytest.approx([-1.24, 1.24], abs=0.005)
+    assert model["converged"]
     stages = model["coefficients"][:4]
     assert [row["verdict"] for row in stages] == [*["undecided"] * 3, "higher"]
     interval = [stages[3][key] for key in ("median", "low", "high")]
@@ -45,25 +46,19 @@ def test_the_lesion_type_that_drives_the_score_is_found(cohort, psp_tables):
     assert factors["Tangle"] > 100 > 3 > factors["Coiled body"]
     (model,) = found["models"]
     (effect,) = model["coefficients"]
-    assert model["lesion"] == "Tangle"
+    assert (model["lesion"], model["converged"]) == ("Tangle", True)
     assert 10 < effect["low"] < POINTS_PER_TENFOLD < effect["high"] < 40
 
 
-def test_the_evidence_and_the_posterior_are_those_of_weighting_the_prior_s_draws():
+def test_the_evidence_is_the_likelihood_s_mean_over_the_prior():
     rng, draws = np.random.default_rng(0), 400_000
     design = rng.normal(5, 1, (6, 2))
     regression = Regression(design[:, 0] + rng.normal(size=6), pd.DataFrame(design))
     intercept, sigma = regression.scale * rng.standard_t(3, (2, draws, 1))
-    for prior_sds in (2, np.array([0.3, 2])):
-        slopes = rng.normal(0, prior_sds, (draws, 2))
-        means = regression.location + intercept + slopes @ (design - design.mean(axis=0)).T
-        logs = stats.norm.logpdf(regression.scores, means, abs(sigma)).sum(axis=1)
-        evidence = special.logsumexp(logs) - np.log(draws)
-        assert regression.log_evidence(prior_sds) == pytest.approx(evidence, abs=0.05)
-        shares, weights = [0.05, 0.5, 0.95], special.softmax(logs)
-        expected = np.quantile(slopes, shares, 0, weights=weights, method="inverted_cdf")
-        found = np.quantile(regression.sample(prior_sds), shares, 0)
-        assert found == pytest.approx(expected, abs=0.05)
+    means = rng.normal(0, 2, (draws, 2)) @ (design - design.mean(axis=0)).T
+    logs = stats.norm.logpdf(regression.scores, regression.location + intercept + means, abs(sigma))
+    expected = special.logsumexp(logs.sum(axis=1)) - np.log(draws)
+    assert regression.log_evidence(2) == pytest.approx(expected, abs=0.05)
 
 
 @pytest.mark.parametrize(

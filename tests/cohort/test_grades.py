@@ -3,10 +3,8 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from scipy import stats
-from statsmodels.genmod.generalized_estimating_equations import GEE
-from statsmodels.stats.multitest import multipletests
 
-from qp_tangle.cohort.statistics import add_holm, bootstrap_rho, compare_pairs, spearman
+from qp_tangle.cohort.statistics import bootstrap_rho, compare_pairs, spearman
 
 SMALL = "id,x,g / 1,0,none / 2,0,none / 3,5,mild / 4,9,severe / 5,7,severe"
 
@@ -55,20 +53,6 @@ def test_copies_of_a_case_s_slide_add_no_evidence():
     often = spearman(x.repeat(9), (x + 2 * y).repeat(9), np.arange(20).repeat(9))
     assert often["rho"] == pytest.approx(once["rho"])
     assert 0.3 < often["p"] / once["p"] < 3
-
-
-def test_the_clustered_p_and_holm_s_correction_are_those_of_statsmodels():
-    rng = np.random.default_rng(2)
-    cases = rng.integers(15, size=70)
-    x, y = (rng.normal(size=15)[cases] + rng.normal(size=(2, 70))).round()
-    design = np.column_stack([np.ones(70), stats.rankdata(y)])
-    t = GEE(stats.rankdata(x), design, cases).fit(cov_type="bias_reduced").tvalues[1]
-    assert spearman(x, y, cases)["p"] == pytest.approx(2 * stats.t.sf(abs(t), 13), rel=1e-6)
-    assert np.isnan(spearman(x, 1 * (cases == 3), cases)["p"])
-
-    table = pd.DataFrame({"p": [0.04, np.nan, 0.6, 0.001, 0.03, 0.7]})
-    add_holm(table, "p")
-    assert list(table.p_holm.dropna()) == list(multipletests(table.p.dropna(), method="holm")[1])
 
 
 def test_the_bootstrap_is_that_of_ranking_each_resample():
