@@ -12,11 +12,11 @@ from qp_tangle.cohort.audit import add_audit
 from qp_tangle.cohort.bayes import Regression
 from qp_tangle.cohort.densities import APART, across_regions, average_slides, read_densities
 from qp_tangle.cohort.describe import values_of
+from qp_tangle.cohort.names import listing, same_id
 from qp_tangle.cohort.options import DENSITY, TOTAL, Selection
 from qp_tangle.cohort.posterior import PRIOR_FACTORS, add_posterior
-from qp_tangle.cohort.rows import Cohort, listing
+from qp_tangle.cohort.rows import Cohort
 from qp_tangle.cohort.selection import KINDS, select
-from qp_tangle.cohort.sheets import same_id
 from qp_tangle.cohort.statistics import log_offset
 from qp_tangle.errors import InputError
 from qp_tangle.progress import Progress, silent, tracked

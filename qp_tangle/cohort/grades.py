@@ -33,7 +33,7 @@ def compare_grades(
             f"{len(grades.categories)} grades."
         )
     rows = np.column_stack([values, grades.codes])
-    resampled = statistics.bootstrap(statistics.rank_correlations, rows, cases, RESAMPLES)
+    resampled = statistics.bootstrap_rho(rows, cases, RESAMPLES)
     low, high = np.ravel(resampled.confidence_interval)
     repeated = found["cases"] < found["rows"]
 
