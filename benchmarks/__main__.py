@@ -12,7 +12,7 @@ GROUPS = {
     "speed": (
         *("whole_slide", "peer", "pixel_count", "startup", "formats", "reading", "fields"),
         *("regions", "objects", "features", "labelling", "archive", "qupath_writing"),
-        *("cohort", "theta"),
+        *("projects", "cohort", "theta"),
     ),
     "accuracy": (
         *("simulated_accuracy", "masks", "amyloid_slides", "deposits", "grey_matter", "faults"),

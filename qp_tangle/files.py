@@ -4,6 +4,7 @@ import hashlib
 import re
 import shutil
 import tempfile
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -54,9 +55,14 @@ def sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def folded(name: str) -> str:
+    """The same in any letter case, and whether accents are stored apart, as on macOS, or not."""
+    return unicodedata.normalize("NFC", name.casefold())
+
+
 def bare_name(name: str) -> str:
     """A file's name without folders, letter case or format: `Case1.ome.TIF` gives `case1`."""
-    last = re.split(r"[/\\]", name)[-1].casefold()
+    last = folded(re.split(r"[/\\]", name)[-1])
     return re.sub(r"(\.ome)?\.[a-z][a-z0-9]{1,6}(\.gz)?$", "", last)
 
 

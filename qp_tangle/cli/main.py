@@ -24,12 +24,19 @@ from qp_tangle.cli import (
 from qp_tangle.cli.console import err, show_warnings
 from qp_tangle.errors import QpTangleError, describe_invalid, describe_os_error
 
+
+def _as_typed(default: object) -> str | None:
+    if default is False or default in (None, (), ""):
+        return None
+    return " ".join(map(str, default)) if isinstance(default, tuple) else str(default)
+
+
 app = App(
     name="qp-tangle",
     help="Find and measure tau and amyloid lesions in whole-slide images of brain.",
     version=__version__,
     help_format="plaintext",
-    default_parameter=Parameter(negative=()),
+    default_parameter=Parameter(negative=(), show_default=_as_typed),
     suppress_keyboard_interrupt=False,
     result_action="return_value",
 )

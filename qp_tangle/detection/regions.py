@@ -14,6 +14,7 @@ from shapely.geometry.base import BaseGeometry
 
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.errors import SlideError
+from qp_tangle.files import folded
 from qp_tangle.geometry import overlay, shapes
 
 WHOLE = "All"
@@ -72,7 +73,7 @@ class Regions:
         groups: dict[str, list[Annotation]] = {}
         for item in annotations:
             if not is_exclusion(item):
-                groups.setdefault(region_name(item).casefold(), []).append(item)
+                groups.setdefault(folded(region_name(item)), []).append(item)
         drawn = {
             f"{WHOLE} (drawn)" if key == WHOLE.casefold() else region_name(group[0]): merged(group)
             for key, group in groups.items()

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from qp_tangle.annotations.project import OWN_FOLDER, SUFFIX, image_at, open_project, project_file
 from qp_tangle.errors import InputError
+from qp_tangle.files import folded
 
 TIFFS = ".svs", ".tif", ".tiff", ".btf", ".qptiff"
 PICTURES = ".png", ".jpg", ".jpeg", ".bmp"
@@ -74,9 +75,9 @@ def find_slides(paths: Iterable[str | Path]) -> list[Path]:
     for path in found:
         if (shown := path.name.encode(errors="replace").decode()) != path.name:
             raise InputError(f"{shown} in {path.parent} has a name that is not UTF-8. Rename it.")
-    for name, count in Counter(path.name.casefold() for path in found).items():
+    for name, count in Counter(folded(path.name) for path in found).items():
         if count > 1:
-            twins = " and ".join(str(path) for path in found if path.name.casefold() == name)
+            twins = " and ".join(str(path) for path in found if folded(path.name) == name)
             raise InputError(f"{twins} have the same name. Rename one, or give each its own --out.")
     return list(found)
 

@@ -88,19 +88,21 @@ def test_named_nested_and_excluded_regions(analyze, write_slide, spots, tmp_path
 
 
 def test_a_folder_of_regions_pairs_by_name(analyze, write_slide, spots, tmp_path):
-    for name in ("Case 1.tif", "case2.ome.tif", "case3.tif"):
+    for name in ("Case\u0301 1.tif", "case2.ome.tif", "case3.tif"):
         write_slide(spots, name=f"in/{name}", ome=False)
-    write_annotations(tmp_path / "r/case 1.geojson", [Annotation(shapely.box(0, 0, 100, 100), "A")])
+    write_annotations(
+        tmp_path / "r/cas\u00e9 1.geojson", [Annotation(shapely.box(0, 0, 100, 100), "A")]
+    )
     write_annotations(
         tmp_path / "r/CASE2.ome.tif.json", [Annotation(shapely.box(0, 0, 200, 100), "B")]
     )
     code, text = analyze(tmp_path / "in", "--regions", tmp_path / "r")
     assert code == 1
     assert "no regions for case3.tif" in text
-    assert [(r["region"], r["count"]) for r in burden(tmp_path / "out")][1::2] == [
+    assert {r["region"]: r["count"] for r in burden(tmp_path / "out")}.items() >= {
         ("A", "1"),
         ("B", "2"),
-    ]
+    }
 
 
 def test_a_grid_of_regions_adds_up_and_warns_briefly(analyze, write_slide, spots, tmp_path):
