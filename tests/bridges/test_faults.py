@@ -18,7 +18,7 @@ from qp_tangle.analysis.destination import claimed
 from qp_tangle.annotations.project import open_project
 from qp_tangle.qupath.writer import Writer
 
-NAMES = ["../up", "=1+1", "<b>Müller & 'co'", "a: b?", "A: B*", "Ü" * 200]
+NAMES = ["../up", "=1+1", "<b>Müller & 'co'", "a: b?", "A: B|", "Ü" * 200]
 BOX = shapely.box(0, 0, 200, 200)
 
 
