@@ -58,7 +58,7 @@ def _walk(node: Any, parent: str = "") -> Iterator[Annotation | None]:
             yield from _walk(item, parent)
     elif "features" in node or "root" in node:
         yield from _walk(node.get("features", node.get("root")))
-    elif node["type"] != "Feature":
+    elif node["type"].lower() != "feature":
         yield _annotation({"geometry": node})
     elif _kind(node) == "root":
         yield from _walk(_properties(node).get("childObjects", []))

@@ -177,6 +177,13 @@ def test_an_id_is_the_version_5_uuid_of_its_content(content):
     )
 
 
+def test_a_feature_in_capitals_keeps_its_class(tmp_path):
+    point = {"type": "POINT", "coordinates": [1, 2]}
+    feature = {"type": "FEATURE", "geometry": point, "properties": {"classification": "NFT"}}
+    (tmp_path / "a.geojson").write_text(json.dumps(feature))
+    assert read_annotations(tmp_path / "a.geojson") == [Annotation(shapely.Point(1, 2), "NFT")]
+
+
 def test_a_table_refuses_shapes_that_it_would_flatten(tmp_path):
     with pytest.raises(AnnotationError, match="only points"):
         write_annotations(tmp_path / "a.csv", [Annotation(shapely.Point(0, 0).buffer(5))])
