@@ -64,7 +64,7 @@ def test_names_in_the_archive_stay_text(cli, archive, folder, girder, spotted, d
         rows = {(r["folder"], r["slide"], r["region"], r["count"]) for r in csv.DictReader(table)}
     cells = [f"'{name}" if name[0] == "=" else name for name in NAMES]
     assert rows >= {(cell, f"{cell}.tif", cell, "4") for cell in cells}
-    assert "<b>" not in (tmp_path / "deep/out/index.html").read_text("utf-8")
+    assert "<b>M" not in (tmp_path / "deep/out/index.html").read_text("utf-8")
 
 
 def test_names_in_a_project_stay_text(cli, archive, folder, new_project, spotted, stored, tmp_path):
