@@ -12,9 +12,9 @@ import numpy as np
 from benchmarks import amyloid_baseline as baseline
 from qp_tangle.evaluation.precision import Ranking
 from qp_tangle.labels.dataset import Dataset
-from qp_tangle.training.detector import DetectorTrainer
-from qp_tangle.training.detector_trials import cross_validate
-from qp_tangle.training.devices import join_workers
+from qp_tangle.training.detector import cross_validate
+from qp_tangle.training.networks.devices import join_workers
+from qp_tangle.training.networks.rounds import DetectorTrainer
 from recipes import amyloid as recipe
 
 VARIANTS: dict[str, dict[str, object]] = {

@@ -11,7 +11,7 @@ from qp_tangle.labels.examples import load_examples
 from qp_tangle.reports.page import write_page
 from qp_tangle.settings import ExampleSettings
 from qp_tangle.training.classifier import train_classifier
-from qp_tangle.training.recipes import ClassifierSettings
+from qp_tangle.training.options import ClassifierSettings
 
 
 def main(amyloid: Path, work: Path) -> None:

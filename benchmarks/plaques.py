@@ -14,7 +14,7 @@ from qp_tangle.labels.dataset import Dataset, load_dataset
 from qp_tangle.models.catalogue import load_model
 from qp_tangle.settings import LabelSettings
 from qp_tangle.tables import write_table
-from qp_tangle.training.recipes import TrainSettings
+from qp_tangle.training.options import TrainSettings
 from qp_tangle.training.segmenter import train_segmenter
 from recipes.amyloid import read_rows
 

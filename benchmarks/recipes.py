@@ -14,7 +14,7 @@ from qp_tangle import Annotation, load_model, write_annotations
 from qp_tangle.cli.console import showing_progress
 from qp_tangle.labels.dataset import Dataset, load_dataset
 from qp_tangle.simulation.slides import simulate_slide
-from qp_tangle.training.recipes import TrainSettings
+from qp_tangle.training.options import TrainSettings
 from qp_tangle.training.segmenter import train_segmenter
 
 RECIPES, SIMULATED_SLIDES, FIRST_SEED = ("fast", "paper"), 120, 70_000

@@ -12,11 +12,11 @@ from pathlib import Path
 from qp_tangle.cli.console import showing_progress
 from qp_tangle.labels.dataset import Dataset, load_dataset
 from qp_tangle.settings import LabelSettings
-from qp_tangle.training.detector import DetectorTrainer
-from qp_tangle.training.detector_trials import cross_validate, train_detector, trials
-from qp_tangle.training.devices import join_workers
+from qp_tangle.training.detector import cross_validate, train_detector, trials
 from qp_tangle.training.model_file import rewrite_card
-from qp_tangle.training.recipes import DetectorSettings
+from qp_tangle.training.networks.devices import join_workers
+from qp_tangle.training.networks.rounds import DetectorTrainer
+from qp_tangle.training.options import DetectorSettings
 
 MPP = 0.5
 CLASSES = {"cored": "Cored plaque", "CAA": "CAA"}

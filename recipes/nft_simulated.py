@@ -23,7 +23,7 @@ from qp_tangle.simulation.canvas import turned
 from qp_tangle.simulation.fields import Field, Look, simulate_field
 from qp_tangle.tables import write_table
 from qp_tangle.training.model_file import rewrite_card
-from qp_tangle.training.recipes import TrainSettings
+from qp_tangle.training.options import TrainSettings
 
 MODEL = Path(__file__).parent.parent / "onnx_models" / "nft-simulated.onnx"
 SEED, MPP, SIDE_PX, SIMULATED_FIELDS = 2027, 0.5, 1024, 400

@@ -20,7 +20,7 @@ from qp_tangle.simulation.psp import REGIONS, simulate_psp_slide
 from qp_tangle.tables import write_table
 from qp_tangle.training.classifier import train_classifier
 from qp_tangle.training.model_file import rewrite_card
-from qp_tangle.training.recipes import ClassifierSettings
+from qp_tangle.training.options import ClassifierSettings
 
 TRAINING_SEEDS, TEST_SEEDS = range(1000, 1160), range(9000, 9040)
 COMMON_SHARE = 0.35

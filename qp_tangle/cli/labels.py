@@ -1,22 +1,17 @@
 """convert, masks, measure, regions and candidates."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from cyclopts import Parameter, validators
 
 from qp_tangle.cli import console
-from qp_tangle.cli.parameters import (
-    MaskOptions,
-    SlideOptions,
-)
+from qp_tangle.cli.parameters import flat
 from qp_tangle.errors import InputError
-from qp_tangle.files import sha256
 from qp_tangle.settings import Device, MaskSettings, SlideSettings
 
-if TYPE_CHECKING:
-    from qp_tangle.annotations.annotation import Annotation
-    from qp_tangle.slides.slide import Slide
+MaskOptions = Annotated[MaskSettings | None, flat("Settings")]
+SlideOptions = Annotated[SlideSettings | None, flat("Settings")]
 
 
 def convert(
@@ -40,14 +35,16 @@ def convert(
 
     from qp_tangle.annotations.annotation import Frame
     from qp_tangle.annotations.formats import read_annotations, write_annotations
+    from qp_tangle.labels.files import annotations_of
     from qp_tangle.slides.slide import open_slide
 
-    _refuse_to_overwrite(source, target)
+    if target.exists() and source.exists() and source.samefile(target):
+        raise InputError(f"{target} is the input too. Choose another name, so that it is kept.")
     if slide is None:
         annotations = read_annotations(source, Frame(mpp=mpp))
     else:
         with open_slide(slide, mpp) as opened:
-            annotations = _annotations_of(opened, source)
+            annotations = annotations_of(opened, source)
     write_annotations(target, annotations)
     counts = Counter((item.label or "no class", item.geometry.geom_type) for item in annotations)
     console.show_table((count, kind, label) for (label, kind), count in counts.most_common())
@@ -66,25 +63,13 @@ def masks(slide: Path, /, *, points: Path, out: Path, settings: MaskOptions = No
     out
         The outlines: .geojson for QuPath, or .json for HistomicsUI.
     """
-    from qp_tangle.annotations.formats import write_annotations
-    from qp_tangle.labels.outline import FAILED, STATUS, outline_clicks, write_contact_sheet
-    from qp_tangle.slides.slide import open_slide
+    from qp_tangle.labels.outline import make_masks
 
-    _refuse_to_overwrite(points, out)
-    settings, sheet = settings or MaskSettings(), out.with_suffix(".html")
-    if out.exists() and not (sheet.exists() and sha256(out).encode() in sheet.read_bytes()):
-        raise InputError(
-            f"{out} has been edited, or is not from this command. Choose another --out."
-        )
-    with open_slide(slide, settings.mpp) as opened, console.showing_progress() as progress:
-        result = outline_clicks(opened, _annotations_of(opened, points), settings, progress)
-        write_annotations(out, result)
-        write_contact_sheet(sheet, opened, result, settings.crop_um, sha256(out))
-    statuses = [item.metadata[STATUS] for item in result if STATUS in item.metadata]
-    console.out.print(
-        f"Outlined {len(statuses) - statuses.count(FAILED)} of {len(statuses)} clicks into {out}"
-    )
-    console.out.print(f"Open the contact sheet: {sheet}")
+    with console.showing_progress() as progress:
+        items = make_masks(slide, points, out, settings=settings, progress=progress)
+    count = sum(item.geometry.area > 0 for item in items)
+    console.out.print(f"Outlined {count} of {len(items)} clicks into {out}")
+    console.out.print(f"Open the contact sheet: {out.with_suffix('.html')}")
 
 
 def measure(slide: Path, /, *, objects: Path, out: Path, settings: SlideOptions = None) -> None:
@@ -99,21 +84,12 @@ def measure(slide: Path, /, *, objects: Path, out: Path, settings: SlideOptions 
     out
         A new file: .geojson for QuPath, or .json for HistomicsUI.
     """
-    from qp_tangle.annotations.formats import write_annotations
-    from qp_tangle.labels import measure as measuring
-    from qp_tangle.slides.project_view import with_own_stains
-    from qp_tangle.slides.slide import open_slide
-    from qp_tangle.slides.stains import Stains
+    from qp_tangle.labels.measure import measure_file
 
-    _require_new(out)
-    settings = with_own_stains(settings or SlideSettings(), slide)
-    with open_slide(slide, settings.mpp) as opened, console.showing_progress() as progress:
-        given = _annotations_of(opened, objects)
-        items = measuring.measure(opened, given, Stains.of(settings), progress)
-    write_annotations(out, items)
-    count = sum(new is not old for new, old in zip(items, given, strict=True))
-    console.out.print(f"Measured {count:,} of {len(items):,} objects into {out}")
-    if count < len(items):
+    with console.showing_progress() as progress:
+        count, total = measure_file(slide, objects, out, settings or SlideSettings(), progress)
+    console.out.print(f"Measured {count:,} of {total:,} objects into {out}")
+    if count < total:
         console.out.print("The others are points or lines, or lie off the slide.")
 
 
@@ -137,12 +113,13 @@ def regions(
     """
     from qp_tangle.annotations.formats import write_annotations
     from qp_tangle.detection.anatomy import find_regions, load_region_model
+    from qp_tangle.labels.files import new_labels
     from qp_tangle.slides.slide import open_slide
 
-    _require_new(out)
-    with open_slide(slide, mpp) as opened, console.showing_progress() as progress:
-        items = find_regions(opened, load_region_model(model, device), progress)
-    write_annotations(out, items)
+    with new_labels(out) as draft, open_slide(slide, mpp) as opened:
+        with console.showing_progress() as progress:
+            items = find_regions(opened, load_region_model(model, device), progress)
+        write_annotations(draft, items)
     console.show_table((i.label, f"{i.geometry.area * opened.mpp**2 / 1e6:.3g} mm²") for i in items)
     console.out.print(f"Wrote {out}")
 
@@ -173,31 +150,12 @@ def candidates(
     """
     from qp_tangle.annotations.formats import write_annotations
     from qp_tangle.labels.candidates import propose
+    from qp_tangle.labels.files import new_labels
     from qp_tangle.labels.roles import CANDIDATE
     from qp_tangle.slides.slide import open_slide
 
-    _require_new(out)
-    with open_slide(slide, mpp) as opened:
-        items = propose(opened, fields, seed)
-    write_annotations(out, items)
+    with new_labels(out) as draft, open_slide(slide, mpp) as opened:
+        write_annotations(draft, items := propose(opened, fields, seed))
     count = sum(item.label == CANDIDATE for item in items)
     console.out.print(f"Wrote {count} candidates in {len(items) - count} fields to {out}")
     console.out.print(f"Give each lesion its class. What stays {CANDIDATE} counts as background.")
-
-
-def _annotations_of(slide: "Slide", path: Path) -> "list[Annotation]":
-    from qp_tangle.annotations.pairing import AnnotationSource
-
-    if (found := AnnotationSource(path).read(slide.name, slide.frame)) is None:
-        raise InputError(f"{path} has no annotations for {slide.name}.")
-    return found
-
-
-def _require_new(out: Path) -> None:
-    if out.exists():
-        raise InputError(f"{out} exists, and labels are never overwritten. Choose another --out.")
-
-
-def _refuse_to_overwrite(source: Path, target: Path) -> None:
-    if target.exists() and source.exists() and source.samefile(target):
-        raise InputError(f"{target} is the input too. Choose another name, so that it is kept.")

@@ -6,18 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter, validators
 
 from qp_tangle.cli import console
-from qp_tangle.cli.parameters import (
-    ModelName,
-    TrainOptions,
-)
-from qp_tangle.errors import InputError, require_extra
-from qp_tangle.training.recipes import TrainSettings
+from qp_tangle.cli.parameters import ModelName, flat
+from qp_tangle.training.options import TrainSettings
 
 if TYPE_CHECKING:
     from qp_tangle.models.card import Card
-    from qp_tangle.training.cards import Trained
 
-Positive = Annotated[float, Parameter(validator=validators.Number(gt=0.01))]
+TrainOptions = Annotated[TrainSettings | None, flat("Training")]
 
 
 def list_models() -> None:
@@ -52,8 +47,8 @@ def import_model(
     /,
     *,
     out: Path,
-    mpp: Positive = 0.11,
-    label: tuple[str, ...] = (),
+    mpp: Annotated[float, Parameter(validator=validators.Number(gte=0.05, lte=20))] = 0.11,
+    label: Annotated[tuple[str, ...], Parameter(show_default=False)] = (),
     stain: str = "AT8 with DAB",
 ) -> None:
     """Turn a tangle-tracer checkpoint or a YOLOv8 export into a model. No code in it is run.
@@ -71,16 +66,17 @@ def import_model(
     stain
         For the card: antibody and chromogen.
     """
-    check_new_model(out)
-    from qp_tangle.training.lightning import import_checkpoint
-    from qp_tangle.training.yolo import import_yolo
+    from qp_tangle.labels.files import new_file
+    from qp_tangle.training.job import check_new_model
 
+    check_new_model(out)
     if checkpoint.suffix.lower() == ".onnx":
-        show_card(import_yolo(checkpoint, out, mpp, label, stain))
-    elif len(label) > 1:
-        raise InputError("A checkpoint has one class. Give --label once.")
+        from qp_tangle.training.foreign.yolo import import_yolo as convert
     else:
-        show_card(import_checkpoint(checkpoint, out, mpp, (*label, "NFT")[0], stain))
+        from qp_tangle.training.foreign.lightning import import_checkpoint as convert
+    with new_file(out) as draft:
+        card = convert(checkpoint, draft, mpp, label, stain)
+    show_card(card)
     console.out.print(f"Wrote {out}")
 
 
@@ -90,7 +86,7 @@ def distill(
     /,
     *,
     out: Path,
-    area_mm2: Positive = 40,
+    area_mm2: Annotated[float, Parameter(validator=validators.Number(gt=0, lte=1e6))] = 40,
     mpp: float | None = None,
     training: TrainOptions = None,
 ) -> None:
@@ -109,32 +105,21 @@ def distill(
     mpp
         Micrometres per pixel, in place of the slides' own.
     """
+    from qp_tangle.training.job import check_new_model
+
     check_new_model(out)
-    from qp_tangle.models.catalogue import load_model
-    from qp_tangle.training import distill as distillation
+    from qp_tangle.training.distill import distill
 
     training = training or TrainSettings()
-    teacher = load_model(model, training.device)
     with console.showing_progress() as progress:
-        trained = distillation.distill(teacher, slides, out, training, area_mm2, mpp, progress)
-    conclude(trained, out)
+        card = distill(model, slides, out, training, area_mm2=area_mm2, mpp=mpp, progress=progress)
+    conclude(card, out)
 
 
-def check_new_model(out: Path) -> None:
-    require_extra("train", "segmentation_models_pytorch")
-    if out.suffix != ".onnx":
-        raise InputError(f"--out must name an .onnx file, such as {out.stem or 'model'}.onnx.")
-    if out.exists():
-        raise InputError(f"{out} exists, and a model is never overwritten. Choose another --out.")
-
-
-def conclude(trained: "Trained | None", out: Path) -> None:
-    from qp_tangle.training.report import write_training_report
-
-    if trained:
-        write_training_report(out.with_suffix(".html"), trained)
-        show_card(trained.card)
-        console.out.print(f"Wrote {out}. Its curves are in {out.with_suffix('.html')}")
+def conclude(card: "Card | None", out: Path) -> None:
+    if card:
+        show_card(card)
+        console.out.print(f"Wrote {out}. Its report is {out.with_suffix('.html')}")
 
 
 def show_card(card: "Card") -> None:

@@ -5,15 +5,19 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from qp_tangle.settings import (
-    ExampleSettings,
-    LabelSettings,
-    MaskSettings,
-    RunSettings,
-    Settings,
-    SlideSettings,
-)
-from qp_tangle.training.recipes import ClassifierSettings, DetectorSettings, TrainSettings
+from qp_tangle.settings import LabelSettings, RunSettings, Settings
+
+
+def flat(group: str) -> Parameter:
+    """Makes each field of a settings class an option of its own."""
+    return Parameter(name="*", group=group, show_default=_unless_empty)
+
+
+def _unless_empty(default: object) -> str:
+    if isinstance(default, tuple):
+        return " ".join(map(str, default))
+    return "" if default is None or default is False else str(default)
+
 
 Slides = Annotated[list[Path], Parameter(help="Slides or fields, or folders of them.")]
 Labels = Annotated[
@@ -24,12 +28,6 @@ Labels = Annotated[
 ]
 ModelName = Annotated[str, Parameter(help="A bundled model (see models list), or an ONNX file.")]
 
-AnalysisOptions = Annotated[Settings | None, Parameter(name="*", group="Settings")]
-RunOptions = Annotated[RunSettings | None, Parameter(name="*", group="Running the model")]
-SlideOptions = Annotated[SlideSettings | None, Parameter(name="*", group="Settings")]
-MaskOptions = Annotated[MaskSettings | None, Parameter(name="*", group="Settings")]
-LabelOptions = Annotated[LabelSettings | None, Parameter(name="*", group="Reading labels")]
-ExampleOptions = Annotated[ExampleSettings | None, Parameter(name="*", group="Reading labels")]
-ClassifierOptions = Annotated[ClassifierSettings | None, Parameter(name="*", group="Training")]
-DetectorOptions = Annotated[DetectorSettings | None, Parameter(name="*", group="Training")]
-TrainOptions = Annotated[TrainSettings | None, Parameter(name="*", group="Training")]
+AnalysisOptions = Annotated[Settings | None, flat("Settings")]
+RunOptions = Annotated[RunSettings | None, flat("Running the model")]
+LabelOptions = Annotated[LabelSettings | None, flat("Reading labels")]

@@ -6,15 +6,9 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 
 from qp_tangle.cli import console
-from qp_tangle.cli.parameters import (
-    LabelOptions,
-    Labels,
-    ModelName,
-    RunOptions,
-    Slides,
-)
+from qp_tangle.cli.parameters import LabelOptions, Labels, ModelName, RunOptions, Slides
 from qp_tangle.errors import InputError
-from qp_tangle.settings import Device, LabelSettings, RunSettings
+from qp_tangle.settings import Device
 
 Iou = Annotated[float, Parameter(validator=validators.Number(gt=0, lte=1))]
 
@@ -39,24 +33,12 @@ def evaluate(
     iou
         The least overlap at which two boxes are the same object. The default is the paper's.
     """
-    from qp_tangle.evaluation import evaluate as evaluation
-    from qp_tangle.labels.dataset import load_dataset
-    from qp_tangle.models.catalogue import load_model
+    from qp_tangle.evaluation.evaluate import evaluate
     from qp_tangle.reports.page import format_number
 
-    reading, running = reading or LabelSettings(), running or RunSettings()
-    loaded = load_model(model, running.device)
     with console.showing_progress() as progress:
-        dataset = load_dataset(slides, labels, reading, progress, loaded.card.kind != "detector")
-        record = evaluation.evaluate(
-            dataset,
-            loaded,
-            out,
-            running.threshold,
-            iou,
-            None,
-            progress,
-            running.region,
+        record = evaluate(
+            slides, labels, model, out, iou=iou, reading=reading, running=running, progress=progress
         )
     keys = ("object_precision", "object_recall", "object_f1", "pixel_f1")
     rows = [
@@ -91,15 +73,17 @@ def review_export(
         How many labels to flag on each slide, of those that the model was least sure of.
     """
     from qp_tangle.evaluation.review import PROPOSED, UNSURE, export_review
-    from qp_tangle.labels.dataset import load_dataset
-    from qp_tangle.models.catalogue import load_model
 
-    running = running or RunSettings()
-    loaded = load_model(model, running.device)
     with console.showing_progress() as progress:
-        dataset = load_dataset(slides, labels, reading, progress, loaded.card.kind != "detector")
         counts = export_review(
-            dataset, labels, loaded, out, running.threshold, unsure, progress, running.region
+            slides,
+            labels,
+            model,
+            out,
+            unsure=unsure,
+            reading=reading,
+            running=running,
+            progress=progress,
         )
     console.out.print(
         f"{counts[PROPOSED]} proposed and {counts[UNSURE]} unsure objects are in {out / 'qupath'} "
@@ -117,7 +101,7 @@ def review_import(review: Path, /, *, out: Path | None = None) -> None:
     out
         A new folder for the labels. Default: beside the old ones, ending in -v2, -v3 and so on.
     """
-    from qp_tangle.evaluation.review import import_review
+    from qp_tangle.evaluation.review_import import import_review
 
     folder, counts = import_review(review, out)
     outcomes = ("accepted", "rejected", "added", "removed", "undecided")
@@ -156,21 +140,27 @@ def raters(
     device
         auto takes a GPU if there is one.
     """
-    from qp_tangle.evaluation import raters as rating
-    from qp_tangle.evaluation.calls import read_calls
-    from qp_tangle.evaluation.panel import read_panel
+    from qp_tangle.evaluation.raters import rate_boxes, rate_calls
     from qp_tangle.models.catalogue import load_model
     from qp_tangle.reports.page import format_number
 
     if labels:
         loaded = load_model(model, device) if model else None
         with console.showing_progress() as progress:
-            panel = read_panel(sources, labels, reading or LabelSettings(), progress)
-            record = rating.rate_boxes(*panel, out, consensus, iou, loaded, progress)
+            record = rate_boxes(
+                sources,
+                labels,
+                out,
+                least=consensus,
+                least_iou=iou,
+                model=loaded,
+                reading=reading,
+                progress=progress,
+            )
     elif model or len(sources) > 1:
         raise InputError("Give one table of calls, or slides with --labels for each rater.")
     else:
-        record = rating.rate_calls(read_calls(sources[0]), out, consensus)
+        record = rate_calls(sources[0], out, consensus)
     console.out.print(
         f"{len(record['raters'])} raters and {record['items']:,} objects: "
         f"Fleiss' kappa is {format_number(record['fleiss_kappa'])}."

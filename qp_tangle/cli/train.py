@@ -1,23 +1,17 @@
 """The train commands."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Annotated
 
 from qp_tangle.cli import console
-from qp_tangle.cli.models import check_new_model, conclude, show_card
-from qp_tangle.cli.parameters import (
-    ClassifierOptions,
-    DetectorOptions,
-    ExampleOptions,
-    LabelOptions,
-    Labels,
-    Slides,
-    TrainOptions,
-)
-from qp_tangle.training.recipes import ClassifierSettings, DetectorSettings, TrainSettings
+from qp_tangle.cli.models import TrainOptions, conclude
+from qp_tangle.cli.parameters import LabelOptions, Labels, Slides, flat
+from qp_tangle.settings import ExampleSettings, LabelSettings
+from qp_tangle.training.options import ClassifierSettings, DetectorSettings, TrainSettings
 
-if TYPE_CHECKING:
-    from qp_tangle.labels.dataset import Dataset
+ExampleOptions = Annotated[ExampleSettings | None, flat("Reading labels")]
+ClassifierOptions = Annotated[ClassifierSettings | None, flat("Training")]
+DetectorOptions = Annotated[DetectorSettings | None, flat("Training")]
 
 
 def segmenter(
@@ -36,18 +30,7 @@ def segmenter(
     out
         The model to write, an .onnx file.
     """
-    check_new_model(out)
-    from qp_tangle.labels.areas import load_areas
-    from qp_tangle.labels.dataset import load_dataset
-    from qp_tangle.training.segmenter import train_segmenter
-
-    training = training or TrainSettings()
-    load = load_areas if training.recipe == "regions" else load_dataset
-    with console.showing_progress() as progress:
-        dataset = load(slides, labels, reading, progress)
-        _announce(dataset)
-        trained = train_segmenter(dataset, out, training, progress)
-    conclude(trained, out)
+    _train(slides, labels, out, training or TrainSettings(), reading)
 
 
 def detector(
@@ -66,15 +49,7 @@ def detector(
     out
         The model to write, an .onnx file.
     """
-    check_new_model(out)
-    from qp_tangle.labels.dataset import load_dataset
-    from qp_tangle.training.detector_trials import train_detector
-
-    with console.showing_progress() as progress:
-        dataset = load_dataset(slides, labels, reading, progress, outline_boxes=False)
-        _announce(dataset)
-        trained = train_detector(dataset, out, training or DetectorSettings(), progress)
-    conclude(trained, out)
+    _train(slides, labels, out, training or DetectorSettings(), reading)
 
 
 def classifier(
@@ -98,19 +73,18 @@ def classifier(
     labels
         Classed objects, or clicks or boxes on them: a file, a table, or a folder of files.
     """
-    check_new_model(out)
-    from qp_tangle.labels.examples import load_examples
-    from qp_tangle.reports.page import write_page
-    from qp_tangle.training.classifier import train_classifier
+    _train(sources, labels, out, training or ClassifierSettings(), reading)
 
-    training = training or ClassifierSettings()
+
+def _train(
+    slides: list[Path],
+    labels: Path | None,
+    out: Path,
+    settings: TrainSettings | DetectorSettings | ClassifierSettings,
+    reading: LabelSettings | ExampleSettings | None,
+) -> None:
+    from qp_tangle.training.job import train
+
     with console.showing_progress() as progress:
-        examples = load_examples(sources, labels, reading, progress)
-        card, tested = train_classifier(examples, out, training, progress)
-    write_page(out.with_suffix(".html"), "classifier.html", card=card, tested=tested)
-    show_card(card)
-    console.out.print(f"Wrote {out}. Its report is {out.with_suffix('.html')}")
-
-
-def _announce(dataset: "Dataset") -> None:
-    console.out.print(f"Learning {', '.join(dataset.classes)} from {len(dataset.slides)} images.")
+        card = train(slides, labels, out, settings, reading=reading, progress=progress)
+    conclude(card, out)

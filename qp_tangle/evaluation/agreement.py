@@ -1,45 +1,69 @@
-"""How far raters agree, from their calls on the same items, and their consensus."""
+"""How far raters agree, from their calls on the same items."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import combinations
+from typing import Self
 
 import numpy as np
 
 from qp_tangle.geometry.boxes import overlaps
 
-Calls = Mapping[str, str]
-"""One item's class, by each rater who saw it."""
+
+@dataclass(frozen=True)
+class Calls:
+    raters: list[str]
+    classes: list[str]
+    codes: np.ndarray
+    """(raters, items): an index into `classes`, or one past the last for an item not seen."""
+
+    @classmethod
+    def of(cls, items: Sequence[Mapping[str, str]]) -> Self:
+        """From each item's class by each rater who saw it."""
+        raters = sorted({rater for item in items for rater in item})
+        classes = sorted({label for item in items for label in item.values()})
+        code = {label: index for index, label in enumerate([*classes, None])}
+        rows = [np.array([code[item.get(rater)] for item in items], np.int16) for rater in raters]
+        return cls(raters, classes, np.array(rows))
+
+    def votes(self) -> np.ndarray:
+        """(items, classes): how many raters gave each."""
+        return np.column_stack([(self.codes == n).sum(axis=0) for n in range(len(self.classes))])
+
+    def pairs(self) -> list[dict[str, object]]:
+        """The share of equal calls, and Cohen's kappa, over the items that both raters saw."""
+        side, rows = len(self.classes) + 1, []
+        for (first, a), (second, b) in combinations(zip(self.raters, self.codes, strict=True), 2):
+            counts = np.bincount(a.astype(int) * side + b, minlength=side**2)
+            counts = counts.reshape(side, side)[:-1, :-1]
+            items = int(counts.sum())
+            rows.append(
+                {
+                    "first": first,
+                    "second": second,
+                    "items": items,
+                    "agreement": int(counts.trace()) / items if items else np.nan,
+                    "cohen_kappa": cohen_kappa(counts),
+                }
+            )
+        return rows
 
 
-def compare_pair(items: Sequence[Calls], first: str, second: str) -> dict[str, float]:
-    """The share of equal calls, and Cohen's kappa, over the items that both saw."""
-    both = [(item[first], item[second]) for item in items if first in item and second in item]
-    if not (count := len(both)):
-        return {"items": 0, "agreement": np.nan, "cohen_kappa": np.nan}
-    observed = sum(a == b for a, b in both) / count
-    one, other = map(Counter, zip(*both, strict=True))
-    chance = sum(one[label] * other[label] for label in one) / count**2
-    return {"items": count, "agreement": observed, "cohen_kappa": _kappa(observed, chance)}
-
-
-def fleiss_kappa(items: Sequence[Calls]) -> float:
-    """Over the items that two raters or more saw, each with the same weight."""
-    tallies = [Counter(item.values()) for item in items if len(item) > 1]
-    if not tallies:
+def cohen_kappa(counts: np.ndarray) -> float:
+    """From a square table of one rater's classes against another's."""
+    if not counts.any():
         return np.nan
-    labels = sorted(set().union(*tallies))
-    counts = np.array([[tally[label] for label in labels] for tally in tallies])
-    raters = counts.sum(axis=1, keepdims=True)
-    observed = (counts * (counts - 1) / (raters * (raters - 1))).sum(axis=1).mean()
-    return _kappa(observed, ((counts / raters).mean(axis=0) ** 2).sum())
+    shares = counts / counts.sum()
+    return _kappa(shares.trace(), shares.sum(axis=0) @ shares.sum(axis=1))
 
 
-def consensus(item: Calls, least: int) -> list[str]:
-    """The classes that at least `least` raters gave, the commonest first."""
-    return [
-        label for label, votes in Counter(sorted(item.values())).most_common() if votes >= least
-    ]
+def fleiss_kappa(votes: np.ndarray) -> float:
+    """Over the items that two raters or more saw, each with the same weight."""
+    if not len(votes := votes[votes.sum(axis=1) > 1]):
+        return np.nan
+    raters = votes.sum(axis=1, keepdims=True)
+    observed = (votes * (votes - 1) / (raters * (raters - 1))).sum(axis=1).mean()
+    return _kappa(observed, ((votes / raters).mean(axis=0) ** 2).sum())
 
 
 def group_boxes(by_rater: Sequence[np.ndarray], least_iou: float) -> list[dict[int, int]]:

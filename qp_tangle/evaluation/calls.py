@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 from qp_tangle.errors import InputError
@@ -41,6 +42,7 @@ def read_calls(path: Path) -> list[Item]:
     items: dict[tuple[str, ...], Item] = {}
     rater_names: dict[str, str] = {}
     class_names: dict[str, str] = {}
+    spellings: dict[str, str] = {}
     for row in table.rows:
         place = {header: row.text(key) for key, header in places.items()}
         item = items.setdefault(tuple(map(_key, place.values())), Item(place))
@@ -50,13 +52,16 @@ def read_calls(path: Path) -> list[Item]:
             rater = rater_names.setdefault(_key(rater), rater)
             if rater in item.calls:
                 raise row.error(f"{rater} has called this item before")
-            item.calls[rater] = class_names.setdefault(class_key(call) or call, call)
+            if call not in spellings:
+                spellings[call] = class_names.setdefault(class_key(call) or call, call)
+            item.calls[rater] = spellings[call]
     if not 2 <= len(rater_names) <= MAX_RATERS:
         raise InputError(f"{path.name} has {len(rater_names)} raters. Give 2 to {MAX_RATERS}.")
     _refuse_strangers(path, list(items.values()), list(rater_names.values()))
     return [item for item in items.values() if item.calls]
 
 
+@lru_cache(MAX_RATERS * 10)
 def _key(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold().rstrip(".")
 

@@ -3,7 +3,6 @@
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,105 +10,84 @@ import numpy as np
 
 from qp_tangle import __version__
 from qp_tangle.burden.grades import is_tangle, nftdetector_score
-from qp_tangle.errors import InputError
+from qp_tangle.evaluation.classes import load_with_labels, with_model_classes
 from qp_tangle.evaluation.compare import Comparison, compare
 from qp_tangle.evaluation.matching import ANY_OVERLAP
+from qp_tangle.evaluation.outputs import staged_outputs
 from qp_tangle.evaluation.precision import Ranking
 from qp_tangle.evaluation.report import write_evaluation_report
 from qp_tangle.evaluation.scores import intervals, total
 from qp_tangle.files import write_json
-from qp_tangle.labels.dataset import Dataset, LabelledSlide
+from qp_tangle.labels.dataset import LabelledSlide
+from qp_tangle.labels.files import Paths
 from qp_tangle.models.card import Card
 from qp_tangle.models.catalogue import Model
-from qp_tangle.models.classes import find_class
 from qp_tangle.progress import Progress, silent, tracked
+from qp_tangle.settings import LabelSettings, RunSettings
 from qp_tangle.slides.discovery import fingerprint
-from qp_tangle.slides.stains import Stains
 from qp_tangle.tables import write_table
 
 logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
+_OUTPUTS = "scores.json", "slides.csv", "regions.csv", "report.html"
 
 
 def evaluate(
-    dataset: Dataset,
-    model: Model,
-    out: Path,
-    threshold: float | None = None,
-    least_iou: float = ANY_OVERLAP,
-    stains: Stains | None = None,
+    slides: Paths,
+    labels: str | Path,
+    model: str | Path | Model,
+    out: str | Path,
+    *,
+    iou: float = ANY_OVERLAP,
+    reading: LabelSettings | None = None,
+    running: RunSettings | None = None,
     progress: Progress = silent,
-    region: str | None = None,
 ) -> dict[str, Any]:
-    """Write scores.json, regions.csv, slides.csv and report.html, and return the first."""
-    slides = with_model_classes(dataset, model.card)
-    comparisons = [
-        row
-        for slide in tracked(slides, len(slides), "Evaluating", progress)
-        for row in compare(slide, model, threshold, least_iou, stains, region)
-    ]
-    seen = [s.path.name for s in slides if fingerprint(s.path) in model.card.seen_images]
-    warnings = [
-        f"{len(seen)} of the {len(slides)} images, such as {name}, were used to train or tune this "
-        "model. Scores on them are too high."
-        for name in seen[:1]
-    ]
-    by_region = [{"region": row.region} | _row([row], model.card) for row in comparisons]
-    by_slide = [
-        _row(rows, model.card)
-        for rows in _grouped(comparisons, lambda row: (row.slide.path, row.label))
-    ]
-    record = {
-        "format_version": FORMAT_VERSION,
-        "version": __version__,
-        "model": model.card.name,
-        "model_sha256": model.sha256,
-        "device": model.device,
-        "threshold": threshold,
-        "least_iou": least_iou,
-        "warnings": warnings,
-        "classes": {
-            rows[0].label: _overall(rows) for rows in _grouped(comparisons, lambda row: row.label)
-        },
-    }
-    write_json(out / "scores.json", record)
-    write_table(
-        out / "regions.csv", ["slide", *(key for key in by_region[0] if key != "slide")], by_region
-    )
-    write_table(out / "slides.csv", list(by_slide[0]), by_slide)
-    write_evaluation_report(out / "report.html", model.card, record, by_slide, comparisons)
-    for warning in warnings:
-        logger.warning("%s", warning)
+    """Score a model against labels, in the regions that they mark as searched.
+
+    Writes scores.json, slides.csv, regions.csv and report.html into `out`, and returns the first:
+    `record["classes"]["NFT"]["scores"]["object_f1"]["pooled"]` is one score. Two boxes are the same
+    object from an overlap of `iou`.
+    """
+    running, inputs = running or RunSettings(), (Path(labels), reading.cases if reading else None)
+    with staged_outputs(Path(out), _OUTPUTS, inputs) as drafts:
+        model, dataset = load_with_labels(model, running, slides, labels, reading, progress)
+        card, labelled = model.card, with_model_classes(dataset, model.card)
+        rows = [
+            row
+            for slide in tracked(labelled, len(labelled), "Evaluating", progress)
+            for row in compare(slide, model, running.threshold, iou, running.region)
+        ]
+        record = {
+            "format_version": FORMAT_VERSION,
+            "version": __version__,
+            "model": card.name,
+            "model_sha256": model.sha256,
+            "device": model.device,
+            "threshold": running.threshold,
+            "least_iou": iou,
+            "warnings": _warn_of_seen(labelled, card),
+            "classes": {own[0].label: _overall(own) for own in _grouped(rows, lambda r: r.label)},
+        }
+        by_region = [{"slide": "", "region": row.region} | _row([row], card) for row in rows]
+        by_slide = [_row(own, card) for own in _grouped(rows, lambda r: (r.slide.path, r.label))]
+        write_json(drafts["scores.json"], record)
+        write_table(drafts["regions.csv"], list(by_region[0]), by_region)
+        write_table(drafts["slides.csv"], list(by_slide[0]), by_slide)
+        write_evaluation_report(drafts["report.html"], card, record, by_slide, rows)
     return record
 
 
-def model_classes(dataset: Dataset, card: Card) -> dict[str, str]:
-    """The model's name for each class of label that it finds. One on each side is the same."""
-    if len(dataset.classes) == len(card.classes) == 1:
-        return {dataset.classes[0]: card.classes[0]}
-    names = {label: find_class(label, card.classes) for label in dataset.classes}
-    return {label: name for label, name in names.items() if name}
-
-
-def with_model_classes(dataset: Dataset, card: Card) -> list[LabelledSlide]:
-    """The slides, labelled in the model's words."""
-    if card.kind == "regions":
-        raise InputError(f"{card.name} finds regions, and not objects. Its card has its scores.")
-    if not (names := model_classes(dataset, card)):
-        raise InputError(
-            f"{card.name} finds {', '.join(card.classes)}, and the labels have "
-            f"{', '.join(dataset.classes)}. Choose one with --classes."
-        )
-    if unknown := ", ".join(label for label in dataset.classes if label not in names):
-        logger.warning("%s does not find %s: those count as background.", card.name, unknown)
-    return [
-        replace(
-            slide,
-            targets=[replace(t, label=names[t.label]) for t in slide.targets if t.label in names],
-        )
-        for slide in dataset.slides
-    ]
+def _warn_of_seen(slides: Sequence[LabelledSlide], card: Card) -> list[str]:
+    if not (seen := [s.path.name for s in slides if fingerprint(s.path) in card.seen_images]):
+        return []
+    warning = (
+        f"{len(seen)} of the {len(slides)} images, such as {seen[0]}, were used to train or tune "
+        "this model. Scores on them are too high."
+    )
+    logger.warning("%s", warning)
+    return [warning]
 
 
 def _grouped(

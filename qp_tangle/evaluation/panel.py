@@ -10,14 +10,16 @@ import shapely
 
 from qp_tangle.errors import InputError
 from qp_tangle.evaluation.agreement import group_boxes
+from qp_tangle.evaluation.matching import match_boxes
 from qp_tangle.evaluation.precision import Ranking
 from qp_tangle.geometry import shapes
-from qp_tangle.labels.dataset import LabelledSlide, Target, load_dataset
+from qp_tangle.labels.dataset import LabelledSlide, load_dataset
+from qp_tangle.labels.targets import Target
 from qp_tangle.models.classes import one_spelling
 from qp_tangle.progress import Progress
 from qp_tangle.settings import LabelSettings
 
-NOT_DRAWN = "(not drawn)"
+NOT_DRAWN, CONSENSUS = "(not drawn)", "Consensus"
 
 
 @dataclass(frozen=True)
@@ -47,20 +49,28 @@ class RatedSlide:
             for group in group_boxes(boxes, least_iou):
                 if len(group) >= least:
                     box = shapely.box(*np.mean([boxes[r][i].bounds for r, i in group.items()], 0))
-                    targets.append(Target(label, box, box, box))
+                    targets.append(Target.drawn(label, box))
         return replace(self.slide, targets=targets)
 
 
 def read_panel(
-    slides: Sequence[Path], labels: Sequence[Path], settings: LabelSettings, progress: Progress
+    slides: Sequence[Path],
+    labels: Sequence[Path],
+    settings: LabelSettings | None,
+    progress: Progress,
 ) -> tuple[tuple[str, ...], list[RatedSlide]]:
     """The classes, and the slides that all raters saw. A rater is named after their labels."""
-    names = [path.resolve().stem for path in labels]
+    names = [path.resolve().name if path.is_dir() else path.stem for path in labels]
     if len(set(names)) < len(names):
         names = [path.resolve().parent.name for path in labels]
     if len(set(names)) < max(2, len(names)):
         raise InputError("Give --labels two raters or more, as files or folders named after them.")
-    datasets = [load_dataset(slides, at, settings, progress, False, at.is_dir()) for at in labels]
+    if CONSENSUS in names:
+        raise InputError(f"The results use the name {CONSENSUS}. Rename that rater's labels.")
+    datasets = [
+        load_dataset(slides, at, settings, progress, outline_boxes=False, warn=at.is_dir())
+        for at in labels
+    ]
     spelling = one_spelling(name for dataset in datasets for name in dataset.classes)
     by_path = [{slide.path: slide for slide in dataset.slides} for dataset in datasets]
     rated = []
@@ -68,7 +78,8 @@ def read_panel(
         # A table cannot list an image in which its rater found nothing. A folder can.
         if any(path not in own and at.is_dir() for own, at in zip(by_path, labels, strict=True)):
             continue
-        shared = shapely.intersection_all([own[path].searched for own in by_path if path in own])
+        searched = [own[path].searched for own in by_path if path in own]
+        shapely.prepare(shared := shapes.area_of(shapely.intersection_all(searched)))
         drawn = {
             name: [
                 replace(target, label=spelling[target.label])
@@ -78,7 +89,8 @@ def read_panel(
             for name, own in zip(names, by_path, strict=True)
         }
         cut = [
-            (name, shapes.area_of(area & shapes.area_of(shared))) for name, area in slide.regions
+            (name, area if shared.covers(area) else shapes.area_of(area & shared))
+            for name, area in slide.regions
         ]
         if regions := [(name, area) for name, area in cut if area.area]:
             rated.append(RatedSlide(replace(slide, regions=regions), drawn))
@@ -86,6 +98,16 @@ def read_panel(
     if not used:
         raise InputError("No labelled object lies in an area that every rater searched.")
     return tuple(sorted(used)), rated
+
+
+def overlap(
+    rated: Sequence[RatedSlide], raters: tuple[str, str], label: str, least_iou: float
+) -> float:
+    """The agreement of Wong et al.: the objects that both drew, of those that either did."""
+    pairs = [[slide.boxes(rater, label) for rater in raters] for slide in rated]
+    both = sum(np.count_nonzero(match_boxes(one, other, least_iou) >= 0) for one, other in pairs)
+    either = sum(len(one) + len(other) for one, other in pairs) - both
+    return float(both / either) if either else np.nan
 
 
 def rank_raters(rated: Sequence[RatedSlide], label: str) -> Iterator[Ranking]:

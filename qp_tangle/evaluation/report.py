@@ -35,12 +35,7 @@ def write_evaluation_report(
         if partner < 0
     ]
     false.sort(key=lambda item: -item[2])
-    missed = [
-        (row, target.outline)
-        for row in comparisons
-        for index, target in enumerate(row.targets)
-        if index not in row.partner
-    ]
+    missed = [(row, target.outline) for row in comparisons for target in row.missed]
     by_burden = {
         label: [
             (row.stained_percent, row.tally.scores()["object_f1"])
@@ -70,7 +65,7 @@ def write_evaluation_report(
         curves=_curves(rankings, record["least_iou"]),
         by_burden=chart(by_burden, "Stained area of the region, %", "Object F1"),
         densities=chart(densities, "Labelled per mm²", "Found per mm²"),
-        maps=[(row, agreement_map(row, card.kind == "detector")) for row in ranked[:_MAPS]],
+        maps=[(row, _agreement_map(row, card.kind == "detector")) for row in ranked[:_MAPS]],
         regions=len(comparisons),
         errors={
             "False finds, most confident first": [
@@ -98,15 +93,14 @@ def _curves(rankings: dict[str, Ranking], least_iou: float) -> dict[str, Chart]:
     }
 
 
-def agreement_map(row: Comparison, of_boxes: bool) -> np.ndarray:
+def _agreement_map(row: Comparison, of_boxes: bool) -> np.ndarray:
     with row.slide.open() as slide:
         view = View.of(slide, row.area.bounds, _MAP_PX)
     inside = view.mask(row.area)
     view.tint(~inside, (255, 255, 255), 0.75)
     view.tint(inside, (0, 0, 0), 0.3)
     if of_boxes:  # filled, they would hide what they are about
-        missed = [t.box for index, t in enumerate(row.targets) if index not in row.partner]
-        view.outline(shapes.as_array(missed), MISSED, 3)
+        view.outline(shapes.as_array(target.box for target in row.missed), MISSED, 3)
         view.outline(row.found[row.partner < 0], FALSE, 3)
         view.outline(row.found[row.partner >= 0], TRUE, 3)
         return view.pixels

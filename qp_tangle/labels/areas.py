@@ -1,6 +1,6 @@
 """Drawn anatomical regions, such as grey and white matter, as labels to learn them from."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,16 +8,16 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from qp_tangle.annotations.annotation import Annotation
-from qp_tangle.annotations.pairing import AnnotationSource
 from qp_tangle.detection.regions import is_drawn_area, is_exclusion, merged
 from qp_tangle.errors import InputError
 from qp_tangle.geometry import shapes
 from qp_tangle.labels.cases import Case, read_cases
-from qp_tangle.labels.dataset import Dataset, LabelledSlide, Target, read_labels
-from qp_tangle.labels.roles import is_named_region
+from qp_tangle.labels.dataset import Dataset, LabelledSlide
+from qp_tangle.labels.files import Paths, read_labels
+from qp_tangle.labels.roles import check_class_count, is_named_region
+from qp_tangle.labels.targets import Target
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.settings import LabelSettings
-from qp_tangle.slides.discovery import find_slides
 from qp_tangle.slides.slide import Slide, open_slide
 from qp_tangle.slides.tissue import find_tissue
 
@@ -26,20 +26,20 @@ _BLOCK_UM, _PIECE_UM = 3000, 750
 
 
 def load_areas(
-    slides: Iterable[str | Path],
+    slides: Paths,
     labels: str | Path,
     settings: LabelSettings | None = None,
     progress: Progress = silent,
 ) -> Dataset:
     settings = settings or LabelSettings()
-    found = read_labels(find_slides(slides), AnnotationSource(Path(labels)), settings.mpp)
+    found = read_labels(slides, labels, settings.mpp)
     drawn = {path: list(filter(is_drawn_area, items)) for path, (_, items) in found.items()}
     spellings = {name.casefold(): name for items in drawn.values() for name in map(_class, items)}
     classes = settings.classes or tuple(sorted(filter(None, spellings.values())))
     if not any(name and name.casefold() in spellings for name in classes):
         raise InputError(f"{labels} has no drawn area with a class, such as Grey matter.")
-    names = [path.name for path in found]
-    cases = read_cases(settings.cases, names)
+    check_class_count(classes)
+    cases = read_cases(settings.cases, [path.name for path in found])
     loaded, is_alone = [], len(spellings.keys() - {""}) == 1
     for path, items in tracked(drawn.items(), len(drawn), "Reading regions", progress):
         with open_slide(path, settings.mpp) as slide:
@@ -71,7 +71,7 @@ def _labelled(
         shapes.area_of(counted & bounds) - merged(list(filter(is_exclusion, items)))
     )
     targets = [
-        Target(name, piece, piece.envelope, piece)
+        Target.drawn(name, piece)
         for name, area in areas.items()
         for piece in _cut(
             shapes.area_of(shapes.area_of(area & tissue) & counted), _PIECE_UM / slide.mpp

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,31 +11,30 @@ import shapely
 
 from qp_tangle.annotations.annotation import Annotation, Frame
 from qp_tangle.annotations.formats import read_annotations
-from qp_tangle.annotations.pairing import AnnotationSource
 from qp_tangle.detection.features import FEATURES
 from qp_tangle.detection.objects import AREA
 from qp_tangle.detection.regions import Regions, is_drawn_area, is_exclusion, merged
 from qp_tangle.errors import InputError
 from qp_tangle.geometry import shapes
 from qp_tangle.labels.cases import read_cases
-from qp_tangle.labels.dataset import read_labels
+from qp_tangle.labels.files import Paths, path_list, read_labels
 from qp_tangle.labels.measure import measure
 from qp_tangle.labels.pointing import pointed_at
 from qp_tangle.labels.roles import (
     CANDIDATE,
-    REJECTED,
     SURELY_REGION_UM2,
     Roles,
+    check_class_count,
     is_click_or_box,
     is_named_region,
-    single_clicks,
+    is_rejected,
 )
 from qp_tangle.models.brain_regions import region_group
 from qp_tangle.models.catalogue import STAIN
 from qp_tangle.models.classes import AMBIGUOUS, NON_TAU, class_key, one_spelling
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.settings import ExampleSettings
-from qp_tangle.slides.discovery import find_slides, fingerprint
+from qp_tangle.slides.discovery import fingerprint
 from qp_tangle.slides.project_view import with_own_stains
 from qp_tangle.slides.slide import Slide, open_slide
 from qp_tangle.slides.stains import Stains
@@ -62,7 +61,7 @@ class Examples:
 
 
 def load_examples(
-    sources: Iterable[str | Path],
+    sources: Paths,
     labels: str | Path | None = None,
     settings: ExampleSettings | None = None,
     progress: Progress = silent,
@@ -70,9 +69,9 @@ def load_examples(
     """`sources` are slides or, without `labels`, files of objects that have their features."""
     settings, prints = settings or ExampleSettings(), {}
     if labels is None:
-        items = [item for path in sources for item in _from_table(Path(path), settings)]
+        items = [item for path in path_list(sources) for item in _from_table(path, settings)]
     else:
-        found = read_labels(find_slides(sources), AnnotationSource(Path(labels)), settings.mpp)
+        found = read_labels(sources, labels, settings.mpp)
         roles, items = Roles(list(found.values())), []
         for path, (mpp, given) in tracked(found.items(), len(found), "Measuring objects", progress):
             with open_slide(path, mpp) as slide:
@@ -97,7 +96,7 @@ def load_examples(
 
 
 def _label(item: Annotation, unlabelled: str | None) -> str | None:
-    if is_exclusion(item) or item.label.casefold() == REJECTED.casefold():
+    if is_exclusion(item) or is_rejected(item):
         return NON_TAU
     if class_key(item.label) in _NO_CLASS:
         return None if class_key(item.label) == class_key(AMBIGUOUS) else unlabelled
@@ -107,6 +106,7 @@ def _label(item: Annotation, unlabelled: str | None) -> str | None:
 def _in_classes(items: Sequence[Annotation], wanted: Sequence[str]) -> Iterator[Annotation]:
     """With one spelling for each class, and only the `wanted` ones, if any are."""
     counts = Counter(item.label for item in items)
+    check_class_count(counts)
     names = one_spelling([NON_TAU, *wanted, *(label for label, _ in counts.most_common())])
     for label, count in counts.items():
         if wanted and names[label] not in (NON_TAU, *wanted):
@@ -143,7 +143,7 @@ def _from_slide(
     slide: Slide, given: Sequence[Annotation], roles: Roles, settings: ExampleSettings
 ) -> list[Annotation]:
     areas, objects, pointers = [], [], []
-    for item in single_clicks(given):
+    for item in given:
         if roles.is_region(item) or _excludes(item):
             areas.append(item)
         elif item.kind == "annotation" and is_click_or_box(item.geometry):

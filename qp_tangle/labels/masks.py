@@ -75,10 +75,10 @@ def masks_from_clicks(
 def _segment(raster: Raster, click: np.ndarray, crop_um: float, stains: Stains, zoom: int) -> _Crop:
     side = round(zoom * crop_um / raster.mpp)
     size = (raster.width, raster.height)
+    if not ((click >= 0) & (click <= size)).all():
+        return _Crop(np.zeros((1, 1), bool), click, overflows=False)
     low = np.round(click - side / 2).astype(int)
     low, high = low.clip(0, size), (low + side).clip(0, size)
-    if not ((click >= 0) & (click <= size)).all():
-        return _Crop(np.zeros((1, 1), bool), low, overflows=False)
     density = stains.dab_density(raster.read(*low.tolist(), *(high - low).tolist()), _DARKEST)
     density = cv2.GaussianBlur(np.maximum(density, 0), (0, 0), zoom * _BLUR_UM / raster.mpp)
     if np.ptp(density) < _LEAST_CONTRAST:

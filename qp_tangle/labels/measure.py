@@ -3,18 +3,34 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import shapely
 
 from qp_tangle.annotations.annotation import Annotation
+from qp_tangle.annotations.formats import write_annotations
 from qp_tangle.detection.features import pixel_features
 from qp_tangle.detection.objects import shape_features
 from qp_tangle.errors import InputError
 from qp_tangle.geometry import shapes
+from qp_tangle.labels.files import annotations_of, new_labels
 from qp_tangle.progress import Progress, silent
-from qp_tangle.slides.slide import Slide
+from qp_tangle.settings import SlideSettings
+from qp_tangle.slides.project_view import with_own_stains
+from qp_tangle.slides.slide import Slide, open_slide
 from qp_tangle.slides.stains import Stains
+
+
+def measure_file(
+    path: Path, objects: Path, out: Path, settings: SlideSettings, progress: Progress = silent
+) -> tuple[int, int]:
+    """Write a slide's `objects` with their features. Returns how many got them, of how many."""
+    stains = Stains.of(with_own_stains(settings, path))
+    with new_labels(out) as draft, open_slide(path, settings.mpp) as slide:
+        given = annotations_of(slide, objects)
+        write_annotations(draft, items := measure(slide, given, stains, progress))
+    return sum(new is not old for new, old in zip(items, given, strict=True)), len(items)
 
 
 def measure(

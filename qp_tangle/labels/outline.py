@@ -8,8 +8,11 @@ from pathlib import Path
 import shapely
 
 from qp_tangle.annotations.annotation import Annotation, class_color
+from qp_tangle.annotations.formats import write_annotations
 from qp_tangle.detection.objects import AREA
 from qp_tangle.errors import InputError
+from qp_tangle.files import sha256, staged
+from qp_tangle.labels.files import annotations_of
 from qp_tangle.labels.masks import masks_from_clicks
 from qp_tangle.labels.roles import Roles, is_click_or_box, single_clicks
 from qp_tangle.progress import Progress, silent
@@ -17,12 +20,48 @@ from qp_tangle.reports.page import write_page
 from qp_tangle.reports.pictures import close_up
 from qp_tangle.settings import MaskSettings
 from qp_tangle.slides.project_view import with_own_stains
-from qp_tangle.slides.slide import Slide
+from qp_tangle.slides.slide import Slide, open_slide
 from qp_tangle.slides.stains import Stains
 
 STATUS = "Mask"
 OUTLINED, WIDENED, FAILED = "outlined", "outlined in a wider crop", "failed"
 _SHEET_ROW = 16
+
+
+def make_masks(
+    slide: str | Path,
+    points: str | Path,
+    out: str | Path,
+    *,
+    settings: MaskSettings | None = None,
+    progress: Progress = silent,
+) -> list[Annotation]:
+    """Turn the clicks in `points` into outlines, and write them to `out` with a contact sheet.
+
+    Returns one annotation per click: its outline, or the point where it has no stained body near.
+    `out` is replaced only if this function wrote it, and nobody has edited it since.
+    """
+    settings, points, out = settings or MaskSettings(), Path(points), Path(out)
+    if points.resolve() in (out.resolve(), out.resolve().parent):
+        raise InputError(f"{out} would be read as clicks too. Choose another --out.")
+    _refuse_if_edited(out)
+    with open_slide(slide, settings.mpp) as opened, staged(out) as draft:
+        write_annotations(draft, [])  # an unknown format then fails before the work
+        items = outline_clicks(opened, annotations_of(opened, points), settings, progress)
+        write_annotations(draft, items)
+        masks = [item for item in items if STATUS in item.metadata]
+        _refuse_if_edited(out)
+        _write_sheet(out.with_suffix(".html"), opened, masks, settings.crop_um, sha256(draft))
+    return masks
+
+
+def _refuse_if_edited(out: Path) -> None:
+    """The contact sheet records the hash of the masks as they were written."""
+    sheet = out.with_suffix(".html")
+    if out.exists() and not (sheet.exists() and sha256(out).encode() in sheet.read_bytes()):
+        raise InputError(
+            f"{out} has been edited, or is not from this command. Choose another --out."
+        )
 
 
 def outline_clicks(
@@ -63,13 +102,13 @@ def outline_clicks(
     ]
 
 
-def write_contact_sheet(
+def _write_sheet(
     path: Path, slide: Slide, masks: Sequence[Annotation], crop_um: float, written_sha256: str
 ) -> None:
-    failed = [item for item in masks if item.metadata.get(STATUS) == FAILED]
-    widened = [item for item in masks if item.metadata.get(STATUS) == WIDENED]
-    outlined = [item for item in masks if item.metadata.get(STATUS) in (OUTLINED, WIDENED)]
-    outlined.sort(key=lambda item: item.measurements[AREA])
+    failed = [item for item in masks if item.metadata[STATUS] == FAILED]
+    widened = [item for item in masks if item.metadata[STATUS] == WIDENED]
+    outlined = [item for item in masks if item.metadata[STATUS] != FAILED]
+    outlined.sort(key=lambda item: item.geometry.area)
 
     def picture(item: Annotation) -> dict[str, object]:
         shape = item.geometry if item.geometry.area else item.geometry.buffer(1 / slide.mpp)
@@ -78,13 +117,16 @@ def write_contact_sheet(
 
     groups = {"Largest": outlined[::-1], "Smallest": outlined, "Outlined in a wider crop": widened}
     sections = {title: list(map(picture, items[:_SHEET_ROW])) for title, items in groups.items()}
-    sections["Failed"] = list(map(picture, failed[: 6 * _SHEET_ROW]))
+    bounds = shapely.box(0, 0, slide.width, slide.height)
+    on_slide = [item for item in failed if bounds.intersects(item.geometry)]
+    sections["Failed"] = list(map(picture, on_slide[: 6 * _SHEET_ROW]))
     write_page(
         path,
         "masks.html",
         name=slide.name,
-        outlined=outlined,
-        failed=failed,
+        areas_um2=[item.geometry.area * slide.mpp**2 for item in outlined],
+        failed=len(failed),
+        off_slide=len(failed) - len(on_slide),
         sections=sections,
         sha256=written_sha256,
     )

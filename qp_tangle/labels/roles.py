@@ -4,8 +4,9 @@ People draw both with the same tools, and often leave one or both without a clas
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import shapely
@@ -20,6 +21,7 @@ REJECTED = "Rejected"
 """The class of finds that a reviewer turned down. They are background."""
 CANDIDATE = "Candidate"
 """The class of proposed boxes. Those that nobody gave another class are background."""
+MAX_CLASSES = 100
 
 _MAYBE_REGION_UM2, SURELY_REGION_UM2 = 10_000, 50_000
 _DWARFS = 200
@@ -35,13 +37,13 @@ class Roles:
         # Vessels are as large as small regions, and other marks can lie within them.
         self._regions = _find_regions(slides, {name.casefold() for name in (*wanted, "CAA")})
         marks: dict[str, str] = {}
-        for item in (
-            item for _, annotations in slides for item in annotations if self.is_mark(item)
-        ):
-            marks.setdefault(item.label.casefold(), item.label)
+        for _, annotations in slides:
+            for item in filter(self.is_mark, annotations):
+                marks.setdefault(item.label.casefold(), item.label)
         for name in (REJECTED, CANDIDATE):
             marks.pop(name.casefold(), None)
         self.classes = tuple(wanted or sorted(filter(None, marks.values())) or [DEFAULT_CLASS])
+        check_class_count(self.classes)
         self._by_key = {name.casefold(): name for name in self.classes}
         if unclassed := (
             self.classes[0] if len(self.classes) == 1 else self.class_of(DEFAULT_CLASS)
@@ -66,6 +68,14 @@ class Roles:
         return self._by_key.get(key) or self._by_key.get(key.rpartition(": ")[2])
 
 
+def check_class_count(classes: Collection[str]) -> None:
+    if len(classes) > MAX_CLASSES:
+        raise InputError(
+            f"The labels have {len(classes):,} classes, such as {min(classes)}, and the limit is "
+            f"{MAX_CLASSES}. Check that their names are not given as classes."
+        )
+
+
 def single_clicks(annotations: Sequence[Annotation]) -> list[Annotation]:
     """The same annotations, with each point of a set, as QuPath keeps clicks, on its own."""
     result = []
@@ -77,8 +87,12 @@ def single_clicks(annotations: Sequence[Annotation]) -> list[Annotation]:
     return result
 
 
-def is_click_or_box(geometry: shapely.Geometry) -> bool:
-    return geometry.area >= geometry.envelope.area * (1 - 1e-9)
+def is_click_or_box(geometries: Any) -> Any:
+    return shapely.area(geometries) >= shapely.area(shapely.envelope(geometries)) * (1 - 1e-9)
+
+
+def is_rejected(item: Annotation) -> bool:
+    return item.label.casefold() == REJECTED.casefold()
 
 
 def is_named_region(item: Annotation) -> bool:
@@ -92,12 +106,14 @@ def _find_regions(
     by_class: dict[str, list[tuple[Annotation, float, int]]] = defaultdict(list)
     for mpp, annotations in slides:
         items = [item for item in annotations if not is_exclusion(item)]
-        parts = shapely.STRtree(shapely.get_parts(as_array(item.geometry for item in items)))
-        for item in items:
-            size, held = item.geometry.convex_hull.area * mpp**2 * (item.geometry.area > 0), 0
-            if size >= _MAYBE_REGION_UM2:
-                within = parts.geometries[parts.query(item.geometry.convex_hull, "contains")]
-                held = int((shapely.area(within) * mpp**2 < size / 20).sum())
+        geometries = as_array(item.geometry for item in items)
+        hulls, parts = shapely.convex_hull(geometries), shapely.get_parts(geometries)
+        sizes = shapely.area(hulls) * (shapely.area(geometries) > 0) * mpp**2
+        large = np.flatnonzero(sizes >= _MAYBE_REGION_UM2)
+        holder, part = shapely.STRtree(parts).query(hulls[large], "contains")
+        is_small = shapely.area(parts[part]) * mpp**2 < sizes[large[holder]] / 20
+        counts = np.bincount(large[holder[is_small]], minlength=len(items))
+        for item, size, held in zip(items, sizes.tolist(), counts.tolist(), strict=True):
             by_class[item.label.casefold()].append((item, size, held))
 
     regions = set()

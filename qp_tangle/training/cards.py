@@ -13,9 +13,10 @@ from qp_tangle.models.card import Card, coarsest_for
 from qp_tangle.models.catalogue import Model, load_model
 from qp_tangle.slides.discovery import fingerprint
 from qp_tangle.slides.tissue import find_tissue
-from qp_tangle.training.fit import Epoch
-from qp_tangle.training.recipes import NetworkSettings, Recipe
-from qp_tangle.training.splits import Split
+from qp_tangle.training.networks.fit import Epoch
+from qp_tangle.training.options import NetworkSettings
+from qp_tangle.training.recipes import Recipe
+from qp_tangle.training.tiles.splits import Split
 
 
 @dataclass(frozen=True)
@@ -47,20 +48,22 @@ def run_name(*identity: object) -> str:
     return hashlib.sha1(repr(identity).encode()).hexdigest()[:12]
 
 
+def of_network(recipe: Recipe) -> dict[str, Any]:
+    """The fields of a card that are enough to run a network, until `origin` completes them."""
+    sizes = {"mpp": recipe.mpp, "coarsest_mpp": coarsest_for(recipe.mpp)}
+    return sizes | {"architecture": recipe.architecture, "stain": "", "trained_on": ""}
+
+
 def origin(
     split: Split,
-    recipe: Recipe,
     settings: NetworkSettings,
     parent: Model | None,
     counts: bool = True,
 ) -> dict[str, Any]:
     """The fields of a card that say where a network came from."""
     lineage = f"Fine-tuned from {parent.card.name}." if parent else ""
-    seen = {fingerprint(slide.path) for slide in split.train + split.validation}
+    seen = {*map(fingerprint, {slide.path for slide in split.train + split.validation})}
     return {
-        "mpp": recipe.mpp,
-        "coarsest_mpp": coarsest_for(recipe.mpp),
-        "architecture": recipe.architecture,
         "stain": settings.stain,
         "median_tissue_area_mm2": _median_tissue_area_mm2(split.train),
         "trained_on": " ".join(

@@ -20,11 +20,11 @@ from qp_tangle.models.catalogue import STAIN, Model, load_model
 from qp_tangle.models.classes import AMBIGUOUS, NON_TAU
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.slides.stains import Stains
-from qp_tangle.training import forests
-from qp_tangle.training.forest_export import forests_to_onnx
-from qp_tangle.training.forests import SCREENING, Grown, Sample
+from qp_tangle.training.forests import growing
+from qp_tangle.training.forests.export import forests_to_onnx
+from qp_tangle.training.forests.growing import SCREENING, Grown, Sample
 from qp_tangle.training.model_file import save
-from qp_tangle.training.recipes import ClassifierSettings
+from qp_tangle.training.options import ClassifierSettings
 
 logger = logging.getLogger(__name__)
 
@@ -60,11 +60,8 @@ def train_classifier(
     settings: ClassifierSettings,
     progress: Progress = silent,
 ) -> tuple[Card, list[Tested]]:
-    table, is_tau, used = (
-        as_input(examples.features),
-        examples.labels != NON_TAU,
-        ~examples.held_out,
-    )
+    table = as_input(examples.features)
+    is_tau, used = examples.labels != NON_TAU, ~examples.held_out
     groups = sorted(set(examples.groups[is_tau & used]))
     if len(groups) > 1 and not groups[0]:
         unplaced = np.count_nonzero(is_tau & (examples.groups == groups.pop(0)))
@@ -75,7 +72,7 @@ def train_classifier(
     if not is_tau.all():
         jobs.insert(0, (SCREENING, used, np.where(is_tau, _TAU, NON_TAU)))
     classes = [_classes(name, labels[rows]) for name, rows, labels in jobs]
-    if not any(classes[jobs[0][0] == SCREENING :]):
+    if not any(own for (name, *_), own in zip(jobs, classes, strict=True) if name != SCREENING):
         raise InputError(f"Two classes of tau or more need {_LEAST_OBJECTS} objects each.")
     tested = []
     for (name, rows, labels), own in compress(zip(jobs, classes, strict=True), classes):
@@ -141,25 +138,26 @@ def _test(
     progress: Progress,
 ) -> Tested:
     def grow(part: Sample) -> tuple[Grown, Forest]:
-        grown = forests.grow(part, name, settings)
+        grown = growing.grow(part, name, settings)
         region = "" if name == SCREENING else name
         return grown, Forest(region=region, classes=classes, thresholds=grown.thresholds)
 
     folds = sample.folds(_FOLDS["slide" if sample.by_case else "stratified"], settings.seed)
-    scores, called = (
-        np.zeros((len(sample.truth), len(classes))),
-        np.empty(len(sample.truth), object),
-    )
+    scores = np.zeros((len(sample.truth), len(classes)))
+    called = np.empty(len(sample.truth), object)
     for train, test in tracked(folds, len(folds) + 1, f"Growing forests: {name}", progress):
         grown, forest = grow(sample[train])
-        scores[test] = forests.probabilities(grown.pipeline, sample[test])
+        scores[test] = growing.probabilities(grown.pipeline, sample[test])
         called[test] = decide(forest, scores[test])[0]
     how = "by case" if sample.by_case else "that mixes each case's objects, which flatters"
     grown, forest = grow(sample)
     return Tested(
-        *(name, forest, grown, f"in {len(folds)}-fold cross-validation {how}"),
-        Confusion.of(np.array(classes)[sample.truth], called, classes),
-        forests.mean_pr_auc(sample.truth, scores),
+        name,
+        forest,
+        grown,
+        how=f"in {len(folds)}-fold cross-validation {how}",
+        confusion=Confusion.of(np.array(classes)[sample.truth], called, classes),
+        pr_auc=growing.mean_pr_auc(sample.truth, scores),
     )
 
 
@@ -182,7 +180,7 @@ def _held_out(model: Model, examples: Examples) -> tuple[Trial, ...]:
     if model.card.screening:
         parts["Of those, the tau that passed screening"] = (truth != NON_TAU) & (called != NON_TAU)
     trials = []
-    for name, part in parts.items():
+    for name, part in filter(lambda item: item[1].any(), parts.items()):
         classes = sorted({*truth[part], *called[part]} - {AMBIGUOUS})
         trials.append(Trial.of(name, Confusion.of(truth[part], called[part], classes).scores()))
     return tuple(trials)

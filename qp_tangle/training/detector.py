@@ -1,162 +1,139 @@
-"""Fitting a detector to labelled slides, with the optional steps of Wong et al."""
+"""From labelled slides to a tested detector, by held-out cases or by cross-validation."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import shapely
-import torch
-from torch.nn import functional
 
-from qp_tangle.detection.decoding import CHECK_PX
-from qp_tangle.detection.reinhard import tissue_statistics
 from qp_tangle.errors import InputError
-from qp_tangle.evaluation.compare import compare
-from qp_tangle.geometry import shapes
-from qp_tangle.geometry.boxes import merge_overlapping
-from qp_tangle.labels.dataset import LabelledSlide, Target
-from qp_tangle.models.card import Card, ColorStatistics
-from qp_tangle.models.catalogue import load_model
-from qp_tangle.models.classes import find_class
-from qp_tangle.progress import Progress, prefixed, tracked
+from qp_tangle.evaluation.compare import Comparison, compare_boxes
+from qp_tangle.evaluation.finds import Finds, run_model
+from qp_tangle.evaluation.precision import LEAST_CONFIDENCE, Ranking
+from qp_tangle.evaluation.scores import total
+from qp_tangle.labels.dataset import Dataset, LabelledSlide
+from qp_tangle.models.card import Trial
+from qp_tangle.models.catalogue import Model, load_model
+from qp_tangle.progress import Progress, prefixed, silent, tracked
 from qp_tangle.training import cards
-from qp_tangle.training.box_sampler import BoxBatches, CropBatches
-from qp_tangle.training.devices import Worker
-from qp_tangle.training.export import export, inherit
-from qp_tangle.training.fit import Epoch, Lesson, fit, predictor
-from qp_tangle.training.losses import detection_loss
-from qp_tangle.training.mining import find_mistakes
-from qp_tangle.training.network import Checker, Detector
-from qp_tangle.training.patches import Patch, cut_patches, sample_of
-from qp_tangle.training.recipes import DETECTOR, DetectorSettings
-from qp_tangle.training.splits import Split
+from qp_tangle.training.cards import Trained
+from qp_tangle.training.model_file import rewrite_card
+from qp_tangle.training.networks.devices import join_workers
+from qp_tangle.training.networks.rounds import CONFIDENT, DetectorTrainer
+from qp_tangle.training.options import DetectorSettings
+from qp_tangle.training.tiles.splits import Split, deal_folds, split_by_case
 
-CONFIDENT = 0.35
-"""Until held-out cases give thresholds. A first round's finds join the labels from here up."""
-_CHECKER_STEP_SHARE, _LEAST_CHECKER_STEPS = 0.2, 100
-"""With fewer steps it still doubts everything, and would drop every find."""
+COUNTING_IOU = 0.1
+"""Thresholds are chosen for counting, for which a box need not fit closely."""
+_CUTS = np.arange(0.1, 0.8, 0.01)
+
+Scored = dict[str, list[Comparison]]
+"""By the fold that was held out."""
 
 
-@dataclass(frozen=True)
-class Fitted:
-    path: Path
-    card: Card
-    history: list[Epoch]
+def train_detector(
+    dataset: Dataset,
+    out: Path,
+    settings: DetectorSettings,
+    progress: Progress = silent,
+    folds: Mapping[str, str] | None = None,
+) -> Trained | None:
+    """Train a detector and write it to `out`. The same call resumes a run that was interrupted.
+
+    `folds` gives each case's fold. Under torchrun, all processes but the first return None.
+    """
+    work = settings.work_folder(out)
+    if settings.folds and not folds:
+        if any(slide.case.split == "test" for slide in dataset.slides):
+            raise InputError("--folds trains on every case, and the sheet keeps some for testing.")
+        folds = deal_folds({s.case.name for s in dataset.slides}, settings.folds, settings.seed)
+    split = Split(dataset.slides, [], []) if folds else split_by_case(dataset.slides, settings.seed)
+    with join_workers(settings.device) as worker:
+        trainer = DetectorTrainer(dataset.classes, settings, work, worker)
+        cards.check_resolutions(dataset.slides, trainer.recipe.mpp)
+        scored = cross_validate(trainer, dataset.slides, folds, progress) if folds else {}
+        fitted = trainer.learn(split.train, progress)
+    if not worker.leads:
+        return None
+    model = load_model(fitted.path, settings.device)
+    if folds:
+        tested = [row for rows in scored.values() for row in rows]
+        thresholds = _choose_thresholds(dataset.classes, tested)
+    else:
+        validated = _compared(_run(model, split.validation, progress), {})
+        thresholds = _choose_thresholds(dataset.classes, validated)
+        model = _finished(model, thresholds, trainer.merged)
+        tested = _compared(_run(model, split.test, progress), thresholds)
+    how = f"in {len(scored)}-fold cross-validation by case" if folds else "on held-out cases"
+    card = _finished(model, thresholds, trainer.merged).card.model_copy(
+        update=cards.origin(split, settings, trainer.parent)
+        | {"name": out.stem, "tested_on": trials(tested, how)}
+    )
+    rewrite_card(fitted.path, card, out)
+    return Trained(card, trainer.recipe, split, fitted.history)
 
 
-class DetectorTrainer:
-    """Makes models from subsets of one dataset. A model that `work` holds is not made again."""
-
-    def __init__(
-        self, classes: tuple[str, ...], settings: DetectorSettings, work: Path, worker: Worker
-    ) -> None:
-        self.parent = cards.load_parent(settings, "detector")
-        self.recipe = settings.adjust(DETECTOR, self.parent.card if self.parent else None)
-        self.classes, self.settings, self._work, self._worker = classes, settings, work, worker
-        self.merged, self._checked = map(self._named, (settings.merge, settings.check))
-
-    def learn(self, slides: Sequence[LabelledSlide], progress: Progress) -> Fitted:
-        labelled = {target.label for slide in slides for target in slide.targets if target.traced}
-        if missing := [label for label in self.classes if label not in labelled]:
-            raise InputError(
-                f"No {missing[0]} is left for training. Label more cases, or see --classes."
-            )
-        colors = _mean_colors(slides) if self.settings.reinhard else None
-        colors = colors or (self.parent.card.reinhard if self.parent else None)
-        slides = [self._boxed(slide) for slide in slides]
-        if self.settings.second_round:
-            first = self._round(slides, colors, (), prefixed(progress, "First round"))
-            slides = [self._boxed(slide) for slide in self._with_finds(slides, first, progress)]
-        return self._round(slides, colors, self._checked, progress)
-
-    def _named(self, labels: tuple[str, ...]) -> tuple[str, ...]:
-        names = [find_class(label, self.classes) for label in labels]
-        if None in names:
-            unknown = labels[names.index(None)]
-            raise InputError(f"{unknown} is not one of the classes: {', '.join(self.classes)}.")
-        return tuple(label for label in self.classes if label in names)
-
-    def _boxed(self, slide: LabelledSlide) -> LabelledSlide:
-        targets = [t for t in slide.targets if not t.traced]
-        for label in self.classes:
-            boxes = shapes.as_array(t.box for t in slide.targets if t.label == label and t.traced)
-            boxes = merge_overlapping(boxes)[0] if label in self.merged else boxes
-            targets += [Target(label, box, box, box) for box in boxes]
-        return replace(slide, targets=targets)
-
-    def _with_finds(
-        self, slides: Sequence[LabelledSlide], first: Fitted, progress: Progress
-    ) -> list[LabelledSlide]:
-        model, result = load_model(first.path, self.settings.device), []
-        for slide in tracked(slides, len(slides), "Adding the first round's finds", progress):
-            taken = shapely.union_all([target.box for target in slide.targets])
-            finds = [
-                Target(row.label, box, box, box)
-                for row in compare(slide, model)
-                for box in row.found[~shapely.intersects(taken, row.found)]
-            ]
-            result.append(replace(slide, targets=slide.targets + finds))
-        return result
-
-    def _round(
-        self,
-        slides: list[LabelledSlide],
-        colors: ColorStatistics | None,
-        checked: tuple[str, ...],
-        progress: Progress,
-    ) -> Fitted:
-        recipe, worker, parent, seed = self.recipe, self._worker, self.parent, self.settings.seed
-        folder = self._work / "patches"
-        patches = cut_patches(slides, self.classes, recipe.mpp, folder, progress, colors)
-        names = [patch.path.name for patch in patches]
-        run = self._work / cards.run_name(recipe, seed, parent and parent.sha256, names)
-        torch.manual_seed(seed)
-        network = Detector(recipe.architecture, len(self.classes), pretrained=parent is None)
-        if parent and parent.session:
-            inherit(network, parent.session.path)
-        batches = BoxBatches(patches, recipe.tile_px, recipe.batch_size, (seed, worker.rank))
-        lesson = Lesson(batches, detection_loss)
-        history = fit(network, lesson, recipe, worker, run / "checkpoint.pt", progress)
-        checker = self._checker(network, patches, run, progress) if checked else None
-        card = Card(
-            name=run.name,
-            kind="detector",
-            classes=self.classes,
-            thresholds=(CONFIDENT,) * len(self.classes),
-            min_area_um2=0,
-            checked_classes=checked,
-            reinhard=colors,
-            **cards.origin(Split(slides, [], []), recipe, self.settings, parent),
-        )
-        path = run / f"{cards.run_name(checked)}.onnx"
-        if worker.leads and not path.exists():
-            progress("Exporting", 0)
-            export(network, card, path, sample_of(patches), checker)
-        return Fitted(path, load_model(worker.agree(path), "cpu").card, history)
-
-    def _checker(
-        self, network: Detector, patches: list[Patch], run: Path, progress: Progress
-    ) -> Checker:
-        """A copy of the detector, trained further to tell objects from the detector's mistakes."""
-        worker = self._worker
-        steps = max(_LEAST_CHECKER_STEPS, round(self.recipe.steps * _CHECKER_STEP_SHARE))
-        changes = {"steps": steps, "learning_rate": self.recipe.learning_rate / 4}
-        recipe = self.recipe.model_copy(update=changes)
-        checker = Checker(recipe.architecture, len(self.classes))
-        checker.load_state_dict(network.state_dict())
-        crops = CropBatches(patches, CHECK_PX, recipe.batch_size, (self.settings.seed, worker.rank))
-        rng = np.random.default_rng(crops.seed)
-        crops.mistakes = find_mistakes(predictor(network, worker), patches, rng)
-        lesson = Lesson(crops, functional.binary_cross_entropy_with_logits, mines=False)
-        fit(checker, lesson, recipe, worker, run / "checker.pt", prefixed(progress, "Second stage"))
-        return checker
+def cross_validate(
+    trainer: DetectorTrainer,
+    slides: Sequence[LabelledSlide],
+    folds: Mapping[str, str],
+    progress: Progress = silent,
+) -> Scored:
+    """Each fold is scored by a model that never saw it, at the thresholds of the other folds."""
+    runs, device = {}, trainer.settings.device
+    for fold in sorted(set(folds.values())):
+        held_out = [slide for slide in slides if folds[slide.case.name] == fold]
+        rest = [slide for slide in slides if folds[slide.case.name] != fold]
+        path = trainer.learn(rest, prefixed(progress, f"Fold {fold}")).path
+        runs[fold] = path, held_out, _run(load_model(path, device), held_out, progress)
+    first, scored = {fold: _compared(finds, {}) for fold, (*_, finds) in runs.items()}, {}
+    for fold, (path, held_out, finds) in runs.items():
+        others = [row for other, rows in first.items() if other != fold for row in rows]
+        thresholds = _choose_thresholds(trainer.classes, others)
+        if trainer.merged:  # which boxes are joined depends on the thresholds
+            model = _finished(load_model(path, device), thresholds, trainer.merged)
+            finds = _run(model, held_out, progress)
+        scored[fold] = _compared(finds, thresholds)
+    return scored
 
 
-def _mean_colors(slides: Sequence[LabelledSlide]) -> ColorStatistics:
-    found = []
-    for labelled in {slide.path: slide for slide in slides}.values():
-        with labelled.open() as slide:
-            found.append(list(tissue_statistics(slide).model_dump().values()))
-    mean, deviation = np.mean(found, axis=0).round(5).tolist()
-    return ColorStatistics(mean=mean, deviation=deviation)
+def trials(rows: Sequence[Comparison], how: str) -> tuple[Trial, ...]:
+    result = []
+    for label in dict.fromkeys(row.label for row in rows):
+        own = [row for row in rows if row.label == label]
+        ranking = Ranking.pooled([row.ranking for row in own])
+        scores = {f"ap_at_iou_{iou}": ranking.average_precision(iou) for iou in (0.1, 0.5)}
+        slides = {id(r.slide): r.slide for r in own}.values()
+        counted = [replace(s, targets=[t for t in s.targets if t.label == label]) for s in slides]
+        data = f"{label}, {how}: {cards.describe(counted)}"
+        result.append(Trial.of(data, scores | total([row.tally for row in own]).scores()))
+    return tuple(result)
+
+
+def _finished(model: Model, thresholds: Mapping[str, float], merged: tuple[str, ...]) -> Model:
+    changes = {"thresholds": tuple(thresholds.values()), "merged_classes": merged}
+    return replace(model, card=model.card.model_copy(update=changes))
+
+
+def _run(model: Model, slides: Sequence[LabelledSlide], progress: Progress) -> list[Finds]:
+    each = tracked(slides, len(slides), "Testing", progress)
+    return [finds for slide in each for finds in run_model(slide, model, LEAST_CONFIDENCE)]
+
+
+def _compared(found: Sequence[Finds], thresholds: Mapping[str, float]) -> list[Comparison]:
+    return [
+        row
+        for finds in found
+        for row in compare_boxes(finds, thresholds.get(finds.label, CONFIDENT), COUNTING_IOU)
+    ]
+
+
+def _choose_thresholds(classes: Sequence[str], rows: Sequence[Comparison]) -> dict[str, float]:
+    """The middle of the cuts whose F1 is near the best, which varies less than the best cut."""
+    thresholds = {}
+    for label in classes:
+        curve = Ranking.pooled([r.ranking for r in rows if r.label == label]).curve(COUNTING_IOU)
+        f1 = np.r_[0, curve.f1][np.searchsorted(-curve.confidence, -_CUTS, "right")]
+        best = np.median(_CUTS[f1 >= 0.95 * f1.max()]) if f1.any() else CONFIDENT
+        thresholds[label] = round(float(best), 2)
+    return thresholds

@@ -2,8 +2,9 @@
 
 import hashlib
 import time
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,53 +16,71 @@ from qp_tangle.detection.regions import Regions
 from qp_tangle.errors import InputError
 from qp_tangle.geometry import shapes
 from qp_tangle.labels.cases import Case
-from qp_tangle.labels.dataset import Dataset, LabelledSlide, Target
-from qp_tangle.models.card import Trial
+from qp_tangle.labels.dataset import Dataset, LabelledSlide
+from qp_tangle.labels.targets import Target
+from qp_tangle.models.card import Card, Trial
 from qp_tangle.models.catalogue import Model, load_model
 from qp_tangle.progress import Progress, silent, tracked
-from qp_tangle.slides.discovery import find_slides
+from qp_tangle.slides.discovery import file_of, find_slides
 from qp_tangle.slides.sampling import sample_fields
 from qp_tangle.slides.slide import open_slide
 from qp_tangle.training.cards import Trained
+from qp_tangle.training.job import run_training
 from qp_tangle.training.model_file import rewrite_card
-from qp_tangle.training.recipes import TrainSettings
+from qp_tangle.training.options import TrainSettings
 from qp_tangle.training.segmenter import train_segmenter
 
 _FIELD_UM = 700
 
 
 def distill(
-    teacher: Model,
-    slides: Iterable[str | Path],
+    model: str | Path,
+    slides: Sequence[Path],
     out: Path,
     settings: TrainSettings,
+    *,
     area_mm2: float,
     mpp: float | None = None,
     progress: Progress = silent,
-) -> Trained | None:
-    """Train on the teacher's outlines in `area_mm2` of tissue, sampled evenly over the slides.
+) -> Card | None:
+    """Train on a model's outlines in `area_mm2` of tissue, sampled evenly over the slides.
 
-    The card's scores are agreement with the teacher, and the speed-up, on fields held out.
+    The card's scores are agreement with that teacher, and the speed-up, on fields held out.
     """
+    teacher = load_model(model, settings.device)
     if teacher.card.kind not in ("segmenter", "stain"):
         raise InputError(f"{teacher.card.name} is not a segmenter, and cannot be distilled.")
-    paths, rng = find_slides(slides), np.random.default_rng(settings.seed)
-    per_slide = max(1, round(area_mm2 * 1e6 / _FIELD_UM**2 / len(paths)))
-    cache = settings.work_folder(out) / "teacher"
-    fields = []
+    fields = _sample(find_slides(slides), area_mm2, mpp, settings.seed)
+    return run_training(partial(_imitate, teacher, fields, progress=progress), out, settings)
+
+
+def _sample(
+    paths: list[Path], area_mm2: float, mpp: float | None, seed: int
+) -> list[LabelledSlide]:
+    count = max(1, round(area_mm2 * 1e6 / _FIELD_UM**2 / len(paths)))
+    fields, rng = list[LabelledSlide](), np.random.default_rng(seed)
     for path in paths:
         with open_slide(path, mpp) as slide:
-            fields += [
-                (path, slide.mpp, area) for area in sample_fields(slide, per_slide, _FIELD_UM, rng)
-            ]
-    labelled = []
-    for number, (path, slide_mpp, area) in enumerate(
-        tracked(fields, len(fields), "Running the teacher", progress)
-    ):
-        # With too few slides to hold some out, fields are held out.
-        case = Case(path.name if len(paths) >= 3 else f"{path.name}, field {number}")
-        blank = LabelledSlide(path, slide_mpp, case, [(f"Field {number}", area)], [], [])
-        labelled.append(replace(blank, targets=_teacher_targets(teacher, blank, cache)))
+            for area in sample_fields(slide, count, _FIELD_UM, rng):
+                # With too few slides to hold some out, fields are held out.
+                name = f"Field {len(fields)}"
+                case = Case(path.name if len(paths) >= 3 else f"{path.name}, {name}")
+                fields.append(LabelledSlide(path, slide.mpp, case, [(name, area)], [], []))
+    return fields
+
+
+def _imitate(
+    teacher: Model,
+    fields: list[LabelledSlide],
+    out: Path,
+    settings: TrainSettings,
+    progress: Progress,
+) -> Trained | None:
+    cache = settings.work_folder(out) / "teacher"
+    labelled = [
+        replace(field, targets=_teacher_targets(teacher, field, cache))
+        for field in tracked(fields, len(fields), "Running the teacher", progress)
+    ]
     if not any(field.targets for field in labelled):
         raise InputError(
             f"{teacher.card.name} found nothing to imitate. Give slides with more lesions."
@@ -72,25 +91,14 @@ def distill(
     trained = train_segmenter(Dataset(teacher.card.classes, labelled), out, settings, progress)
     if trained is None:
         return None
-    student, timed = (
-        load_model(out, settings.device),
-        (trained.split.test or trained.split.validation)[:3],
-    )
-    speed_up = sum(_seconds(teacher, field) for field in timed) / sum(
-        _seconds(student, field) for field in timed
-    )
+    student, name = load_model(out, settings.device), teacher.card.name
+    timed = (trained.split.test or trained.split.validation)[:3]
+    speed_up = round(_seconds(teacher, timed) / _seconds(student, timed), 1)
     trials = [
-        *(
-            Trial(
-                data=f"Agreement with {teacher.card.name}, not accuracy: {t.data}", scores=t.scores
-            )
-            for t in trained.card.tested_on
-        ),
-        Trial(
-            data=f"Against {teacher.card.name} on the {student.device}",
-            scores={"speed_up": round(speed_up, 1)},
-        ),
+        Trial(data=f"Agreement with {name}, not accuracy: {trial.data}", scores=trial.scores)
+        for trial in trained.card.tested_on
     ]
+    trials.append(Trial.of(f"Against {name} on the {student.device}", {"speed_up": speed_up}))
     card = trained.card.model_copy(update={"tested_on": tuple(trials), "notes": teacher.card.notes})
     rewrite_card(out, card)
     return replace(trained, card=card)
@@ -98,16 +106,12 @@ def distill(
 
 def _teacher_targets(teacher: Model, field: LabelledSlide, cache: Path) -> list[Target]:
     """Kept on disk, since the teacher may take hours."""
-    identity = repr(
-        (teacher.sha256, field.path, field.path.stat().st_mtime_ns, field.mpp, field.searched.wkb)
-    )
+    changed = file_of(field.path).stat().st_mtime_ns
+    identity = repr((teacher.sha256, field.path, changed, field.mpp, field.searched.wkb))
     path = cache / f"{hashlib.sha1(identity.encode()).hexdigest()}.geojson"
     if not path.exists():
         write_annotations(path, _find(teacher, field))
-    return [
-        Target(item.label, item.geometry, item.geometry.envelope, item.geometry)
-        for item in read_annotations(path)
-    ]
+    return [Target.drawn(item.label, item.geometry) for item in read_annotations(path)]
 
 
 def _find(model: Model, field: LabelledSlide) -> list[Annotation]:
@@ -116,7 +120,8 @@ def _find(model: Model, field: LabelledSlide) -> list[Annotation]:
         return [item for batch in batches for item in batch.annotations()]
 
 
-def _seconds(model: Model, field: LabelledSlide) -> float:
+def _seconds(model: Model, fields: Sequence[LabelledSlide]) -> float:
     start = time.perf_counter()
-    _find(model, field)
+    for field in fields:
+        _find(model, field)
     return time.perf_counter() - start

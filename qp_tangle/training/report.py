@@ -5,7 +5,7 @@ from pathlib import Path
 from qp_tangle.reports.charts import chart
 from qp_tangle.reports.page import write_page
 from qp_tangle.training.cards import Trained
-from qp_tangle.training.fit import best_epoch
+from qp_tangle.training.networks.fit import best_epoch
 
 
 def write_training_report(path: Path, trained: Trained) -> None:

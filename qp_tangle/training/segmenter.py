@@ -1,6 +1,5 @@
 """From labelled slides to a tested U-Net: split, cut, fit, export, and score on unseen cases."""
 
-import shutil
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -17,18 +16,19 @@ from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.settings import Device
 from qp_tangle.training import cards
 from qp_tangle.training.cards import Trained
-from qp_tangle.training.devices import join_workers
-from qp_tangle.training.export import export, inherit
-from qp_tangle.training.fit import Lesson, best_epoch, fit
-from qp_tangle.training.losses import segmentation_loss
 from qp_tangle.training.model_file import rewrite_card
-from qp_tangle.training.network import Segmenter
-from qp_tangle.training.patches import cut_patches, sample_of
-from qp_tangle.training.recipes import RECIPES, SegmenterRecipe, TrainSettings
-from qp_tangle.training.sampler import AreaBatches, Batches
-from qp_tangle.training.search import search
-from qp_tangle.training.splits import split_by_case
-from qp_tangle.training.validation import validate, validate_areas
+from qp_tangle.training.networks.architectures import Segmenter
+from qp_tangle.training.networks.devices import join_workers
+from qp_tangle.training.networks.export import export, start
+from qp_tangle.training.networks.fit import Lesson, best_epoch, fit
+from qp_tangle.training.networks.losses import segmentation_loss
+from qp_tangle.training.networks.search import search
+from qp_tangle.training.networks.validation import validate, validate_areas
+from qp_tangle.training.options import TrainSettings
+from qp_tangle.training.recipes import SegmenterRecipe, segmenter_recipe
+from qp_tangle.training.tiles.batches import AreaBatches, Batches
+from qp_tangle.training.tiles.patches import cut_patches, sample_of
+from qp_tangle.training.tiles.splits import split_by_case
 
 
 def train_segmenter(
@@ -40,9 +40,7 @@ def train_segmenter(
     """
     of_areas = settings.recipe == "regions"
     parent = cards.load_parent(settings, "regions" if of_areas else "segmenter")
-    known = RECIPES[settings.recipe], *RECIPES.values()
-    alike = (r for r in known if parent and r.architecture == parent.card.architecture)
-    recipe = settings.adjust(next(alike, known[0]), parent.card if parent else None)
+    recipe = segmenter_recipe(settings, parent.card if parent else None)
     cards.check_resolutions(dataset.slides, recipe.mpp)
     split, work = split_by_case(dataset.slides, settings.seed), settings.work_folder(out)
     train, validation = (
@@ -50,17 +48,14 @@ def train_segmenter(
         for slides in (split.train, split.validation)
     )
     sizes = [t.outline.area * s.mpp**2 for s in split.train for t in s.targets if t.traced]
+    names = [[patch.path.name for patch in part] for part in (train, validation)]
     run = work / cards.run_name(
-        *(recipe, settings.seed, settings.search, parent and parent.sha256),
-        *([patch.path.name for patch in part] for part in (train, validation)),
+        recipe, settings.seed, settings.search, parent and parent.sha256, *names
     )
 
     def build() -> Segmenter:
         torch.manual_seed(settings.seed)
-        network = Segmenter(recipe.architecture, len(dataset.classes), pretrained=parent is None)
-        if parent and parent.session:
-            inherit(network, parent.session.path)
-        return network
+        return start(Segmenter, recipe.architecture, len(dataset.classes), parent)
 
     def teach(recipe: SegmenterRecipe) -> Lesson:
         sampler = AreaBatches if of_areas else Batches
@@ -89,7 +84,7 @@ def train_segmenter(
         thresholds=chosen.thresholds,
         outline_threshold=chosen.outline_threshold,
         min_area_um2=chosen.min_area_um2,
-        **cards.origin(split, recipe, settings, parent, not of_areas),
+        **cards.of_network(recipe) | cards.origin(split, settings, parent, counts=not of_areas),
     )
     progress("Exporting", 0)
     card = export(network, card, draft := run / "model.onnx", sample_of(validation))
@@ -97,8 +92,6 @@ def train_segmenter(
         update={"tested_on": _test(draft, split.test, settings.device, progress)}
     )
     rewrite_card(draft, card, out)
-    if settings.work is None:
-        shutil.rmtree(work / "patches")
     return Trained(card, recipe, split, history)
 
 

@@ -9,7 +9,7 @@ from qp_tangle.labels.cases import Case, read_cases
 from qp_tangle.labels.dataset import load_dataset
 from qp_tangle.progress import silent
 from qp_tangle.settings import LabelSettings
-from qp_tangle.training.patches import IGNORED, cut_patches
+from qp_tangle.training.tiles.patches import IGNORED, cut_patches
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def test_only_pixels_in_a_rotated_region_count(load, tmp_path, caplog):
     hole = Annotation(shapely.box(450, 450, 500, 500), "Exclude")
     dataset = load([region, hole, Annotation(shapely.MultiPoint([(400, 400), (25, 25)]))])
     assert dataset.classes == ("NFT",)
-    assert "1 labels lie outside every region" in caplog.text
+    assert "1 labels lie off the slide or outside every region" in caplog.text
     (patch,) = cut_patches(dataset.slides, dataset.classes, 1, tmp_path, silent)
     labels = patch.load()[..., 3]
     assert (labels != IGNORED).sum() == pytest.approx(500 * 300 - 2500, rel=0.002)

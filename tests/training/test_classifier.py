@@ -14,14 +14,14 @@ from qp_tangle.models.card import Forest
 from qp_tangle.settings import ExampleSettings
 from qp_tangle.simulation.psp import simulate_psp_slide
 from qp_tangle.tables import write_table
-from qp_tangle.training import forests
 from qp_tangle.training.classifier import train_classifier
-from qp_tangle.training.recipes import ClassifierSettings
+from qp_tangle.training.forests import growing
+from qp_tangle.training.options import ClassifierSettings
 
 
 @pytest.fixture(autouse=True)
 def small_helper_forests(monkeypatch):
-    monkeypatch.setattr(forests, "_HELPER_TREES", 2)
+    monkeypatch.setattr(growing, "_HELPER_TREES", 2)
 
 
 @pytest.fixture(scope="module")
@@ -145,6 +145,6 @@ def test_a_class_that_is_nearly_everything_does_not_make_the_rest_ambiguous():
     truth = (rng.random(5000) < 0.02).astype(int)
     rare = (0.2 + 0.25 * truth + rng.normal(0, 0.1, 5000)).clip(0, 1)
     scores = np.c_[1 - rare, rare]
-    cuts = forests._reconciled(np.array([0.0, 0.45]), truth, scores)
+    cuts = growing._reconciled(np.array([0.0, 0.45]), truth, scores)
     called, _ = decide(Forest(classes=("Common", "Rare"), thresholds=cuts), scores)
     assert np.mean(called[truth == 1] == "Rare") > 0.25

@@ -9,9 +9,9 @@ from qp_tangle import load_model
 from qp_tangle.detection.decoding import OFFSET_PX, SIDE_PX, decode
 from qp_tangle.labels.dataset import load_dataset
 from qp_tangle.progress import silent
-from qp_tangle.training.box_sampler import BoxBatches
-from qp_tangle.training.losses import detection_loss
-from qp_tangle.training.patches import IGNORED, cut_patches
+from qp_tangle.training.networks.losses import detection_loss
+from qp_tangle.training.tiles.box_batches import BoxBatches
+from qp_tangle.training.tiles.patches import IGNORED, cut_patches
 
 
 def test_labels_decode_to_the_objects_in_the_tile_and_cost_nothing(clicked, tmp_path):

@@ -12,18 +12,19 @@ import torch
 from qp_tangle import load_model
 from qp_tangle.errors import InputError
 from qp_tangle.labels.cases import Case
-from qp_tangle.labels.dataset import LabelledSlide, Target, load_dataset
+from qp_tangle.labels.dataset import LabelledSlide, load_dataset
+from qp_tangle.labels.targets import Target
 from qp_tangle.progress import silent
-from qp_tangle.training.devices import Worker
-from qp_tangle.training.export import inherit
-from qp_tangle.training.fit import Lesson, best_epoch, fit
-from qp_tangle.training.losses import segmentation_loss
-from qp_tangle.training.network import Segmenter
-from qp_tangle.training.patches import IGNORED, cut_patches
+from qp_tangle.training.networks.architectures import Segmenter
+from qp_tangle.training.networks.devices import Worker
+from qp_tangle.training.networks.export import inherit
+from qp_tangle.training.networks.fit import Lesson, best_epoch, fit
+from qp_tangle.training.networks.losses import segmentation_loss
+from qp_tangle.training.networks.validation import validate
 from qp_tangle.training.recipes import RECIPES
-from qp_tangle.training.sampler import Batches
-from qp_tangle.training.splits import split_by_case
-from qp_tangle.training.validation import validate
+from qp_tangle.training.tiles.batches import Batches
+from qp_tangle.training.tiles.patches import IGNORED, cut_patches
+from qp_tangle.training.tiles.splits import split_by_case
 
 FAST = RECIPES["fast"]
 

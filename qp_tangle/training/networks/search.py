@@ -6,9 +6,9 @@ from pathlib import Path
 import optuna
 
 from qp_tangle.progress import Progress, prefixed
-from qp_tangle.training.devices import Worker
-from qp_tangle.training.fit import Epoch, Lesson, best_epoch, fit
-from qp_tangle.training.network import Segmenter
+from qp_tangle.training.networks.architectures import Segmenter
+from qp_tangle.training.networks.devices import Worker
+from qp_tangle.training.networks.fit import Epoch, Lesson, best_epoch, fit
 from qp_tangle.training.recipes import SegmenterRecipe
 
 _TRIAL_SHARE = 0.25

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
+import shapely
 
 from qp_tangle.errors import InputError
 from qp_tangle.labels.dataset import LabelledSlide
@@ -73,15 +74,11 @@ def _assign(roles: dict[str, str], with_targets: set[str], seed: int) -> None:
 
 def _split_regions(slides: list[LabelledSlide]) -> Split:
     """With one case only, every third region that has objects validates."""
-    parts = [
-        replace(
-            slide,
-            regions=[(name, area)],
-            targets=[t for t in slide.targets if area.intersects(t.box.centroid)],
-        )
-        for slide in slides
-        for name, area in slide.regions
-    ]
-    held_out = [index for index, part in enumerate(parts) if part.targets][1::3]
-    train = [part for index, part in enumerate(parts) if index not in held_out]
-    return Split(train, [parts[index] for index in held_out], [])
+    parts = []
+    for slide in slides:
+        centers = shapely.STRtree(shapely.centroid([target.box for target in slide.targets]))
+        for name, area in slide.regions:
+            targets = [slide.targets[i] for i in np.sort(centers.query(area, "intersects"))]
+            parts.append(replace(slide, regions=[(name, area)], targets=targets))
+    held_out = {id(part): part for part in [part for part in parts if part.targets][1::3]}
+    return Split([part for part in parts if id(part) not in held_out], [*held_out.values()], [])

@@ -9,8 +9,8 @@ import shapely
 from torch.utils.data import Dataset
 
 from qp_tangle.slides.stains import Stains
-from qp_tangle.training import augment
-from qp_tangle.training.patches import IGNORED, Patch
+from qp_tangle.training.tiles import augment
+from qp_tangle.training.tiles.patches import IGNORED, Patch
 
 SPOT_PX = 16
 

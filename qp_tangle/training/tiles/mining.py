@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from qp_tangle.training.patches import IGNORED, Patch
-from qp_tangle.training.sampler import SPOT_PX, peaks, shrunk
-from qp_tangle.training.validation import Predict
+from qp_tangle.training.networks.validation import Predict
+from qp_tangle.training.tiles.batches import SPOT_PX, peaks, shrunk
+from qp_tangle.training.tiles.patches import IGNORED, Patch
 
 _MOST_PIXELS = 80e6
 """Looked through per epoch, which takes about a tenth of the epoch's time."""

@@ -2,7 +2,9 @@
 
 import logging
 import warnings
+from itertools import chain
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import onnx
@@ -13,11 +15,13 @@ from onnxscript import optimizer
 from qp_tangle.detection.decoding import CHECK_PX
 from qp_tangle.errors import ModelError
 from qp_tangle.files import staged
-from qp_tangle.models.card import Card
+from qp_tangle.models.card import Architecture, Card
+from qp_tangle.models.catalogue import Model
 from qp_tangle.models.session import Session
 from qp_tangle.training.model_file import save
-from qp_tangle.training.network import Network
+from qp_tangle.training.networks.architectures import Detector, Network, Segmenter
 
+N = TypeVar("N", Segmenter, Detector)
 _TOLERANCE = 2e-3
 _PREFIX = "0."
 """Of the network's weights, in the exported graph."""
@@ -74,28 +78,44 @@ def export(
     return card
 
 
+def start(kind: type[N], architecture: Architecture, classes: int, parent: Model | None) -> N:
+    """A network with ImageNet's weights, or with those of the model to fine-tune."""
+    if not (parent and parent.session):
+        return kind(architecture, classes, pretrained=True)
+    try:
+        inherit(network := kind(architecture, classes), parent.session.path)
+    except (LookupError, ValueError, RuntimeError) as error:
+        raise ModelError(
+            f"{parent.session.path.name} cannot be fine-tuned: it is not the network that its card "
+            "names. Use the file as training wrote it."
+        ) from error
+    return network
+
+
 def inherit(network: Network, path: Path) -> None:
     """Give a network the weights of an exported one, but for a head of another size."""
     own = network.state_dict()
+    stored = {
+        item.name.removeprefix(_PREFIX): item
+        for item in onnx.load(path).graph.initializer
+        if item.name.startswith(_PREFIX + "model.")
+    }
     weights = {
         name: torch.tensor(numpy_helper.to_array(item))
-        for item in onnx.load(path).graph.initializer
-        if (name := item.name.removeprefix(_PREFIX)) in own and own[name].shape == tuple(item.dims)
+        for name, item in stored.items()
+        if name in own and own[name].shape == tuple(item.dims)
     }
+    # Other tools fold and rename weights, and training would then start from random ones.
+    if not any("running_var" in name for name in weights) or len(stored) - len(weights) > 2:
+        raise ValueError("the weights do not fit")
     network.load_state_dict(weights, strict=False)  # the file omits layers that are never run
 
 
 def _strip_traces(model: onnx.ModelProto) -> None:
     """torch records stack traces, with the paths of the machine that exported."""
     graph = model.graph
-    for item in (
-        graph,
-        *graph.node,
-        *graph.input,
-        *graph.output,
-        *graph.value_info,
-        *graph.initializer,
-    ):
+    parts = graph.node, graph.input, graph.output, graph.value_info, graph.initializer
+    for item in chain([graph], *parts):
         item.ClearField("metadata_props")
 
 

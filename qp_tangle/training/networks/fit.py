@@ -1,10 +1,12 @@
 """The training loop, with a checkpoint after every epoch."""
 
 import copy
+import io
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,18 +14,20 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
 
 from qp_tangle.errors import InputError
-from qp_tangle.files import staged
+from qp_tangle.files import write_bytes
 from qp_tangle.parallel import core_count
 from qp_tangle.progress import Progress
-from qp_tangle.training.devices import Worker
-from qp_tangle.training.mining import find_mistakes
-from qp_tangle.training.network import Network
+from qp_tangle.training.networks.architectures import Network
+from qp_tangle.training.networks.devices import Worker
+from qp_tangle.training.networks.validation import Predict, Validation
 from qp_tangle.training.recipes import Recipe
-from qp_tangle.training.sampler import Batches
-from qp_tangle.training.validation import Predict, Validation
+from qp_tangle.training.tiles.batches import Batches
+from qp_tangle.training.tiles.mining import find_mistakes
 
 _WARM_UP_SHARE = 0.03
 _AVERAGED_STEPS = 200
+
+Weights = dict[str, torch.Tensor]
 
 
 @dataclass(frozen=True)
@@ -70,18 +74,8 @@ def fit(
     )
     # What is validated and kept is a running mean of the weights, which varies far less.
     averaged = copy.deepcopy(network)
-    history: list[Epoch] = []
-    best: dict[str, torch.Tensor] = {}
-    if checkpoint.exists():
-        state = torch.load(checkpoint, worker.device, weights_only=True)
-        network.load_state_dict(state["network"])
-        averaged.load_state_dict(state["averaged"])
-        optimizer.load_state_dict(state["optimizer"])
-        history = [
-            Epoch(e["step"], e["loss"], e["validation"] and Validation(**e["validation"]))
-            for e in state["history"]
-        ]
-        best = state["best"]
+    parts = {"network": network, "averaged": averaged, "optimizer": optimizer}
+    history, best = _resume(checkpoint, parts, worker) if checkpoint.exists() else ([], {})
     # An encoder keeps the layers past the depth that the U-Net uses.
     shared = (
         DistributedDataParallel(network, find_unused_parameters=True)
@@ -114,18 +108,32 @@ def fit(
         if best_epoch(history) is history[-1]:
             best = {name: tensor.clone() for name, tensor in averaged.state_dict().items()}
         if worker.leads:
-            state = {
-                "network": network.state_dict(),
-                "averaged": averaged.state_dict(),
-                "optimizer": optimizer.state_dict(),
-                "best": best,
-            }
-            with staged(checkpoint) as draft:
-                torch.save(state | {"history": [asdict(epoch) for epoch in history]}, draft)
+            _save(checkpoint, parts, history, best)
         if after_epoch:
             after_epoch(history)
     network.load_state_dict(best)
     return history
+
+
+def _save(path: Path, parts: dict[str, Any], history: list[Epoch], best: Weights) -> None:
+    state = {name: part.state_dict() for name, part in parts.items()}
+    # Through memory, since torch reports a full disk as an internal error.
+    torch.save(state | {"best": best, "history": list(map(asdict, history))}, data := io.BytesIO())
+    write_bytes(path, data.getvalue())
+
+
+def _resume(path: Path, parts: dict[str, Any], worker: Worker) -> tuple[list[Epoch], Weights]:
+    try:
+        state = torch.load(path, worker.device, weights_only=True)
+    except Exception as error:  # torch's loader has many kinds
+        raise InputError(f"{path} is damaged. Delete it, and training starts anew.") from error
+    for name, part in parts.items():
+        part.load_state_dict(state[name])
+    history = [
+        Epoch(e["step"], e["loss"], e["validation"] and Validation(**e["validation"]))
+        for e in state["history"]
+    ]
+    return history, state["best"]
 
 
 def _blend(averaged: Network, network: Network, weight: float) -> None:

@@ -11,7 +11,7 @@ from scipy.ndimage import uniform_filter1d
 from qp_tangle.detection.engine import class_masks
 from qp_tangle.evaluation.matching import MERGE_UM, match_boxes, merge_boxes
 from qp_tangle.evaluation.scores import f1
-from qp_tangle.training.patches import IGNORED, Patch
+from qp_tangle.training.tiles.patches import IGNORED, Patch
 
 Predict = Callable[[np.ndarray], np.ndarray]
 """From uint8 (h, w, 3) to probabilities (classes, h, w)."""

@@ -6,9 +6,9 @@ import shapely
 
 from qp_tangle.detection.decoding import STRIDE_PX
 from qp_tangle.slides.source import WHITE
-from qp_tangle.training import augment
-from qp_tangle.training.patches import IGNORED
-from qp_tangle.training.sampler import Batches, Cut
+from qp_tangle.training.tiles import augment
+from qp_tangle.training.tiles.batches import Batches, Cut
+from qp_tangle.training.tiles.patches import IGNORED
 
 _UPRIGHT_SHARE = 0.4
 """Only quarter turns keep a box exact. Other turns treat its object as an ellipse."""

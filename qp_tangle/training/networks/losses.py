@@ -4,8 +4,8 @@ import torch
 from torch.nn import functional
 
 from qp_tangle.detection.decoding import OFFSET_PX, SIDE_PX
-from qp_tangle.training.patches import IGNORED
 from qp_tangle.training.recipes import SegmenterRecipe
+from qp_tangle.training.tiles.patches import IGNORED
 
 _BOX_WEIGHT = 2.0
 _CELLS_PER_OBJECT = 3

@@ -1,6 +1,5 @@
 """Importing tangle-tracer's Lightning checkpoints, without running the code pickled in them."""
 
-import pickle
 import zipfile
 from collections import OrderedDict
 from pathlib import Path
@@ -10,11 +9,11 @@ import numpy as np
 import torch
 
 from qp_tangle.errors import ModelError
-from qp_tangle.files import sha256
-from qp_tangle.models.card import Architecture, Card, coarsest_for
+from qp_tangle.models.card import Architecture, Card
 from qp_tangle.simulation.fields import Look, simulate_field
-from qp_tangle.training.export import export
-from qp_tangle.training.network import Segmenter
+from qp_tangle.training.foreign.source import check_size, origin
+from qp_tangle.training.networks.architectures import Segmenter
+from qp_tangle.training.networks.export import export
 
 _PREFIX = "model."
 _RESNETS = {  # by the last block of the third stage, and whether blocks have three convolutions
@@ -24,35 +23,41 @@ _RESNETS = {  # by the last block of the third stage, and whether blocks have th
     (22, True): "resnet101",
     (35, True): "resnet152",
 }
+_MAX_CHANNELS, _MAX_PICKLE_BYTES = 1024, 2**24
 _MIN_AREA_UM2 = 5
 """The smallest mask that the paper reports: 400 px at 0.11 µm/px."""
 
 
-def import_checkpoint(path: Path, out: Path, mpp: float, label: str, stain: str) -> Card:
+def import_checkpoint(
+    path: Path, out: Path, mpp: float, labels: tuple[str, ...], stain: str
+) -> Card:
+    if len(labels) > 1:
+        raise ModelError("A checkpoint has one class. Give --label once.")
+    check_size(path, path.stat().st_size)
     weights = _read_weights(path)
     try:
         architecture = _architecture(weights)
         network = Segmenter(architecture, classes=1)
         network.load_state_dict(weights)
-    except (KeyError, ValueError, RuntimeError):
+    except (KeyError, ValueError, TypeError, RuntimeError):
         raise ModelError(
             f"{path.name} does not hold a one-class ResNet U-Net of segmentation-models-pytorch, "
             f"under the prefix `{_PREFIX}`."
         ) from None
+    if not all(tensor.isfinite().all() for tensor in weights.values()):
+        raise ModelError(f"{path.name} has weights that are not numbers. Take an earlier epoch.")
     card = Card(
-        name=out.stem,
         kind="segmenter",
-        classes=(label,),
+        classes=labels or ("NFT",),
         thresholds=(0.5,),
         min_area_um2=_MIN_AREA_UM2,
-        mpp=mpp,
-        coarsest_mpp=coarsest_for(mpp),
-        stain=stain,
-        trained_on=f"Not known here. Imported from {path.name}, SHA-256 {sha256(path)}.",
         architecture=architecture,
+        **origin(path, out, mpp, stain),
     )
     rng = np.random.default_rng(0)
-    sample = simulate_field(640, max(mpp, 0.11), Look.random(rng), rng, tangles_per_mm2=400).pixels
+    sample = simulate_field(
+        640, min(max(mpp, 0.11), 2), Look.random(rng), rng, tangles_per_mm2=400
+    ).pixels
     return export(network, card, out, sample)
 
 
@@ -72,9 +77,12 @@ class _InertMapping:
 
 
 def _read_weights(path: Path) -> dict[str, torch.Tensor]:
-    if not path.is_file():
-        raise ModelError(f"{path} is not a file.")
     try:
+        with zipfile.ZipFile(path) as archive:
+            sizes = {item.filename: item.file_size for item in archive.infolist()}
+        check_size(path, sum(sizes.values()))
+        if any(size > _MAX_PICKLE_BYTES for name, size in sizes.items() if name.endswith(".pkl")):
+            raise ModelError(f"{path.name} has over the limit of 16 MiB beside its tensors.")
         # Lightning also pickles hyperparameters, of classes that torch's safe loader refuses.
         names = torch.serialization.get_unsafe_globals_in_checkpoint(path)
         stand_ins: list[Any] = [
@@ -83,18 +91,15 @@ def _read_weights(path: Path) -> dict[str, torch.Tensor]:
         ]
         with torch.serialization.safe_globals(stand_ins):
             checkpoint = torch.load(path, "cpu", weights_only=True)
-    except (
-        pickle.UnpicklingError,
-        zipfile.BadZipFile,
-        RuntimeError,
-        ValueError,
-        EOFError,
-    ) as error:
+        state = checkpoint.get("state_dict", checkpoint)
+        return {name: tensor for name, tensor in state.items() if str(name).startswith(_PREFIX)}
+    except ModelError:
+        raise
+    except Exception as error:  # torch's loader has many kinds
         raise ModelError(
-            f"{path.name} is not a checkpoint that can be read as plain data."
+            f"{path.name} is cut short, or is not a checkpoint that can be read as plain data. "
+            "Download it again."
         ) from error
-    state = checkpoint.get("state_dict", checkpoint) if isinstance(checkpoint, dict) else {}
-    return {name: tensor for name, tensor in state.items() if str(name).startswith(_PREFIX)}
 
 
 def _architecture(weights: dict[str, torch.Tensor]) -> Architecture:
@@ -110,4 +115,6 @@ def _architecture(weights: dict[str, torch.Tensor]) -> Architecture:
     ]
     depth = last_index("model.decoder.blocks.") + 1
     channels = [len(weights[f"model.decoder.blocks.{i}.conv1.0.weight"]) for i in range(depth)]
+    if max(channels) > _MAX_CHANNELS:  # a small file can claim tensors of any shape
+        raise ValueError("too wide")
     return Architecture(encoder=encoder, depth=depth, decoder_channels=tuple(channels))

@@ -15,7 +15,7 @@ from qp_tangle.detection.classify import DECIMALS
 from qp_tangle.evaluation.scores import f1
 from qp_tangle.models.brain_regions import CORTEX, DENTATE, PUTAMEN, STN_GP
 from qp_tangle.parallel import core_count
-from qp_tangle.training.recipes import ClassifierSettings
+from qp_tangle.training.options import ClassifierSettings
 
 SCREENING = "Screening"
 _SPACE: dict[str, list[Any]] = {

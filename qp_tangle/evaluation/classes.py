@@ -1,0 +1,60 @@
+"""Labels in the words of the model that they test."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+from qp_tangle.detection.detect import check_threshold
+from qp_tangle.errors import InputError
+from qp_tangle.labels.dataset import Dataset, LabelledSlide, load_dataset
+from qp_tangle.labels.files import Paths
+from qp_tangle.models.card import Card
+from qp_tangle.models.catalogue import Model, load_model
+from qp_tangle.models.classes import find_class
+from qp_tangle.progress import Progress
+from qp_tangle.settings import LabelSettings, RunSettings
+
+logger = logging.getLogger(__name__)
+
+
+def load_with_labels(
+    model: str | Path | Model,
+    running: RunSettings,
+    slides: Paths,
+    labels: str | Path,
+    reading: LabelSettings | None,
+    progress: Progress,
+) -> tuple[Model, Dataset]:
+    """A detector is compared with boxes as drawn, and any other model with what they hold."""
+    model = model if isinstance(model, Model) else load_model(model, running.device)
+    check_threshold(model, running.threshold)
+    outlines = model.card.kind != "detector"
+    return model, load_dataset(slides, labels, reading, progress, outline_boxes=outlines)
+
+
+def model_classes(dataset: Dataset, card: Card) -> dict[str, str]:
+    """The model's name for each class of label that it finds. One on each side is the same."""
+    if len(dataset.classes) == len(card.classes) == 1:
+        return {dataset.classes[0]: card.classes[0]}
+    names = {label: find_class(label, card.classes) for label in dataset.classes}
+    return {label: name for label, name in names.items() if name}
+
+
+def with_model_classes(dataset: Dataset, card: Card) -> list[LabelledSlide]:
+    """The slides, labelled in the model's words."""
+    if card.kind == "regions":
+        raise InputError(f"{card.name} finds regions, and not objects. Its card has its scores.")
+    if not (names := model_classes(dataset, card)):
+        raise InputError(
+            f"{card.name} finds {', '.join(card.classes)}, and the labels have "
+            f"{', '.join(dataset.classes)}. Choose one with --classes."
+        )
+    if unknown := ", ".join(label for label in dataset.classes if label not in names):
+        logger.warning("%s does not find %s: those count as background.", card.name, unknown)
+    return [
+        replace(
+            slide,
+            targets=[replace(t, label=names[t.label]) for t in slide.targets if t.label in names],
+        )
+        for slide in dataset.slides
+    ]

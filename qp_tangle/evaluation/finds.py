@@ -1,0 +1,115 @@
+"""Running a model on a slide's labelled regions, through the engine that analysis uses."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+
+from qp_tangle.detection.detect import detect
+from qp_tangle.detection.regions import Regions, Zone
+from qp_tangle.evaluation.scores import SCORE_BINS, probability_bins
+from qp_tangle.geometry import shapes
+from qp_tangle.labels.dataset import LabelledSlide
+from qp_tangle.labels.targets import Target
+from qp_tangle.models.catalogue import STAIN, Model
+from qp_tangle.slides.raster import Raster
+
+
+@dataclass(frozen=True)
+class Finds:
+    """What a model found of one class on one slide, and what was labelled."""
+
+    slide: LabelledSlide
+    label: str
+    targets: list[Target]
+    outlines: np.ndarray
+    confidence: np.ndarray
+    regions: np.ndarray
+    """For each outline, the index of its region."""
+    histograms: np.ndarray
+    """For each region, as in `Tally`. Empty where the model gives pixels no score of the class."""
+    stained_percent: np.ndarray
+    """Of each region."""
+
+
+def run_model(
+    labelled: LabelledSlide, model: Model, threshold: float | None, region: str | None = None
+) -> list[Finds]:
+    """One entry for each of the model's classes."""
+    classes, stains = model.card.classes, labelled.stains
+    zones = [Zone(area, (name,)) for name, area in labelled.regions]
+    shapely.prepare([zone.area for zone in zones])
+    regions = Regions(dict(labelled.regions), shapely.MultiPolygon(), labelled.searched, zones)
+    truth = [[target for target in labelled.targets if target.label == name] for name in classes]
+    census = _PixelCensus(labelled, truth, counts_scores=not model.card.forests)
+    with labelled.open() as slide:
+        found = detect(
+            slide, model, regions, threshold=threshold, stains=stains, region=region, observe=census
+        )
+        batches = list(found)
+    finds = []
+    for index, label in enumerate(classes):
+        own = [batch for batch in batches if batch.label == label]
+        finds.append(
+            Finds(
+                labelled,
+                label,
+                truth[index],
+                outlines=np.concatenate([np.empty(0, object), *(batch.outlines for batch in own)]),
+                confidence=np.concatenate([np.empty(0), *(batch.confidence for batch in own)]),
+                regions=np.concatenate([np.empty(0, int), *(batch.zones for batch in own)]),
+                histograms=census.histograms[index],
+                stained_percent=100 * census.stained / np.maximum(census.seen, 1),
+            )
+        )
+    return finds
+
+
+class _PixelCensus:
+    """Counts each region's probabilities and stained pixels as the engine passes over them."""
+
+    def __init__(
+        self, labelled: LabelledSlide, truth: Sequence[list[Target]], counts_scores: bool
+    ) -> None:
+        self._stains, self._counts_scores = labelled.stains, counts_scores
+        self._regions = shapely.STRtree([area for _, area in labelled.regions])
+        self._truth = [shapely.STRtree([target.outline for target in group]) for group in truth]
+        self._lock = threading.Lock()
+        self.histograms = np.zeros((len(truth), len(labelled.regions), 2, SCORE_BINS), np.int64)
+        self.seen, self.stained = np.zeros((2, len(labelled.regions)), np.int64)
+
+    def __call__(
+        self, raster: Raster, x: int, y: int, pixels: np.ndarray, scores: np.ndarray | None
+    ) -> None:
+        height, width = pixels.shape[:2]
+        tile = shapes.scaled(shapely.box(x, y, x + width, y + height), raster.downsample)
+        for index in self._regions.query(tile):
+            area = self._regions.geometries[index]
+            window = shapely.clip_by_rect(area.envelope, *tile.bounds)
+            if not window.area:
+                continue
+            left, top, right, bottom = np.divide(window.bounds, raster.downsample).round().tolist()
+            part = np.s_[int(top) - y : int(bottom) - y, int(left) - x : int(right) - x]
+            if not (rgb := pixels[part]).size:
+                continue
+            inside = _mask(area, raster, (left, top), rgb)
+            stained = self._stains.dab_density(rgb)[inside] > STAIN.thresholds[0]
+            counts = np.zeros_like(self.histograms[:, index])
+            if scores is not None and self._counts_scores:
+                for own, layer, tree in zip(counts, scores, self._truth, strict=True):
+                    drawn = _mask(tree.geometries[tree.query(window)], raster, (left, top), rgb)
+                    codes = probability_bins(layer[part][inside]) + SCORE_BINS * drawn[inside]
+                    own.flat = np.bincount(codes, minlength=own.size)
+            with self._lock:
+                self.histograms[:, index] += counts
+                self.seen[index] += len(stained)
+                self.stained[index] += np.count_nonzero(stained)
+
+
+def _mask(
+    geometries: object, raster: Raster, corner: tuple[float, float], like: np.ndarray
+) -> np.ndarray:
+    local = shapes.scaled(geometries, 1 / raster.downsample, np.negative(corner))
+    return shapes.rasterize(local, like.shape[1], like.shape[0])

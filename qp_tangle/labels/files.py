@@ -1,0 +1,94 @@
+"""Reading each slide's labels, and writing new files without overwriting anyone's."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import shapely
+
+from qp_tangle.annotations.annotation import Annotation
+from qp_tangle.annotations.formats import write_annotations
+from qp_tangle.annotations.pairing import AnnotationSource
+from qp_tangle.errors import InputError
+from qp_tangle.files import staged
+from qp_tangle.geometry import shapes
+from qp_tangle.labels.roles import single_clicks
+from qp_tangle.slides.discovery import find_slides
+from qp_tangle.slides.slide import Slide, open_slide
+
+logger = logging.getLogger(__name__)
+
+Paths = str | Path | Iterable[str | Path]
+
+
+def path_list(paths: Paths) -> list[Path]:
+    return [Path(paths)] if isinstance(paths, str | Path) else list(map(Path, paths))
+
+
+def annotations_of(slide: Slide, path: Path) -> list[Annotation]:
+    if (found := AnnotationSource(path).read(slide.name, slide.frame)) is None:
+        raise InputError(f"{path} has no annotations for {slide.name}.")
+    return found
+
+
+def read_labels(
+    slides: Paths, labels: str | Path, mpp: float | None, warn: bool = True
+) -> dict[Path, tuple[float, list[Annotation]]]:
+    """Each labelled slide's µm per pixel, and its labels as single clicks and valid shapes."""
+    paths, source = find_slides(path_list(slides)), AnnotationSource(Path(labels))
+    found, owners = {}, dict[Path, Path]()
+    for path in filter(lambda path: source.files_for(path.name), paths):
+        for file in source.files_for(path.name) if source.path.is_dir() else []:
+            if (owner := owners.setdefault(file, path)) != path:
+                raise InputError(
+                    f"{file.name} fits both {owner.name} and {path.name}. Name it after one, "
+                    f"such as {path.name}{file.suffix}."
+                )
+        with open_slide(path, mpp) as slide:
+            if (annotations := source.read(path.name, slide.frame)) is not None:
+                found[path] = slide.mpp, annotations
+    if not found:
+        raise InputError(f"{source.path} has no labels for {paths[0].name} or any other slide.")
+    if len(found) > 1 and not source.path.is_dir() and not source.names_images:
+        raise InputError(
+            f"{source.path.name} does not say which of the {len(found)} slides it belongs to. "
+            "Give a folder with one file per slide, or a table with an image column."
+        )
+    if (unpaired := source.table_rows - sum(len(items) for _, items in found.values())) > 0:
+        logger.warning("%s: %d rows name none of these slides.", source.path.name, unpaired)
+    if warn and (missing := [path.name for path in paths if path not in found]):
+        listed = ", ".join(missing[:5]) + (", …" if len(missing) > 5 else "")
+        logger.warning("Left out %d slides that have no labels: %s.", len(missing), listed)
+    return {path: (size, _valid(single_clicks(items))) for path, (size, items) in found.items()}
+
+
+def _valid(items: list[Annotation]) -> list[Annotation]:
+    """The two loops of a self-crossing outline would otherwise cancel each other's area."""
+    repaired = shapes.repaired(shapes.as_array(item.geometry for item in items))
+    return [
+        item if geometry is item.geometry else replace(item, geometry=shapely.normalize(geometry))
+        for item, geometry in zip(items, repaired, strict=True)
+    ]
+
+
+def refuse_existing(out: Path) -> None:
+    if out.exists():
+        raise InputError(f"{out} exists, and is never overwritten. Choose another --out.")
+
+
+@contextmanager
+def new_file(out: Path) -> Iterator[Path]:
+    """As `staged`, for a path that is free both before the work and after it."""
+    refuse_existing(out)
+    with staged(out) as draft:
+        yield draft
+        refuse_existing(out)
+
+
+@contextmanager
+def new_labels(out: Path) -> Iterator[Path]:
+    with new_file(out) as draft:
+        write_annotations(draft, [])  # an unknown format then fails before the work
+        yield draft

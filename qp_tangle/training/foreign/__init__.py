@@ -1,0 +1,1 @@
+"""Models that other tools trained, made into models with a card."""

@@ -1,0 +1,1 @@
+"""From features to an ONNX file: growing random forests, and their export."""

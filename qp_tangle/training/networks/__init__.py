@@ -1,0 +1,1 @@
+"""From batches to an ONNX file: the networks, their losses, fitting, validation and export."""
