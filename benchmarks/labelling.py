@@ -46,6 +46,7 @@ def write_inputs(folder: Path, scale: int) -> None:
     for name, shapes in {"outlines": outlines, "clicks": shapely.points(dots[::5])}.items():
         labels = [Annotation(shape, "NFT") for shape in shapes]
         write_annotations(folder / name / "slide.geojson", regions + labels)
+    write_annotations(folder / "objects.geojson", list(map(Annotation, outlines)))
     classed = map(Annotation, outlines[::10], rng.choice(["CB", "TA"], len(dots)).tolist())
     write_annotations(folder / "classed.geojson", list(classed))
     for rater in ("ann", "bo", "cy"):
@@ -70,7 +71,7 @@ def commands(folder: Path, out: Path) -> Iterator[tuple[str, tuple[object, ...]]
     raters = [folder / f"{rater}.geojson" for rater in ("ann", "bo", "cy")]
     for name, (target, *arguments) in {
         "masks": ("masks.geojson", slide, "--points", clicks),
-        "measure": ("measured.geojson", slide, "--objects", outlines),
+        "measure": ("measured.geojson", slide, "--objects", folder / "objects.geojson"),
         "candidates": ("candidates.geojson", slide, "--fields", 1000),
         "evaluate, outlines": ("a", slide, "--labels", outlines, *stain),
         "evaluate, fields": ("b", *fields, "--model", "amyloid"),
@@ -79,7 +80,7 @@ def commands(folder: Path, out: Path) -> Iterator[tuple[str, tuple[object, ...]]
         "raters, boxes": ("c", slide, "--labels", *raters),
         "raters, calls": ("d", folder / "calls.csv"),
         "train segmenter": ("a.onnx", slide, "--labels", clicks, "--model-mpp", 1, *few_steps),
-        "train detector": ("b.onnx", *fields, "--folds", 2, *few_steps),
+        "train detector": ("b.onnx", *fields, *few_steps),
         "train classifier": ("c.onnx", slide, "--labels", folder / "classed.geojson", "--trees", 5),
     }.items():
         if name == "review import":

@@ -56,18 +56,19 @@ def classify(
     for stained in batches:
         for start in range(0, len(stained.outlines), _BATCH):
             part = slice(start, start + _BATCH)
-            outlines, zones, names = (
-                stained.outlines[part],
-                stained.zones[part],
-                stained.regions[part],
-            )
+            outlines, zones = stained.outlines[part], stained.zones[part]
             features = shape_features(outlines, slide.mpp) | pixel_features(slide, outlines, stains)
             table = np.column_stack(list(features.values()))
             labels, confidence = predict(model, table, [forests[zone].region for zone in zones])
             for label in np.unique(labels):
                 own = labels == label
                 yield Objects(
-                    *(label, outlines[own], confidence[own], zones[own], names[own], slide.mpp),
+                    label,
+                    outlines[own],
+                    confidence[own],
+                    zones[own],
+                    regions=stained.regions[part][own],
+                    mpp=slide.mpp,
                     are_pieces=stained.are_pieces,
                     features={name: column[own] for name, column in features.items()},
                 )

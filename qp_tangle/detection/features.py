@@ -75,22 +75,28 @@ class _Tally:
         self.pairs: np.ndarray | int = 0
 
     def add(self, samples: Samples, tables: np.ndarray) -> None:
-        objects, channels = len(self.count), _channels(samples.rgb, tables)
+        objects, histograms = len(self.count), []
         counts = np.bincount(samples.owner, minlength=objects)
         own, starts = np.flatnonzero(counts), (counts.cumsum() - counts)[counts > 0]
         self.count += counts
-        self.sum[:, own] += np.add.reduceat(channels, starts, axis=1)
-        self.squares[:, own] += np.add.reduceat(channels**2, starts, axis=1)
-        self.least[:, own] = np.fmin(self.least[:, own], np.minimum.reduceat(channels, starts, 1))
-        self.most[:, own] = np.fmax(self.most[:, own], np.maximum.reduceat(channels, starts, 1))
-        histograms = []
-        for values, (width, bins) in zip(channels, _CHANNELS.values(), strict=True):
-            chosen = (values / width).clip(0, bins - 1).astype(int)
-            bins = bins if objects == 1 else chosen.max(initial=0) + 1
-            flat = np.bincount(samples.owner * bins + chosen, minlength=objects * bins)
-            histograms.append(flat.reshape(objects, bins))
+        # One channel at a time, since all seven of a large tile would outgrow the cache.
+        channels = zip(_CHANNELS, _channels(samples.rgb, tables), strict=True)
+        for index, (name, channel) in enumerate(channels):
+            (width, bins), at = _CHANNELS[name], (index, own)
+            self.least[at] = np.fmin(self.least[at], np.minimum.reduceat(channel, starts))
+            self.most[at] = np.fmax(self.most[at], np.maximum.reduceat(channel, starts))
+            values = channel.astype(float)
+            if name == "DAB":
+                self.pairs = self.pairs + haralick.cooccurrences(samples, values, objects)
+            self.sum[at] += np.add.reduceat(values, starts)
+            self.squares[at] += np.add.reduceat(values**2, starts)
+            values /= width
+            chosen = values.clip(0, bins - 1, out=values).astype(int)
+            if objects > 1:
+                bins = chosen.max(initial=0) + 1
+                chosen += samples.owner * bins
+            histograms.append(np.bincount(chosen, minlength=objects * bins).reshape(objects, bins))
         self.histograms = list(map(np.add, self.histograms, histograms)) or histograms
-        self.pairs = self.pairs + haralick.cooccurrences(samples, channels[1], objects)
 
     def features(self) -> np.ndarray:
         with np.errstate(invalid="ignore", divide="ignore"):
@@ -105,16 +111,15 @@ class _Tally:
         return np.hstack([intensity.reshape(-1, len(self.count)).T, texture])
 
 
-def _channels(rgb: np.ndarray, tables: np.ndarray) -> np.ndarray:
-    """(7, pixels), each rounded to float32 as in QuPath, which decides a value's bin."""
-    planes, channels = np.ascontiguousarray(rgb.T), np.empty((len(_CHANNELS), len(rgb)), np.float32)
-    red, green, blue = planes.astype(np.intp)
-    for channel, table in zip(channels, tables, strict=False):
-        channel[:] = table[0].take(red) + table[1].take(green) + table[2].take(blue)
-    channels[2:5], brightest = planes, planes.max(axis=0).astype(np.float32)
-    channels[5] = (brightest - planes.min(axis=0)) / np.maximum(brightest, 1)
-    channels[6] = brightest / 255
-    return channels.astype(float)
+def _channels(rgb: np.ndarray, tables: np.ndarray) -> Iterator[np.ndarray]:
+    """In the order of `_CHANNELS`, each rounded to float32 as in QuPath, which decides its bin."""
+    red, green, blue = planes = np.ascontiguousarray(rgb.T)
+    for table in tables:
+        yield (table[0].take(red) + table[1].take(green) + table[2].take(blue)).astype(np.float32)
+    yield from planes
+    brightest = planes.max(axis=0).astype(np.float32)
+    yield (brightest - planes.min(axis=0)) / np.maximum(brightest, 1)
+    yield brightest / 255
 
 
 def _bin_of_rank(histograms: np.ndarray, ranks: np.ndarray) -> np.ndarray:

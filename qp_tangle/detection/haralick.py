@@ -17,7 +17,7 @@ _SUM = np.arange(2 * LEVELS - 1)
 
 def cooccurrences(samples: Samples, dab: np.ndarray, objects: int) -> np.ndarray:
     """(objects, 4, LEVELS, LEVELS): pairs of neighbours across, down and on both diagonals."""
-    level = (dab.astype(float) / (_DENSEST / LEVELS)).clip(0, LEVELS - 1).astype(np.uint8)
+    level = (dab / (_DENSEST / LEVELS)).clip(0, LEVELS - 1).astype(np.uint8)
     grid = np.full(samples.places, LEVELS, np.uint8)
     grid[samples.place] = level
     rows, below = (samples.owner * LEVELS + level) * (LEVELS + 1), samples.place + samples.pitch

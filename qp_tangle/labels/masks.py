@@ -1,7 +1,7 @@
 """From a click to an outline, by the method of Ghandian et al., in micrometres."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -17,7 +17,7 @@ from qp_tangle.slides.raster import Raster
 from qp_tangle.slides.slide import Slide
 from qp_tangle.slides.stains import Stains
 
-_CROP_PX = 200
+_CROP_PX, _GROUP = 200, 32
 _RADIUS_SHARE = 0.3
 """13.2 µm in a 44 µm crop."""
 _DARKEST = 40
@@ -40,6 +40,7 @@ class _Crop:
     mask: np.ndarray
     corner: np.ndarray
     overflows: bool
+    widened: bool = False
 
 
 def masks_from_clicks(
@@ -53,23 +54,39 @@ def masks_from_clicks(
     raster = slide.at(max(slide.mpp, crop_um / _CROP_PX))
     points, stains = np.reshape(clicks, (-1, 2)) / raster.downsample, stains or Stains()
 
-    def outline(index: int) -> Mask:
-        crop = _segment(raster, points[index], crop_um, stains, 1)
-        widened = False
-        if crop.overflows:
-            wide = _segment(raster, points[index], crop_um, stains, 2)
-            if widened := bool(wide.mask.sum() > crop.mask.sum()):
-                crop = wide
-        parts = trace_mask(crop.mask)
-        shape = parts[0] if len(parts) == 1 else shapely.MultiPolygon(list(parts))
-        placed = shapes.scaled(
-            shape.simplify(0.75), raster.downsample, crop.corner * raster.downsample
-        )
-        return Mask(placed, widened)
+    def segment(click: np.ndarray) -> _Crop:
+        crop = _segment(raster, click, crop_um, stains, 1)
+        if not crop.overflows:
+            return crop
+        wide = _segment(raster, click, crop_um, stains, 2)
+        return replace(wide, widened=True) if wide.mask.sum() > crop.mask.sum() else crop
+
+    def outline(group: np.ndarray) -> list[Mask]:
+        return _traced([segment(click) for click in points[group]], raster.downsample)
 
     order = np.lexsort((points[:, 0], points[:, 1] // 1024))  # neighbours share decoded tiles
-    masks = list(tracked(ordered_map(outline, order), len(order), "Outlining clicks", progress))
+    groups = [order[start : start + _GROUP] for start in range(0, len(order), _GROUP)]
+    results = tracked(ordered_map(outline, groups), len(groups), "Outlining clicks", progress)
+    masks = [mask for group in results for mask in group]
     return [masks[position] for position in np.argsort(order)]
+
+
+def _traced(crops: Sequence[_Crop], downsample: float) -> list[Mask]:
+    """Traced as one tall picture, since starting a tracing costs more than a crop does."""
+    height, width = np.max([crop.mask.shape for crop in crops], axis=0) + 1
+    picture = np.zeros((len(crops), height, width), bool)
+    for layer, crop in zip(picture, crops, strict=True):
+        layer[: crop.mask.shape[0], : crop.mask.shape[1]] = crop.mask
+    polygons, masks = trace_mask(picture.reshape(-1, width)), []
+    owners = shapely.bounds(polygons)[:, 1] // height
+    for index, crop in enumerate(crops):
+        parts = polygons[owners == index]
+        shape = parts[0] if len(parts) == 1 else shapely.MultiPolygon(list(parts))
+        corner = crop.corner - (0, index * height)
+        masks.append(
+            Mask(shapes.scaled(shape.simplify(0.75), downsample, corner * downsample), crop.widened)
+        )
+    return masks
 
 
 def _segment(raster: Raster, click: np.ndarray, crop_um: float, stains: Stains, zoom: int) -> _Crop:

@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 import shapely
 
 from qp_tangle import Annotation, read_annotations, write_annotations
+from qp_tangle.evaluation.evaluate import evaluate
 from qp_tangle.labels.dataset import load_dataset
 
 SPOTS = [(50, 50), (150, 50), (250, 50), (350, 50), (450, 50)]
@@ -91,3 +93,60 @@ def test_histomicsui_clicks_without_a_group_and_an_export_without_regions(cli, a
     dataset = load_dataset([arguments[0]], tmp_path / "labels-v2")
     (slide,) = dataset.slides
     assert (dataset.classes, len(slide.targets), slide.regions[0][0]) == (("NFT",), 4, "Region 1")
+
+
+def test_scores_add_up_over_regions(arguments, tmp_path):
+    clicks = read_annotations(tmp_path / "labels/slide.geojson")[1]
+    halves = [Annotation(shapely.box(a, 0, b, 300), "Region") for a, b in ((0, 100), (100, 500))]
+    write_annotations(tmp_path / "halves.geojson", [*halves, clicks])
+    whole, parts = (
+        evaluate(arguments[0], tmp_path / labels, "stain", tmp_path / "out")["classes"]["DAB"]
+        for labels in ("labels", "halves.geojson")
+    )
+    assert (whole["regions"], parts["regions"]) == (1, 2)
+    for name, score in whole["scores"].items():
+        assert parts["scores"][name]["pooled"] == pytest.approx(score["pooled"])
+
+
+@pytest.mark.parametrize("name", ["slides.csv", "report.html"])
+def test_evaluate_overwrites_only_its_own_files(cli, arguments, tmp_path, name):
+    (path := tmp_path / name).write_text("mine")
+    code, text = cli("evaluate", *arguments, tmp_path / "labels", "--out", tmp_path)
+    assert (code, "would be overwritten" in text, path.read_text()) == (2, True, "mine")
+
+
+def test_names_stay_text(cli, write_slide, tmp_path):
+    slide = write_slide(np.full((99, 99, 3), 225, np.uint8), name="=Zoë <i>.tif")
+    (sheet := tmp_path / "cases.csv").write_text(f"slide,case\n{slide.name},=../<i>\n", "utf-8")
+    raters = [tmp_path / "=Dr. <i>Å", tmp_path / "=Dr. Bo"]
+    for rater in raters:
+        box = Annotation(shapely.box(9, 9, 29, 29), "=../<i>")
+        write_annotations(rater / f"{slide.name}.geojson", [box])
+    options = "--model", "stain", "--cases", sheet, "--out"
+    assert cli("evaluate", slide, "--labels", raters[0], *options, tmp_path / "out/a")[0] == 0
+    assert cli("raters", slide, "--labels", *raters, *options, tmp_path / "out/b")[0] == 0
+    for page in tmp_path.glob("out/*/*.html"):
+        assert "<i>" not in page.read_text("utf-8")
+    for table in tmp_path.glob("out/*/*.csv"):
+        cells = [cell for row in csv.reader(table.read_text("utf-8").splitlines()) for cell in row]
+        assert any(cell.startswith("'=") for cell in cells)
+        assert not any(cell.startswith("=") for cell in cells)
+    record = json.loads((tmp_path / "out/b/agreement.json").read_bytes())
+    assert record["raters"] == [rater.name for rater in raters]
+
+
+def test_a_class_named_like_a_flag_survives_a_review(cli, arguments, tmp_path):
+    labels, review = tmp_path / "labels/slide.geojson", tmp_path / "review"
+    own = [Annotation(shapely.Point(9, 9), "Unsure"), Annotation(shapely.Point(5, 5), "Proposed")]
+    write_annotations(labels, read_annotations(labels) + own)
+    cli("review", "export", *arguments, labels.parent, "--classes", "NFT", "--out", review)
+    shutil.copy(review / "histomicsui/slide.tif.json", review / "reviewed")
+    assert cli("review", "import", review)[0] == 0
+    found = read_annotations(tmp_path / "labels-v2/slide.tif.geojson")
+    assert sorted(item.label for item in found) == [*["NFT"] * 3, "Proposed", "Region*", "Unsure"]
+
+    labels.parent.rename(tmp_path / "moved")
+    assert "has moved" in cli("review", "import", review)[1]
+    manifest = review / "review.json"
+    manifest.write_text(manifest.read_text().replace('"slide.tif"', '"../slide.tif"'))
+    assert "was not written by" in cli("review", "import", review, "--out", tmp_path / "new")[1]

@@ -112,3 +112,41 @@ def test_rows_of_unknown_images_are_reported(write_slide, tmp_path, caplog):
     (table := tmp_path / "clicks.csv").write_text("image,x,y\nslide.tif,5,5\nslid.tif,6,6\n,7,7\n")
     load_dataset([write_slide(np.full((99, 99, 3), 200, np.uint8))], table)
     assert "2 rows name none of these slides" in caplog.text
+
+
+def test_a_region_that_crosses_itself_keeps_both_loops(write_slide, tmp_path):
+    ring = "[[0, 0], [400, 400], [400, 0], [0, 400], [0, 0]]"
+    (labels := tmp_path / "labels.geojson").write_text(
+        f'{{"type": "Feature", "geometry": {{"type": "Polygon", "coordinates": [{ring}]}},'
+        '"properties": {"classification": {"name": "Region"}}}'
+    )
+    (slide,) = load_dataset(write_slide(np.full((800, 800, 3), 200, np.uint8)), labels).slides
+    assert slide.searched.area == 400**2 / 2
+
+
+def test_overlapping_regions_share_no_area(load):
+    boxes = [Annotation(shapely.box(x, 0, x + 300, 300), "Region") for x in (0, 200, 100, 900)]
+    (slide,) = load(boxes).slides
+    assert [(name, area.area) for name, area in slide.regions] == [
+        ("Region 1", 300 * 300),
+        ("Region 2", 200 * 300),
+    ]
+
+
+@pytest.mark.parametrize(("x", "warns"), [(400, False), (600, True)])
+def test_outlines_on_glass_are_noticed(load, caplog, x, warns):
+    region = Annotation(shapely.box(0, 0, 800, 800), "Region")
+    load([region, Annotation(shapely.Point(x, 400).buffer(5), "NFT")], mpp=3)
+    assert ("lie on no stain" in caplog.text) == warns
+
+
+def test_one_file_does_not_label_two_slides(write_slide, tmp_path):
+    slides = [write_slide(np.full((99, 99, 3), 200, np.uint8), name=n) for n in ("a.tif", "a.tiff")]
+    write_annotations(tmp_path / "labels/a.geojson", [Annotation(shapely.Point(40, 40))])
+    with pytest.raises(InputError, match=r"a\.geojson fits both a\.tif and a\.tiff"):
+        load_dataset(slides, tmp_path / "labels")
+
+
+def test_classes_beyond_the_limit_are_refused(load):
+    with pytest.raises(InputError, match="101 classes"):
+        load([Annotation(shapely.Point(n, 9), f"Tangle {n}") for n in range(101)])

@@ -7,7 +7,9 @@ import pytest
 import shapely
 
 from qp_tangle import Annotation, open_slide, read_annotations, write_annotations
+from qp_tangle.errors import InputError
 from qp_tangle.labels.masks import masks_from_clicks
+from qp_tangle.labels.outline import make_masks
 
 
 def iou(a, b):
@@ -95,3 +97,23 @@ def test_boxes_are_clicks_but_regions_are_not_and_edits_are_kept(cli, write_slid
     assert all("Outlined 1 of 1" in cli(*command)[1] for _ in range(2))
     write_annotations(tmp_path / "m.geojson", shapes)
     assert "has been edited" in cli(*command)[1]
+
+
+def test_masks_do_not_depend_on_the_other_clicks(simulated):
+    clicks = np.random.default_rng(0).uniform(-20, 2000, (70, 2))
+    with open_slide(simulated[0]) as slide:
+        together = masks_from_clicks(slide, [*clicks, (1e300, -1e300)])
+        alone = [masks_from_clicks(slide, [click])[0] for click in clicks]
+    assert together[:-1] == alone
+    assert together[-1].outline.is_empty
+
+
+def test_a_failure_leaves_no_masks_and_the_clicks_are_never_joined_by_them(write_slide, tmp_path):
+    slide, clicks = write_slide(np.full((99, 99, 3), 225, np.uint8)), tmp_path / "clicks"
+    write_annotations(clicks / "slide.csv", [Annotation(shapely.Point(50, 50))])
+    with pytest.raises(InputError, match="read as clicks too"):
+        make_masks(slide, clicks, clicks / "slide.geojson")
+    (tmp_path / "m.html").mkdir()
+    with pytest.raises(OSError, match=r"m\.html"):
+        make_masks(slide, clicks, tmp_path / "m.geojson")
+    assert not (tmp_path / "m.geojson").exists()

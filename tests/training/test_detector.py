@@ -7,8 +7,10 @@ import torch
 
 from qp_tangle import load_model
 from qp_tangle.detection.decoding import OFFSET_PX, SIDE_PX, decode
+from qp_tangle.evaluation.finds import run_model
 from qp_tangle.labels.dataset import load_dataset
 from qp_tangle.progress import silent
+from qp_tangle.training import detector
 from qp_tangle.training.networks.losses import detection_loss
 from qp_tangle.training.tiles.box_batches import BoxBatches
 from qp_tangle.training.tiles.patches import IGNORED, cut_patches
@@ -55,6 +57,19 @@ def test_a_detector_learns_from_clicks_with_every_step_of_the_paper(cli, clicked
     scores = json.loads((tmp_path / "scores.json").read_bytes())["classes"]["NFT"]
     assert scores["average_precision"]["0.1"] > 0.2
     assert scores["scores"]["pixel_f1"]["pooled"] is None
+
+
+def test_folds_score_every_case_once(cli, clicked, tmp_path, monkeypatch):
+    runs = []
+    monkeypatch.setattr(detector, "run_model", lambda *a: runs.append(a[0]) or run_model(*a))
+    arguments = clicked[0], "--labels", clicked[1], "--out", tmp_path / "a.onnx"
+    options = "--folds", 2, "--steps", 1, "--batch-size", 2, "--init", "amyloid"
+    code, text = cli("train", "detector", *arguments, *options)
+    assert code == 0, text
+    card = load_model(tmp_path / "a.onnx").card
+    assert sorted(slide.case.name for slide in runs) == [f"case{n}.tif" for n in range(4)]
+    assert card.tested_on[0].data.startswith("NFT, in 2-fold cross-validation by case")
+    assert (len(card.seen_images) > 4, "4 images from 4 cases" in card.trained_on) == (True, True)
 
 
 @pytest.mark.parametrize(

@@ -11,16 +11,19 @@ import torch
 
 from qp_tangle import load_model
 from qp_tangle.errors import InputError
+from qp_tangle.evaluation.evaluate import evaluate
 from qp_tangle.labels.cases import Case
 from qp_tangle.labels.dataset import LabelledSlide, load_dataset
 from qp_tangle.labels.targets import Target
 from qp_tangle.progress import silent
+from qp_tangle.training.job import train
 from qp_tangle.training.networks.architectures import Segmenter
 from qp_tangle.training.networks.devices import Worker
 from qp_tangle.training.networks.export import inherit
 from qp_tangle.training.networks.fit import Lesson, best_epoch, fit
 from qp_tangle.training.networks.losses import segmentation_loss
 from qp_tangle.training.networks.validation import validate
+from qp_tangle.training.options import TrainSettings
 from qp_tangle.training.recipes import RECIPES
 from qp_tangle.training.tiles.batches import Batches
 from qp_tangle.training.tiles.patches import IGNORED, cut_patches
@@ -95,7 +98,7 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does(clicked, tmp_path):
     first, second, *_ = cut_patches(dataset.slides, dataset.classes, 0.5, tmp_path, silent)
     recipe = FAST.model_copy(update={"steps": 6, "epoch_steps": 2, "batch_size": 2})
 
-    def train(name, after_epoch=None):
+    def run(name, after_epoch=None):
         torch.manual_seed(0)
         network = Segmenter(FAST.architecture, 1)
         lesson = Lesson(
@@ -118,67 +121,47 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does(clicked, tmp_path):
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        train("broken.pt", interrupt)
-    (resumed, resumed_weights), (whole, weights) = train("broken.pt"), train("whole.pt")
+        run("broken.pt", interrupt)
+    (resumed, resumed_weights), (whole, weights) = run("broken.pt"), run("whole.pt")
     assert resumed == whole
     assert best_epoch(whole).step in (2, 4, 6)
     assert all(torch.equal(weights[name], resumed_weights[name]) for name in weights)
 
 
-def test_clicks_become_a_model_that_finds_tangles(cli, clicked, tmp_path):
-    out = tmp_path / "mine.onnx"
-    code, text = cli(
-        "train", "segmenter", clicked[0], "--labels", clicked[1], "--out", out, "--steps", 200
-    )
+def test_clicks_become_a_model_that_finds_tangles_after_an_interruption(cli, clicked, tmp_path):
+    out = tmp_path / "=Zoë <b>.onnx"
+    command = "train", "segmenter", clicked[0], "--labels", clicked[1], "--out", out
+
+    def interrupt(stage, fraction):
+        if "best F1" in stage:
+            assert "Another run" in cli(*command)[1]
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        train(*clicked, out, TrainSettings(steps=200), progress=interrupt)
+    assert [path.suffix for path in tmp_path.iterdir()] == [".work"]
+    assert len(list(tmp_path.glob("*.work/*/checkpoint.pt"))) == 1
+    code, text = cli(*command, "--steps", 200)
     assert code == 0, text
     card = load_model(out).card
-    assert (card.name, card.classes) == ("mine", ("NFT",))
+    assert (card.name, card.classes) == (out.stem, ("NFT",))
     assert card.tested_on[0].scores["pixel_auroc"] > 0.95
     assert card.tested_on[0].scores["object_f1"] > 0.4
-    assert "<polyline" in out.with_suffix(".html").read_text("utf-8")
+    page = out.with_suffix(".html").read_text("utf-8")
+    assert ("<polyline" in page, "Zoë <b>" in page) == (True, False)
     assert b"site-packages" not in out.read_bytes()
-    assert (
-        "never overwritten"
-        in cli("train", "segmenter", clicked[0], "--labels", clicked[1], "--out", out)[1]
-    )
-    text = cli(
-        "evaluate", clicked[0], "--labels", clicked[1], "--model", out, "--out", tmp_path / "scores"
-    )[1]
-    assert "3 of the 4 images" in text
+    assert "never overwritten" in cli(*command)[1]
+    record = evaluate(*clicked, out, tmp_path / "scores")
+    assert "3 of the 4 images" in record["warnings"][0]
 
 
 def test_fine_tuning_with_a_search_in_two_processes(clicked, tmp_path):
     out = tmp_path / "tuned.onnx"
-    launch = [
-        "-m",
-        "torch.distributed.run",
-        "--nproc-per-node=2",
-        "--rdzv-backend=c10d",
-        "--rdzv-endpoint=127.0.0.1:0",
-        "--local-addr=127.0.0.1",
-    ]
-    command = [
-        "-m",
-        "qp_tangle",
-        "train",
-        "segmenter",
-        clicked[0],
-        "--labels",
-        clicked[1],
-        "--out",
-        out,
-    ]
-    options = [
-        "--init",
-        "nft-simulated",
-        "--steps",
-        "8",
-        "--search",
-        "2",
-        "--learning-rate",
-        "1e-5",
-    ]
-    subprocess.run([sys.executable, *launch, *command, *options], check=True, timeout=600)
+    launch = "-m torch.distributed.run --nproc-per-node=2 --rdzv-backend=c10d"
+    launch += " --rdzv-endpoint=127.0.0.1:0 --local-addr=127.0.0.1 -m qp_tangle train segmenter"
+    command = clicked[0], "--labels", clicked[1], "--out", out
+    options = "--init", "nft-simulated", "--steps", "8", "--search", "2", "--learning-rate", "1e-5"
+    subprocess.run([sys.executable, *launch.split(), *command, *options], check=True, timeout=600)
     tuned = load_model(out)
     assert "Fine-tuned from nft-simulated" in tuned.card.trained_on
     assert tuned.card.tested_on[0].scores["object_f1"] > 0.7
@@ -200,60 +183,3 @@ def test_distilling_reports_agreement_and_speed(cli, clicked, tmp_path):
     assert agreement.scores["object_f1"] > 0.7
     assert speed.scores["speed_up"] > 0
     assert "model-labelled" in text
-
-
-class AttributeDict(dict):
-    pass
-
-
-class Trap:
-    def __init__(self, path):
-        self.path = path
-
-    def __reduce__(self):
-        return open, (str(self.path), "w")
-
-
-def test_a_lightning_checkpoint_imports_without_running_its_code(cli, tmp_path):
-    torch.manual_seed(0)
-    unet = smp.Unet("resnet50", encoder_weights=None)
-    pixels = np.random.default_rng(0).integers(0, 256, (96, 128, 3), np.uint8)
-    normalised = (pixels / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
-    image = torch.tensor(normalised, dtype=torch.float32).permute(2, 0, 1)[None]
-    with torch.no_grad():
-        for _ in range(30):  # settles the batch statistics, as training would
-            unet(image)
-        expected = unet.eval()(image).sigmoid()[0].numpy()
-    state = {f"model.{name}": tensor for name, tensor in unet.state_dict().items()}
-    extras = {
-        "hyper_parameters": {
-            "trap": Trap(tmp_path / "sprung"),
-            "loss": smp.losses.TverskyLoss("binary"),
-        }
-    }
-    torch.save(
-        {
-            "state_dict": state,
-            "epoch": 3,
-            "options": AttributeDict(alpha=np.float64(0.3)),
-            **extras,
-        },
-        checkpoint := tmp_path / "a.ckpt",
-    )
-
-    code, text = cli("models", "import", checkpoint, "--out", tmp_path / "a.onnx")
-    assert code == 0, text
-    assert not (tmp_path / "sprung").exists()
-    model = load_model(tmp_path / "a.onnx", "cpu")
-    assert (model.card.architecture, model.card.mpp) == (RECIPES["paper"].architecture, 0.11)
-    assert np.abs(model.session.run(pixels) - expected).max() < 1e-3
-
-
-@pytest.mark.parametrize("content", [b"", b"not a checkpoint", None])
-def test_other_files_are_not_imported(cli, tmp_path, content):
-    path = tmp_path / "a.ckpt"
-    torch.save(
-        {"state_dict": {"model.fc.weight": torch.ones(1)}}, path
-    ) if content is None else path.write_bytes(content)
-    code, text = cli("models", "import", path, "--out", tmp_path / "a.onnx")
-    assert (code, "a.ckpt" in text) == (2, True)

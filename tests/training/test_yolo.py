@@ -24,12 +24,16 @@ class StandIn(torch.nn.Module):
         return torch.cat([center, center * 0 + 24, scores], 1).flatten(2)
 
 
+@pytest.fixture(scope="module")
+def model():
+    example = (torch.zeros(1, 3, SIDE, SIDE),)
+    return torch.onnx.export(StandIn().eval(), example, verbose=False).model_proto
+
+
 @pytest.fixture
-def export(tmp_path):
+def export(model, tmp_path):
     def write(**metadata):
         path = tmp_path / "best.onnx"
-        example = (torch.zeros(1, 3, SIDE, SIDE),)
-        model = torch.onnx.export(StandIn().eval(), example, verbose=False).model_proto
         onnx.helper.set_model_props(model, {"names": "{0: 'Pre-NFT', 1: 'iNFT'}"} | metadata)
         onnx.save(model, path)
         return path
@@ -62,5 +66,11 @@ def test_other_files_are_refused(cli, export, tmp_path):
 
     assert "finds 2 classes, and 1 are named" in refusal(export(), "--label", "NFT")
     assert "not a YOLOv8 detector" in refusal(export(task="segment"))
-    (path := tmp_path / "best.onnx").write_text("not a model")
+    assert "have one name" in refusal(export(names="{0: 'A', 1: 'A'}"))
+    assert "not a YOLOv8 detector" in refusal(export(names="[" * 10**6))
+    onnx.save(onnx.load(path := export()), path, save_as_external_data=True, size_threshold=0)
+    assert "weights in another file" in refusal(path)
+    path.write_bytes(export().read_bytes()[:-300])
+    assert "cut short" in refusal(path)
+    path.write_text("not a model")
     assert "not an ONNX model" in refusal(path)

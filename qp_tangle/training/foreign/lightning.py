@@ -36,7 +36,7 @@ def import_checkpoint(
     check_size(path, path.stat().st_size)
     weights = _read_weights(path)
     try:
-        architecture = _architecture(weights)
+        architecture = _architecture(weights, path.name)
         network = Segmenter(architecture, classes=1)
         network.load_state_dict(weights)
     except (KeyError, ValueError, TypeError, RuntimeError):
@@ -102,12 +102,10 @@ def _read_weights(path: Path) -> dict[str, torch.Tensor]:
         ) from error
 
 
-def _architecture(weights: dict[str, torch.Tensor]) -> Architecture:
+def _architecture(weights: dict[str, torch.Tensor], name: str) -> Architecture:
     def last_index(prefix: str) -> int:
         return max(
-            int(name.removeprefix(prefix).split(".")[0])
-            for name in weights
-            if name.startswith(prefix)
+            int(key.removeprefix(prefix).split(".")[0]) for key in weights if key.startswith(prefix)
         )
 
     encoder = _RESNETS[
@@ -116,5 +114,5 @@ def _architecture(weights: dict[str, torch.Tensor]) -> Architecture:
     depth = last_index("model.decoder.blocks.") + 1
     channels = [len(weights[f"model.decoder.blocks.{i}.conv1.0.weight"]) for i in range(depth)]
     if max(channels) > _MAX_CHANNELS:  # a small file can claim tensors of any shape
-        raise ValueError("too wide")
+        raise ModelError(f"{name} has a decoder over the limit of {_MAX_CHANNELS} channels.")
     return Architecture(encoder=encoder, depth=depth, decoder_channels=tuple(channels))

@@ -91,7 +91,7 @@ def fit(
         stage = f"Training, best F1 {leading.score:.2f}" if leading else "Training"
         if first and lesson.mines:
             rng = np.random.default_rng([*batches.seed, first])
-            batches.mistakes = find_mistakes(predict, batches.patches, rng)
+            batches.mistakes = find_mistakes(predict, batches.patches, rng, recipe)
         losses = []
         for step, loss in zip(
             steps, _train(shared, optimizer, lesson, steps, recipe, worker), strict=True

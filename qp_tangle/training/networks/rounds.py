@@ -145,7 +145,7 @@ class DetectorTrainer:
         checker.load_state_dict(network.state_dict())
         crops = CropBatches(patches, CHECK_PX, recipe.batch_size, (self.settings.seed, worker.rank))
         rng = np.random.default_rng(crops.seed)
-        crops.mistakes = find_mistakes(predictor(network, worker), patches, rng)
+        crops.mistakes = find_mistakes(predictor(network, worker), patches, rng, recipe)
         lesson = Lesson(crops, functional.binary_cross_entropy_with_logits, mines=False)
         fit(checker, lesson, recipe, worker, run / "checker.pt", prefixed(progress, "Second stage"))
         return checker

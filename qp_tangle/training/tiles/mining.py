@@ -6,19 +6,21 @@ import cv2
 import numpy as np
 
 from qp_tangle.training.networks.validation import Predict
+from qp_tangle.training.recipes import Recipe
 from qp_tangle.training.tiles.batches import SPOT_PX, peaks, shrunk
 from qp_tangle.training.tiles.patches import IGNORED, Patch
 
 _MOST_PIXELS = 80e6
-"""Looked through per epoch, which takes about a tenth of the epoch's time."""
+"""Looked through per epoch, which takes about a tenth of a full epoch's time."""
 _LEAST_PROBABILITY = 0.02
 _SPOTS = 5000
 
 
 def find_mistakes(
-    predict: Predict, patches: Sequence[Patch], rng: np.random.Generator
+    predict: Predict, patches: Sequence[Patch], rng: np.random.Generator, recipe: Recipe
 ) -> np.ndarray:
     """Rows of patch index, x and y, each mistake repeated in proportion to its probability."""
+    most_px = min(_MOST_PIXELS, 2 * recipe.epoch_steps * recipe.batch_size * recipe.tile_px**2)
     spots, weights, seen = [np.empty((0, 3))], [np.empty(0)], 0
     for index in rng.permutation(len(patches)):
         data = np.array(patches[index].load())
@@ -30,7 +32,7 @@ def find_mistakes(
         xy, heights = peaks(wrong, _LEAST_PROBABILITY)
         spots.append(np.insert(xy, 0, index, axis=1))
         weights.append(heights)
-        if (seen := seen + labels.size) > _MOST_PIXELS:
+        if (seen := seen + labels.size) > most_px:
             break
     found, weight = np.vstack(spots), np.concatenate(weights)
     return rng.choice(found, _SPOTS, p=weight / weight.sum()) if len(found) else found
