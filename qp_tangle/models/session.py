@@ -3,6 +3,7 @@
 import ctypes
 import logging
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +30,8 @@ class Session:
         self.workers = min(core_count(), _MAX_CPU_WORKERS)
         self._session = _open(path, path, ["CPUExecutionProvider"], core_count() - self.workers + 1)
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
-        is_network = any(item.name == "pixels" for item in self._session.get_inputs())
+        self.inputs = [item.name for item in self._session.get_inputs()]
+        is_network = "pixels" in self.inputs
         if is_network and (device == "cuda" or (device == "auto" and _has_nvidia_driver())):
             try:
                 self._session, self.workers = _open_on_cuda(path), min(core_count(), 16)
@@ -39,6 +41,7 @@ class Session:
                 logger.warning("Using the CPU. %s", error)
         # ONNX Runtime wants every input of a file that holds several models.
         self._blanks = {item.name: _blank(item) for item in self._session.get_inputs()}
+        self._turns = threading.Semaphore(self.workers)  # when several slides run at once
         self.device = "cuda" if _CUDA in self._session.get_providers() else "cpu"
 
     def run(self, pixels: np.ndarray) -> np.ndarray:
@@ -55,9 +58,14 @@ class Session:
 
     def call(self, **inputs: np.ndarray) -> list[np.ndarray]:
         try:
-            return self._session.run(None, self._blanks | inputs)
+            with self._turns:
+                outputs = self._session.run(None, self._blanks | inputs)
         except Exception as error:  # ONNX Runtime's errors have no common base
             raise ModelError(f"{self.path.name} failed to run ({error}).") from error
+        if any(np.isnan(output).any() for output in outputs):  # which would pass for no lesions
+            remedy = "Use --device cpu." if self.device == "cuda" else "Train it again."
+            raise ModelError(f"{self.path.name} gives values that are not numbers. {remedy}")
+        return outputs
 
 
 def _blank(wanted: ort.NodeArg) -> np.ndarray:
