@@ -1,15 +1,15 @@
-"""Cross-validated average precision: python -m benchmarks.amyloid AMYLOID_DATA WORK [NAME...]
+"""Cross-validated average precision of the amyloid detector.
 
 It compares the default detector with a plain baseline, and with each optional step of Wong et al.
 Each gets a row per fold, and their mean. On a CPU it takes several hours.
 """
 
-import sys
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks import amyloid_baseline as baseline
+from benchmarks.inputs import DATA
 from qp_tangle.evaluation.precision import Ranking
 from qp_tangle.labels.dataset import Dataset
 from qp_tangle.training.detector import cross_validate
@@ -57,16 +57,13 @@ def average_precisions(ranked: Ranked, fold: str) -> list[float]:
     ]
 
 
-def main(amyloid: Path, work: Path, names: list[str]) -> None:
+def run(work: Path) -> None:
+    amyloid = DATA / "amyloid"
     dataset, folds = recipe.load(amyloid), recipe.groups(amyloid, "fold")
-    for name in names or ["baseline", *VARIANTS]:
+    for name in ["baseline", *VARIANTS]:
         if name == "baseline":
             ranked = [row for fold in "0123" for row in rank_baseline(dataset, folds, fold)]
         else:
-            ranked = rank_variant(dataset, folds, work, name)
+            ranked = rank_variant(dataset, folds, work / "amyloid", name)
         table = np.array([average_precisions(ranked, fold) for fold in "0123"])
         print(name, TARGETS, table.round(3), table.mean(axis=0).round(3), sep="\n", flush=True)
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:])

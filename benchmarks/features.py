@@ -1,10 +1,9 @@
-"""The 54 features against a plain loop, and at scale: python -m benchmarks.features WORK
+"""The 54 features against a plain loop, and at scale.
 
 The slides are simulated. The loop is scikit-image's regionprops and graycomatrix, which give
 features of the same kinds, and not QuPath's values.
 """
 
-import sys
 import time
 from pathlib import Path
 
@@ -83,6 +82,6 @@ def at_scale(work: Path) -> None:
         print(f"{count:,} objects: {cost}; a report of {page_mb:.1f} MB", flush=True)
 
 
-if __name__ == "__main__":
-    against_the_loop(Path(sys.argv[1]))
-    at_scale(Path(sys.argv[1]))
+def run(work: Path) -> None:
+    against_the_loop(work / "features")
+    at_scale(work / "features")

@@ -1,18 +1,19 @@
-"""Learning grey and white matter: python -m benchmarks.grey_matter PSP_SECTION.tif WORK
+"""Learning grey and white matter.
 
 A model learns from the upper half of the section and is scored on the lower half. The outline is
 model-labelled, from a 16 µm/px overview, so the score is agreement and not accuracy.
 """
 
-import sys
 from pathlib import Path
 
 import shapely
 
+from benchmarks.inputs import DATA
 from qp_tangle import Annotation, open_slide, write_annotations
-from qp_tangle.cli.main import run
 from qp_tangle.detection.anatomy import find_regions, load_region_model
 from qp_tangle.slides.tissue import find_tissue
+from qp_tangle.training.job import train
+from qp_tangle.training.options import TrainSettings
 
 WHITE_MATTER = shapely.from_wkt("""POLYGON ((
     0 910, 4370 820, 4400 1190, 4420 1740, 4610 2080, 5110 2300, 5750 2390, 6480 2360,
@@ -25,7 +26,8 @@ WHITE_MATTER = shapely.from_wkt("""POLYGON ((
 ))""")
 
 
-def main(section: Path, work: Path) -> None:
+def run(work: Path) -> None:
+    section = DATA / "tau" / "psp-section.tif"
     labels, model = work / "upper.geojson", work / "grey-matter.onnx"
     with open_slide(section) as slide:
         tissue, upper = find_tissue(slide), shapely.box(0, 0, slide.width, slide.height / 2)
@@ -33,13 +35,8 @@ def main(section: Path, work: Path) -> None:
         items = [Annotation(area & upper, name) for name, area in drawn.items()]
         write_annotations(labels, [Annotation(upper, "Region"), *items])
         if not model.exists():
-            options = "--recipe", "regions", "--labels", str(labels), "--out", str(model)
-            run(["train", "segmenter", str(section), *options])
+            train(section, labels, model, TrainSettings(recipe="regions"))
         for item in find_regions(slide, load_region_model(model, "auto")):
             found, truth = (item.geometry & tissue) - upper, drawn[item.label] - upper
             dice = 2 * (found & truth).area / (found.area + truth.area)
             print(f"{item.label}: Dice {dice:.3f}, area {found.area / truth.area - 1:+.1%}")
-
-
-if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))

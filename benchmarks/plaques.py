@@ -1,12 +1,12 @@
-"""From clicks to a model on real tissue: python -m benchmarks.plaques AMYLOID_DATA WORK [FOLD...]
+"""From clicks to a model on real tissue.
 
 The centres of the experts' cored-plaque boxes are the clicks. Each fold is scored, against the
 boxes, by a model that saw none of its slides. Data: Wong et al., doi:10.17605/OSF.IO/FCPMW.
 """
 
-import sys
 from pathlib import Path
 
+from benchmarks.inputs import DATA
 from qp_tangle.cli.console import showing_progress
 from qp_tangle.evaluation.compare import compare
 from qp_tangle.evaluation.scores import Tally, intervals, total
@@ -25,8 +25,9 @@ def click_on(box: dict[str, str]) -> tuple[float, float]:
     return (float(box["x0"]) + float(box["x1"])) / 2, (float(box["y0"]) + float(box["y1"])) / 2
 
 
-def load_fold(amyloid: Path, work: Path, fold: str) -> tuple[Dataset, Dataset]:
+def load_fold(work: Path, fold: str) -> tuple[Dataset, Dataset]:
     """The clicks of all slides, with this fold marked as the test set, and this fold's boxes."""
+    amyloid = DATA / "amyloid"
     clicks = [
         box | dict(zip("xy", click_on(box), strict=True))
         for box in read_rows(amyloid / "boxes.csv")
@@ -60,17 +61,18 @@ def describe(slides: list[Tally]) -> str:
     )
 
 
-def main(amyloid: Path, work: Path, folds: list[str]) -> None:
-    slides = []
-    for fold in folds:
-        clicks, boxes = load_fold(amyloid, work, fold)
-        if not (model := work / f"fast-{fold}.onnx").exists():
-            with showing_progress() as progress:
-                train_segmenter(clicks, model, TrainSettings(model_mpp=MODEL_MPP), progress)
+def trained(dataset: Dataset, model: Path, **settings: object) -> Path:
+    if not model.exists():
+        with showing_progress() as progress:
+            train_segmenter(dataset, model, TrainSettings(**settings), progress)
+    return model
+
+
+def run(work: Path) -> None:
+    work, slides = work / "plaques", []
+    for fold in "0123":
+        clicks, boxes = load_fold(work, fold)
+        model = trained(clicks, work / f"fast-{fold}.onnx", model_mpp=MODEL_MPP)
         slides += (scored := score_by_slide(model, boxes))
         print(f"Fold {fold}: {describe(scored)}", flush=True)
     print(f"Pooled: {describe(slides)}")
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:] or list("0123"))

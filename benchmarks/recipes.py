@@ -1,4 +1,4 @@
-"""Whether the fast recipe costs accuracy: python -m benchmarks.recipes AMYLOID_DATA WORK
+"""Whether the fast recipe costs accuracy.
 
 Each network trains until validation stops improving. The ResNet-50 runs need a GPU.
 
@@ -6,27 +6,20 @@ Each network trains until validation stops improving. The ResNet-50 runs need a 
 - Simulated tangles, at 0.5 against the paper's 0.11 µm/px, test the coarser pixels too.
 """
 
-import sys
+from functools import partial
 from pathlib import Path
 
+import torch
+
 from benchmarks import plaques
+from benchmarks.inputs import MissingError
 from qp_tangle import Annotation, load_model, write_annotations
-from qp_tangle.cli.console import showing_progress
 from qp_tangle.labels.dataset import Dataset, load_dataset
 from qp_tangle.simulation.slides import simulate_slide
-from qp_tangle.training.options import TrainSettings
-from qp_tangle.training.segmenter import train_segmenter
 
 RECIPES, SIMULATED_SLIDES, FIRST_SEED = ("fast", "paper"), 120, 70_000
 MOST_STEPS = 100_000
 """Far more than either needs, so that patience ends each run."""
-
-
-def train(dataset: Dataset, model: Path, **settings: object) -> Path:
-    if not model.exists():
-        with showing_progress() as progress:
-            train_segmenter(dataset, model, TrainSettings(steps=MOST_STEPS, **settings), progress)
-    return model
 
 
 def simulated_clicks(work: Path) -> Dataset:
@@ -46,26 +39,19 @@ def simulated_clicks(work: Path) -> Dataset:
     return load_dataset([work / "slides"], work / "clicks")
 
 
-def main(amyloid: Path, work: Path) -> None:
-    folds = {fold: plaques.load_fold(amyloid, work, fold) for fold in "0123"}
+def run(work: Path) -> None:
+    if not torch.cuda.is_available():
+        raise MissingError("a GPU")
+    work = work / "recipes"
+    folds = {fold: plaques.load_fold(work, fold) for fold in "0123"}
     tangles = simulated_clicks(work)
     for recipe in RECIPES:
-        slides = []
+        train, slides = partial(plaques.trained, recipe=recipe, steps=MOST_STEPS), []
         for fold, (clicks, boxes) in folds.items():
-            model = train(
-                clicks,
-                work / f"plaques-{recipe}-{fold}.onnx",
-                recipe=recipe,
-                model_mpp=plaques.MODEL_MPP,
+            path = work / f"plaques-{recipe}-{fold}.onnx"
+            slides += plaques.score_by_slide(
+                train(clicks, path, model_mpp=plaques.MODEL_MPP), boxes
             )
-            slides += plaques.score_by_slide(model, boxes)
         print(f"{recipe}, real plaques: {plaques.describe(slides)}", flush=True)
-        card = load_model(train(tangles, work / f"tangles-{recipe}.onnx", recipe=recipe)).card
-        print(
-            f"{recipe}, simulated tangles: object F1 {card.tested_on[0].scores['object_f1']:.3f}",
-            flush=True,
-        )
-
-
-if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+        (trial,) = load_model(train(tangles, work / f"tangles-{recipe}.onnx")).card.tested_on
+        print(f"{recipe}, simulated tangles: object F1 {trial.scores['object_f1']:.3f}", flush=True)

@@ -1,9 +1,8 @@
-"""Object F1 on unseen simulated slides: python -m benchmarks.simulated_accuracy WORK [MODEL]
+"""Object F1 of nft-simulated on unseen simulated slides.
 
 Each slide has its own stain, blur and thread load. The truth is the simulator's own outlines.
 """
 
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -38,7 +37,7 @@ def describe(counts: np.ndarray) -> str:
     return f"object F1 {paper:.3f}, at IoU {STRICT_IOU} {strict:.3f}; {tangles} simulated tangles"
 
 
-def main(work: Path, model: str) -> None:
+def run(work: Path) -> None:
     totals = []
     for group, (mpp, slides) in enumerate(SLIDES_BY_MPP.items()):
         counts = []
@@ -49,12 +48,8 @@ def main(work: Path, model: str) -> None:
                 write_annotations(
                     truth, simulate_slide(path, (side, side), mpp, seed, distinct_fields=9).tangles
                 )
-            (result,) = analyze(path, model, work / f"unseen-{Path(model).stem}").results
+            (result,) = analyze(path, "nft-simulated", work / "unseen-results", redo=True).results
             counts.append(object_counts(result.objects(), read_annotations(truth), mpp))
         totals.append(np.sum(counts, axis=0))
         print(f"{mpp} µm/px: {describe(totals[-1])}", flush=True)
     print(f"All: {describe(np.sum(totals, axis=0))}")
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2] if sys.argv[2:] else "nft-simulated")

@@ -42,9 +42,7 @@ def read_rows(path: Path) -> list[dict[str, str]]:
 
 def load(amyloid: Path) -> Dataset:
     settings = LabelSettings(mpp=MPP, classes=tuple(CLASSES), cases=amyloid / "tiles.csv")
-    fields = load_dataset(
-        [amyloid / "images"], amyloid / "boxes.csv", settings, outline_boxes=False
-    )
+    fields = load_dataset(amyloid / "images", amyloid / "boxes.csv", settings, outline_boxes=False)
     renamed = [
         replace(field, targets=[replace(t, label=CLASSES[t.label]) for t in field.targets])
         for field in fields.slides

@@ -1,10 +1,9 @@
-"""Build `nft-simulated` from clicks alone: python recipes/nft_simulated.py AMYLOID_DATA WORK
+"""Make `nft-simulated`: python -m recipes.nft_simulated AMYLOID_DATA WORK OUT.onnx
 
 Simulated lesions are painted on simulated tissue and on real tangle-free fields. The real fields
 also appear unpainted, since their nuclei, plaques and edges are what the model must leave alone.
 """
 
-import csv
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -16,16 +15,16 @@ from PIL import Image
 from qp_tangle.cli.console import showing_progress
 from qp_tangle.geometry.shapes import rasterize
 from qp_tangle.geometry.tracing import trace_mask
-from qp_tangle.labels.dataset import load_dataset
 from qp_tangle.parallel import ordered_map
 from qp_tangle.settings import LabelSettings
 from qp_tangle.simulation.canvas import turned
 from qp_tangle.simulation.fields import Field, Look, simulate_field
 from qp_tangle.tables import write_table
+from qp_tangle.training.job import train
 from qp_tangle.training.model_file import rewrite_card
 from qp_tangle.training.options import TrainSettings
+from recipes.amyloid import read_rows
 
-MODEL = Path(__file__).parent.parent / "onnx_models" / "nft-simulated.onnx"
 SEED, MPP, SIDE_PX, SIMULATED_FIELDS = 2027, 0.5, 1024, 400
 CLICK_ERROR_UM = 1.2
 CREDIT = (
@@ -105,8 +104,7 @@ def write_fields(amyloid: Path, work: Path) -> None:
         }
         for index in range(SIMULATED_FIELDS)
     ]
-    with (amyloid / "tiles.csv").open() as file:
-        tiles = list(csv.DictReader(file))
+    tiles = read_rows(amyloid / "tiles.csv")
     held_out = sorted({tile["slide"] for tile in tiles if tile["fold"] == "3"})
     for tile in tiles:
         split = "train"
@@ -131,9 +129,7 @@ def write_fields(amyloid: Path, work: Path) -> None:
     write_table(work / "cases.csv", ["image", "case", "split"], rows)
 
 
-def main(amyloid: Path, work: Path) -> None:
-    from qp_tangle.training.segmenter import train_segmenter
-
+def main(amyloid: Path, work: Path, out: Path) -> None:
     if not (work / "cases.csv").exists():
         write_fields(amyloid, work)
     labels = LabelSettings(mpp=MPP, cases=work / "cases.csv")
@@ -144,9 +140,10 @@ def main(amyloid: Path, work: Path) -> None:
         work=work / "training",
     )
     with showing_progress() as progress:
-        dataset = load_dataset([work / "fields"], work / "clicks", labels, progress)
-        card = train_segmenter(dataset, MODEL, settings, progress).card
-    rewrite_card(MODEL, card.model_copy(update={"notes": NOTES, "seen_images": ()}))
+        card = train(
+            work / "fields", work / "clicks", out, settings, reading=labels, progress=progress
+        )
+    rewrite_card(out, card.model_copy(update={"notes": NOTES, "seen_images": ()}))
 
 
 if __name__ == "__main__":

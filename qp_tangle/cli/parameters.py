@@ -13,10 +13,11 @@ def flat(group: str) -> Parameter:
     return Parameter(name="*", group=group, show_default=_unless_empty)
 
 
-def _unless_empty(default: object) -> str:
-    if isinstance(default, tuple):
-        return " ".join(map(str, default))
-    return "" if default is None or default is False else str(default)
+def _unless_empty(default: object) -> str | None:
+    """A default as it would be typed."""
+    if default is None or default is False:
+        return None
+    return " ".join(map(str, default if isinstance(default, tuple) else [default])) or None
 
 
 Slides = Annotated[list[Path], Parameter(help="Slides or fields, or folders of them.")]

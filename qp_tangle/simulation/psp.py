@@ -86,10 +86,8 @@ def simulate_psp_slide(
     A lesion's largest object has the lesion's class, and other objects that are mostly DAB are
     fragments.
     """
-    field, bounds = (
-        simulate_psp_field(region, side_px, mpp, seed),
-        shapely.box(0, 0, side_px, side_px),
-    )
+    field = simulate_psp_field(region, side_px, mpp, seed)
+    bounds = shapely.box(0, 0, side_px, side_px)
     write_section(
         path, [field.pixels], np.zeros((1, 1), int), bounds, field.look, (side_px,) * 2, mpp
     )

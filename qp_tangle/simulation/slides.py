@@ -46,14 +46,8 @@ def simulate_slide(
     densities = np.geomspace(70, 8, distinct_fields)[::-1]
 
     def simulate(index: int) -> Field:
-        return simulate_field(
-            side,
-            mpp,
-            style,
-            np.random.default_rng([seed, index, 1]),
-            densities[index],
-            section=seed + 1,
-        )
+        own = np.random.default_rng([seed, index, 1])
+        return simulate_field(side, mpp, style, own, densities[index], section=seed + 1)
 
     work = ordered_map(simulate, range(distinct_fields), workers=2, ahead=1)
     fields = list(tracked(work, distinct_fields, "Simulating tissue", progress))

@@ -95,10 +95,8 @@ def _count(
     mask = probability > cut
     count, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8), connectivity=4)
     x, y, width, height, area = stats[1:].T
-    boxes, on_truth = (
-        shapely.box(x, y, x + width, y + height),
-        np.bincount(labels[truth], minlength=count),
-    )
+    boxes = shapely.box(x, y, x + width, y + height)
+    on_truth = np.bincount(labels[truth], minlength=count)
     confidence = np.bincount(labels[mask], probability[mask], count)[1:] / area
 
     def tally(kept: np.ndarray) -> list[list[int]]:
