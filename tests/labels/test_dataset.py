@@ -150,3 +150,11 @@ def test_one_file_does_not_label_two_slides(write_slide, tmp_path):
 def test_classes_beyond_the_limit_are_refused(load):
     with pytest.raises(InputError, match="101 classes"):
         load([Annotation(shapely.Point(n, 9), f"Tangle {n}") for n in range(101)])
+
+
+def test_the_images_of_a_qupath_project_can_be_cut_for_training(data, tmp_path):
+    project = data / "qupath/generated/v0.4.3/qupath-example/project"
+    write_annotations(tmp_path / "ihc.geojson", [Annotation(shapely.Point(60, 60).buffer(9), "A")])
+    dataset = load_dataset(project / "project.qpproj/ihc.tif", tmp_path / "ihc.geojson")
+    (patch,) = cut_patches(dataset.slides, dataset.classes, 0.25, tmp_path, silent)
+    assert (patch.load()[..., 3] == 1).sum() == pytest.approx(np.pi * 9**2, rel=0.05)
