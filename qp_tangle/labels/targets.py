@@ -53,6 +53,9 @@ def searched_regions(
             f"The labels of {slide.name} have no region. Draw one around each area in which every "
             "object is marked, so that unmarked objects elsewhere are not taken for background."
         )
+    marks = [item.geometry for item in annotations if roles.is_mark(item)]
+    if marks and not shapely.intersects(bounds, marks).any():
+        raise InputError(f"The labels of {slide.name} lie off it. Check that they are its own.")
     drawn = drawn or [Annotation(bounds, "Field")]
     excluded = [item for item in annotations if is_exclusion(item) and item.geometry.area]
     tree, regions = shapely.STRtree([item.geometry for item in excluded + drawn]), []

@@ -150,3 +150,33 @@ def test_a_class_named_like_a_flag_survives_a_review(cli, arguments, tmp_path):
     manifest = review / "review.json"
     manifest.write_text(manifest.read_text().replace('"slide.tif"', '"../slide.tif"'))
     assert "was not written by" in cli("review", "import", review, "--out", tmp_path / "new")[1]
+
+
+@pytest.mark.parametrize("model", ["stain", "nft-simulated", "amyloid", "psp-simulated"])
+def test_a_field_without_labels_or_finds_is_a_result(cli, write_slide, tmp_path, model):
+    slide, labels = write_slide(np.full((99, 99, 3), 225, np.uint8), 0.5), tmp_path / "slide.csv"
+    labels.touch()
+    label = "CAA" if model == "amyloid" else "NFT"
+    given = slide, "--labels", labels, "--model", model, "--classes", label, "--region", "cortex"
+    assert cli("evaluate", *given, "--out", tmp_path / "scores")[0] == 0
+    record = json.loads((tmp_path / "scores/scores.json").read_bytes())
+    assert {(of["true"], of["false"], of["missed"]) for of in record["classes"].values()} == {
+        (0, 0, 0)
+    }
+    assert cli("review", "export", *given, "--out", review := tmp_path / "review")[0] == 0
+    shutil.copy(review / "qupath/slide.tif.geojson", review / "reviewed")
+    assert "0 accepted" in cli("review", "import", review)[1]
+
+
+def test_a_full_disk_leaves_the_earlier_scores_whole(cli, arguments, tmp_path):
+    resource, out = pytest.importorskip("resource"), tmp_path / "out"
+    command = "evaluate", *arguments, tmp_path / "labels", "--out", out
+    cli(*command)
+    before = {path: path.read_bytes() for path in out.iterdir()}
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))  # all but the page would fit
+    try:
+        code, _ = cli(*command, "--iou", 0.5)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (code, {path: path.read_bytes() for path in out.iterdir()}) == (2, before)

@@ -54,6 +54,11 @@ def test_a_whole_slide_needs_a_region(load):
         load([Annotation(shapely.Point(400, 400))], mpp=4)
 
 
+def test_labels_that_all_lie_off_the_slide_do_not_make_it_background(load):
+    with pytest.raises(InputError, match="lie off it"):
+        load([Annotation(shapely.Point(4000, 400))])
+
+
 def test_an_unknown_class_lists_the_known(load):
     with pytest.raises(InputError, match=r"no plaque\. Their classes are: NFT"):
         load([Annotation(shapely.Point(400, 400), "NFT")], classes=["plaque"])
