@@ -163,7 +163,8 @@ def test_a_field_without_labels_or_finds_is_a_result(cli, write_slide, tmp_path,
     assert {(of["true"], of["false"], of["missed"]) for of in record["classes"].values()} == {
         (0, 0, 0)
     }
-    assert cli("review", "export", *given, "--out", review := tmp_path / "review")[0] == 0
+    review = tmp_path / "review"
+    assert cli("review", "export", *given, "--out", review)[0] == 0
     shutil.copy(review / "qupath/slide.tif.geojson", review / "reviewed")
     assert "0 accepted" in cli("review", "import", review)[1]
 
