@@ -1,19 +1,19 @@
 """Correlations and comparisons that count a case once, however many rows it has."""
 
 import warnings
-from collections.abc import Callable
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import sparse, stats
 from statsmodels.genmod.generalized_estimating_equations import GEE
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.power import TTestIndPower
 
 ALPHA = 0.05
 LEAST_CASES = 4
+_BATCH_CELLS = 200_000
 _PAIR_COLUMNS = (
     *("first", "second", "n_first", "n_second", "difference", "cohens_d"),
     *("welch_t", "welch_p", "student_t", "student_p", "power"),
@@ -41,27 +41,32 @@ def _clustered_p(x: np.ndarray, y: np.ndarray, groups: np.ndarray) -> float:
     return 2 * stats.t.sf(abs(t), groups.max() - 1)
 
 
-def rank_correlations(columns: np.ndarray) -> np.ndarray:
-    """Spearman's rho of the first column with each other one, and 0 where one is constant."""
-    with np.errstate(all="ignore"):
-        return np.nan_to_num(np.corrcoef(stats.rankdata(columns, axis=0), rowvar=False)[0, 1:])
+def bootstrap_rho(columns: np.ndarray, cases: Any, resamples: int) -> Any:
+    """SciPy's percentile bootstrap of the first column's rho with each other, drawing whole cases.
 
-
-def bootstrap(
-    statistic: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, cases: Any, resamples: int
-) -> Any:
-    """SciPy's percentile bootstrap of a statistic of `rows`, drawing whole cases."""
+    A resample only weights the rows, so their ranks follow from sums, and none is sorted again.
+    """
     names, groups = np.unique(np.asarray(cases), return_inverse=True)
+    levels = [np.unique(column, return_inverse=True)[1] for column in columns.T]
+    tallies = [sparse.csr_array((np.ones(len(groups)), (level, groups))) for level in levels]
 
-    def of_cases(drawn: np.ndarray) -> np.ndarray:
-        return statistic(rows.repeat(np.bincount(drawn, minlength=len(names))[groups], axis=0))
+    def rho(drawn: np.ndarray, axis: int) -> np.ndarray:
+        times = np.array([np.bincount(row, minlength=len(names)) for row in np.atleast_2d(drawn)])
+        weights, ranks = np.ascontiguousarray(times.T, float), []
+        for level, tally in zip(levels, tallies, strict=True):
+            counts = tally @ weights
+            centred = counts.cumsum(axis=0) - (counts + counts.sum(axis=0)) / 2
+            size = np.sqrt(np.einsum("ij,ij,ij->j", counts, centred, centred))
+            ranks.append((centred / np.where(size > 0, size, np.inf))[level])
+        found = np.array([np.einsum("ij,ij->j", weights[groups] * ranks[0], r) for r in ranks[1:]])
+        return found.reshape(-1, *drawn.shape[:-1])
 
     return stats.bootstrap(
         [np.arange(len(names))],
-        of_cases,
+        rho,
         n_resamples=resamples,
-        batch=100,
-        vectorized=False,
+        batch=int(np.clip(_BATCH_CELLS // len(groups), 1, 100)),
+        vectorized=True,
         method="percentile",
         rng=0,
     )
