@@ -48,7 +48,7 @@ def import_model(
     *,
     out: Path,
     mpp: Annotated[float, Parameter(validator=validators.Number(gte=0.05, lte=20))] = 0.11,
-    label: Annotated[tuple[str, ...], Parameter(show_default=False)] = (),
+    label: tuple[str, ...] = (),
     stain: str = "AT8 with DAB",
 ) -> None:
     """Turn a tangle-tracer checkpoint or a YOLOv8 export into a model. No code in it is run.

@@ -10,14 +10,7 @@ from qp_tangle.settings import LabelSettings, RunSettings, Settings
 
 def flat(group: str) -> Parameter:
     """Makes each field of a settings class an option of its own."""
-    return Parameter(name="*", group=group, show_default=_unless_empty)
-
-
-def _unless_empty(default: object) -> str | None:
-    """A default as it would be typed."""
-    if default is None or default is False:
-        return None
-    return " ".join(map(str, default if isinstance(default, tuple) else [default])) or None
+    return Parameter(name="*", group=group)
 
 
 Slides = Annotated[list[Path], Parameter(help="Slides or fields, or folders of them.")]

@@ -19,7 +19,7 @@ class StandIn(torch.nn.Module):
         layers = torch.cat([either * position, either * position[:, None], either], 1)
         sums = torch.nn.functional.avg_pool2d(layers, STRIDE)
         sums = torch.nn.functional.avg_pool2d(sums, 7, 1, 3)
-        center = sums[:, :2] / (sums[:, 2:] + 1e-9)
+        center = sums[:, :2] / sums[:, 2:].clamp(min=1e-6)
         scores = torch.nn.functional.avg_pool2d(dark, STRIDE) * 0.9
         return torch.cat([center, center * 0 + 24, scores], 1).flatten(2)
 
