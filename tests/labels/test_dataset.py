@@ -9,7 +9,7 @@ from qp_tangle.labels.cases import Case, read_cases
 from qp_tangle.labels.dataset import load_dataset
 from qp_tangle.progress import silent
 from qp_tangle.settings import LabelSettings
-from qp_tangle.training.patches import IGNORED, cut_patches
+from qp_tangle.training.tiles.patches import IGNORED, cut_patches
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def test_only_pixels_in_a_rotated_region_count(load, tmp_path, caplog):
     hole = Annotation(shapely.box(450, 450, 500, 500), "Exclude")
     dataset = load([region, hole, Annotation(shapely.MultiPoint([(400, 400), (25, 25)]))])
     assert dataset.classes == ("NFT",)
-    assert "1 labels lie outside every region" in caplog.text
+    assert "1 labels lie off the slide or outside every region" in caplog.text
     (patch,) = cut_patches(dataset.slides, dataset.classes, 1, tmp_path, silent)
     labels = patch.load()[..., 3]
     assert (labels != IGNORED).sum() == pytest.approx(500 * 300 - 2500, rel=0.002)
@@ -52,6 +52,11 @@ def test_outlines_and_named_regions_are_told_apart(load):
 def test_a_whole_slide_needs_a_region(load):
     with pytest.raises(InputError, match="no region"):
         load([Annotation(shapely.Point(400, 400))], mpp=4)
+
+
+def test_labels_that_all_lie_off_the_slide_do_not_make_it_background(load):
+    with pytest.raises(InputError, match="lie off it"):
+        load([Annotation(shapely.Point(4000, 400))])
 
 
 def test_an_unknown_class_lists_the_known(load):
@@ -112,3 +117,49 @@ def test_rows_of_unknown_images_are_reported(write_slide, tmp_path, caplog):
     (table := tmp_path / "clicks.csv").write_text("image,x,y\nslide.tif,5,5\nslid.tif,6,6\n,7,7\n")
     load_dataset([write_slide(np.full((99, 99, 3), 200, np.uint8))], table)
     assert "2 rows name none of these slides" in caplog.text
+
+
+def test_a_region_that_crosses_itself_keeps_both_loops(write_slide, tmp_path):
+    ring = "[[0, 0], [400, 400], [400, 0], [0, 400], [0, 0]]"
+    (labels := tmp_path / "labels.geojson").write_text(
+        f'{{"type": "Feature", "geometry": {{"type": "Polygon", "coordinates": [{ring}]}},'
+        '"properties": {"classification": {"name": "Region"}}}'
+    )
+    (slide,) = load_dataset(write_slide(np.full((800, 800, 3), 200, np.uint8)), labels).slides
+    assert slide.searched.area == 400**2 / 2
+
+
+def test_overlapping_regions_share_no_area(load):
+    boxes = [Annotation(shapely.box(x, 0, x + 300, 300), "Region") for x in (0, 200, 100, 900)]
+    (slide,) = load(boxes).slides
+    assert [(name, area.area) for name, area in slide.regions] == [
+        ("Region 1", 300 * 300),
+        ("Region 2", 200 * 300),
+    ]
+
+
+@pytest.mark.parametrize(("x", "warns"), [(400, False), (600, True)])
+def test_outlines_on_glass_are_noticed(load, caplog, x, warns):
+    region = Annotation(shapely.box(0, 0, 800, 800), "Region")
+    load([region, Annotation(shapely.Point(x, 400).buffer(5), "NFT")], mpp=3)
+    assert ("lie on no stain" in caplog.text) == warns
+
+
+def test_one_file_does_not_label_two_slides(write_slide, tmp_path):
+    slides = [write_slide(np.full((99, 99, 3), 200, np.uint8), name=n) for n in ("a.tif", "a.tiff")]
+    write_annotations(tmp_path / "labels/a.geojson", [Annotation(shapely.Point(40, 40))])
+    with pytest.raises(InputError, match=r"a\.geojson fits both a\.tif and a\.tiff"):
+        load_dataset(slides, tmp_path / "labels")
+
+
+def test_classes_beyond_the_limit_are_refused(load):
+    with pytest.raises(InputError, match="101 classes"):
+        load([Annotation(shapely.Point(n, 9), f"Tangle {n}") for n in range(101)])
+
+
+def test_the_images_of_a_qupath_project_can_be_cut_for_training(data, tmp_path):
+    project = data / "qupath/generated/v0.4.3/qupath-example/project"
+    write_annotations(tmp_path / "ihc.geojson", [Annotation(shapely.Point(60, 60).buffer(9), "A")])
+    dataset = load_dataset(project / "project.qpproj/ihc.tif", tmp_path / "ihc.geojson")
+    (patch,) = cut_patches(dataset.slides, dataset.classes, 0.25, tmp_path, silent)
+    assert (patch.load()[..., 3] == 1).sum() == pytest.approx(np.pi * 9**2, rel=0.05)

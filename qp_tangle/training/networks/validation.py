@@ -11,7 +11,7 @@ from scipy.ndimage import uniform_filter1d
 from qp_tangle.detection.engine import class_masks
 from qp_tangle.evaluation.matching import MERGE_UM, match_boxes, merge_boxes
 from qp_tangle.evaluation.scores import f1
-from qp_tangle.training.patches import IGNORED, Patch
+from qp_tangle.training.tiles.patches import IGNORED, Patch
 
 Predict = Callable[[np.ndarray], np.ndarray]
 """From uint8 (h, w, 3) to probabilities (classes, h, w)."""
@@ -95,10 +95,8 @@ def _count(
     mask = probability > cut
     count, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8), connectivity=4)
     x, y, width, height, area = stats[1:].T
-    boxes, on_truth = (
-        shapely.box(x, y, x + width, y + height),
-        np.bincount(labels[truth], minlength=count),
-    )
+    boxes = shapely.box(x, y, x + width, y + height)
+    on_truth = np.bincount(labels[truth], minlength=count)
     confidence = np.bincount(labels[mask], probability[mask], count)[1:] / area
 
     def tally(kept: np.ndarray) -> list[list[int]]:
