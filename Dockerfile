@@ -19,9 +19,10 @@ RUN python3 -m venv "$VIRTUAL_ENV" \
 
 # Building each recipe's network once downloads its encoder's ImageNet weights.
 WORKDIR /tmp
-RUN python -c "from qp_tangle.training import network, recipes; \
-[network.Segmenter(r.architecture, 1, pretrained=True) for r in recipes.RECIPES.values()]; \
-network.Detector(recipes.DETECTOR.architecture, 1, pretrained=True)" \
+RUN python -c "from qp_tangle.training import recipes; \
+from qp_tangle.training.networks.architectures import Detector, Segmenter; \
+[Segmenter(r.architecture, 1, pretrained=True) for r in recipes.RECIPES.values()]; \
+Detector(recipes.DETECTOR.architecture, 1, pretrained=True)" \
     && chmod -R a+rX "$HF_HOME"
 ENV HF_HUB_OFFLINE=1
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from qp_tangle.models.names import bundled_files
 from qp_tangle.settings import LabelSettings, MaskSettings, Settings
-from qp_tangle.training.recipes import TrainSettings
+from qp_tangle.training.options import TrainSettings
 
 from .form import ADVANCED, CONNECTION, Form, Input, inputs_of
 

@@ -1,6 +1,7 @@
 """What each task does with its arguments. Each returns a line for the job's log."""
 
 from argparse import Namespace
+from functools import partial
 from pathlib import Path
 
 from qp_tangle.analysis.slide import analyze_slide
@@ -16,7 +17,7 @@ from qp_tangle.models.catalogue import load_model
 from qp_tangle.progress import Progress
 from qp_tangle.settings import LabelSettings, MaskSettings, Settings
 from qp_tangle.slides.slide import Slide, open_slide
-from qp_tangle.training.recipes import TrainSettings
+from qp_tangle.training.options import TrainSettings
 
 from .form import settings_from
 from .spec import NO_MODEL, NO_START
@@ -59,7 +60,7 @@ def outline_points(arguments: Namespace, scratch: Path, progress: Progress) -> s
 def train(arguments: Namespace, scratch: Path, progress: Progress) -> str:
     require_extra("train", "torch")
     from qp_tangle.archive.labels import download_dataset
-    from qp_tangle.training.report import write_training_report
+    from qp_tangle.training.job import run_training
     from qp_tangle.training.segmenter import train_segmenter
 
     if not (name := arguments.name.strip().removesuffix(".onnx")):
@@ -72,10 +73,9 @@ def train(arguments: Namespace, scratch: Path, progress: Progress) -> str:
     target = models_folder(archive, folder, model.name)
     slides = find_slides(archive, folder, progress)
     dataset = download_dataset(slides, arguments.annotations, reading, scratch, progress)
-    trained = train_segmenter(dataset, model, training, progress)
-    assert trained is not None
-    write_training_report(report := model.with_suffix(".html"), trained)
-    stored = store_model(archive, target, trained.card, model, report)
+    card = run_training(partial(train_segmenter, dataset, progress=progress), model, training)
+    assert card is not None
+    stored = store_model(archive, target, card, model, model.with_suffix(".html"))
     return f"Stored {folder['name']}/{target['name']}/{stored['name']}. {stored['description']}"
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from qp_tangle.annotations.annotation import MALFORMED, Color, describe_malformed, unpack_color
 from qp_tangle.annotations.project_image import Image, read_entry, uri_path
 from qp_tangle.errors import InputError, SlideError
-from qp_tangle.files import bare_name, safe_name
+from qp_tangle.files import bare_name, folded, safe_name
 
 SUFFIX, CLASSES = ".qpproj", "classifiers/classes.json"
 OWN_FOLDER = "qp-tangle"
@@ -26,11 +26,9 @@ class Project:
             self.previous_path = uri_path(self.record.get("uri") or file.as_uri())
             records = self.record["images"]
             names = [safe_name(record["imageName"]) for record in records]
-            counts = Counter(name.casefold() for name in names)
+            counts = Counter(folded(name) for name in names)
             self.images = [
-                read_entry(
-                    self, r, name if counts[name.casefold()] == 1 else f"{r['entryID']} {name}"
-                )
+                read_entry(self, r, name if counts[folded(name)] == 1 else f"{r['entryID']} {name}")
                 for r, name in zip(records, names, strict=True)
             ]
         except MALFORMED as error:
@@ -48,8 +46,8 @@ class Project:
 
     def find(self, name: str) -> Image | None:
         """The image of this name, or else the only one whose name or file matches it loosely."""
-        keys = [(kind, name.casefold()) for kind in ("file", "bare")]
-        for key in [("name", safe_name(name).casefold()), *keys, ("bare", bare_name(name))]:
+        keys = [(kind, folded(name)) for kind in ("file", "bare")]
+        for key in [("name", folded(safe_name(name))), *keys, ("bare", bare_name(name))]:
             if len(found := self._by_name.get(key, [])) > 1:
                 raise SlideError(
                     f"{name} is both {found[0].name} and {found[1].name} in {self.file}. "
@@ -78,7 +76,7 @@ class Project:
     def _by_name(self) -> dict[tuple[str, str], list[Image]]:
         index: dict[tuple[str, str], list[Image]] = {}
         for image in self.images:
-            name, file = image.name.casefold(), image.file_name.casefold()
+            name, file = folded(image.name), folded(image.file_name)
             for key in ("name", name), ("file", file), ("bare", bare_name(file)):
                 index.setdefault(key, []).append(image)
         return index

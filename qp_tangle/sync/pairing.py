@@ -1,6 +1,5 @@
 """Which item of the archive is which image of the project."""
 
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from qp_tangle.annotations.project import Project
 from qp_tangle.annotations.project_image import Image
 from qp_tangle.archive.client import Record
 from qp_tangle.errors import InputError
-from qp_tangle.files import bare_name
+from qp_tangle.files import bare_name, folded
 from qp_tangle.tables import read_table
 
 _LISTED = 10
@@ -67,7 +66,7 @@ def pair(
     taken = mapped | {paths.get(item_id) for item_id in synced.values()}
     waiting = [i for i in images if i not in mapping and image_key(i) not in synced]
     free = [at for at in items if at not in taken]
-    for simplify in (_plain, lambda name: bare_name(_plain(name))):
+    for simplify in (folded, bare_name):
         by_name = defaultdict(list)
         for at in free:
             by_name[simplify(items[at]["name"])].append(at)
@@ -81,10 +80,6 @@ def pair(
         waiting = [image for image in waiting if image not in found]
         free = sorted(set(free) - set(found.values()))
     return Pairs({image: found[image] for image in images if image in found}, waiting, free)
-
-
-def _plain(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()  # macOS stores accents apart
 
 
 def _refuse_doubt(matches: dict[Image, list[str]]) -> None:
