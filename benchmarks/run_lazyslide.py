@@ -20,11 +20,11 @@ class Adapter(SegmentationModel):
         assert model.card.architecture is not None
         self.runtime, self.model = runtime, torch.nn.Identity()
         if runtime == "torch":
-            from qp_tangle.training.export import read_weights
-            from qp_tangle.training.network import Segmenter
+            from qp_tangle.training.networks.architectures import Segmenter
+            from qp_tangle.training.networks.export import inherit
 
             self.model = Segmenter(model.card.architecture, 1).eval()
-            self.model.load_state_dict(read_weights(model.session.path), strict=False)
+            inherit(self.model, model.session.path)
         else:
             import onnxruntime
 
