@@ -1,9 +1,7 @@
 """The container's entry point, which speaks slicer_cli_web's protocol."""
 
-import gc
 import json
 import logging
-import signal
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -11,6 +9,7 @@ from html import escape
 from pathlib import Path
 
 from qp_tangle.errors import QpTangleError, describe_os_error
+from qp_tangle.program import run_program
 
 from .form import Form
 from .spec import FORMS, MASKS, TRAIN
@@ -69,9 +68,4 @@ class _Log(logging.Handler):
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    gc.set_threshold(100_000)  # or Python keeps inspecting whole batches of objects
-    code = run(sys.argv[1:])
-    if "torch" not in sys.modules:  # whose libraries would report leaks
-        gc.freeze()  # spares a last collection, of all that was loaded
-    sys.exit(code)
+    run_program(run)

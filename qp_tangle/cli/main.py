@@ -1,8 +1,5 @@
 """The list of commands, and the one place where errors become messages and exit codes."""
 
-import gc
-import signal
-import sys
 from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError, Group, Parameter
@@ -23,6 +20,7 @@ from qp_tangle.cli import (
 )
 from qp_tangle.cli.console import err, show_warnings
 from qp_tangle.errors import QpTangleError, describe_invalid, describe_os_error
+from qp_tangle.program import run_program
 
 
 def _as_typed(default: object) -> str | None:
@@ -98,10 +96,4 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
-    # A scheduler's stop then removes half-written files, as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    gc.set_threshold(100_000)  # or Python keeps inspecting whole batches of objects
-    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
-    code = run(sys.argv[1:])
-    gc.freeze()  # spares a last collection, of all that the libraries loaded
-    sys.exit(code)
+    run_program(run)
