@@ -2,16 +2,16 @@
 
 import subprocess
 import sys
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
 # Run from a small process: a child's peak memory starts at its parent's.
 _LAUNCHER = """
-import resource, subprocess, sys
+import resource, subprocess, sys, time
+start = time.perf_counter()
 code = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
 used = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(used.ru_utime + used.ru_stime, used.ru_maxrss)
+print(time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss)
 sys.exit(code)
 """
 
@@ -27,12 +27,11 @@ class Cost:
 
 
 def measure(*command: object) -> Cost:
-    start = time.perf_counter()
     launch = [sys.executable, "-c", _LAUNCHER, *map(str, command)]
     if (done := subprocess.run(launch, stdout=subprocess.PIPE)).returncode:
         sys.exit("The timed command failed.")  # without its arguments, which can hold a token
-    cpu_seconds, peak_kb = map(float, done.stdout.split())
-    return Cost(time.perf_counter() - start, cpu_seconds, peak_kb * 1024 / 1e9)
+    seconds, cpu_seconds, peak_kb = map(float, done.stdout.split())
+    return Cost(seconds, cpu_seconds, peak_kb * 1024 / 1e9)
 
 
 def measure_command(*arguments: object) -> Cost:

@@ -2,8 +2,10 @@
 
 import errno
 from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
-from pydantic import ValidationError
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 
 class QpTangleError(Exception):
@@ -34,7 +36,7 @@ def require_extra(extra: str, module: str) -> None:
         )
 
 
-def describe_invalid(error: ValidationError) -> str:
+def describe_invalid(error: "ValidationError") -> str:
     """Pydantic's findings on one line."""
     return "; ".join(
         ": ".join([*map(str, item["loc"][:1]), item["msg"].removeprefix("Value error, ")])

@@ -1,6 +1,7 @@
 """Overlapping work on threads, with a bound on what waits in memory."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -19,15 +20,28 @@ def ordered_map(
     function: Callable[[T], R], items: Iterable[T], workers: int | None = None, ahead: int = 4
 ) -> Generator[R, None, None]:
     """`map` on threads, running at most `ahead` items per worker in front of the consumer."""
-    workers = workers or core_count()
+    return stoppable_map(lambda item, _: function(item), items, workers or core_count(), ahead)
+
+
+def stoppable_map(
+    function: Callable[[T, Callable[..., None]], R], items: Iterable[T], workers: int, ahead: int
+) -> Generator[R, None, None]:
+    """For long work, which calls its second argument now and then. That raises once we stop."""
+    stopped = threading.Event()
+
+    def heed(*progress: object) -> None:
+        if stopped.is_set():
+            raise InterruptedError
+
     pool = ThreadPoolExecutor(workers)
     pending: deque[Future[R]] = deque()
     try:
         for item in items:
-            pending.append(pool.submit(function, item))
+            pending.append(pool.submit(function, item, heed))
             if len(pending) > ahead * workers:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
     finally:
+        stopped.set()
         pool.shutdown(cancel_futures=True)

@@ -15,7 +15,11 @@ Vector = tuple[float, float, float]
 HEMATOXYLIN: Vector = (0.65, 0.70, 0.29)
 DAB: Vector = (0.27, 0.57, 0.78)
 CROP_UM = 44.0
-PLAUSIBLE_MPP = 0.05, 20.0
+_PLAUSIBLE_MPP = 0.05, 20.0
+
+
+def is_plausible_mpp(mpp: float) -> bool:
+    return _PLAUSIBLE_MPP[0] <= mpp <= _PLAUSIBLE_MPP[1]
 
 
 class Options(BaseModel):
@@ -25,7 +29,7 @@ class Options(BaseModel):
 class SlideSettings(Options):
     """How to read a slide's pixels."""
 
-    mpp: Annotated[float, Field(ge=PLAUSIBLE_MPP[0], le=PLAUSIBLE_MPP[1])] | None = Field(
+    mpp: Annotated[float, Field(ge=_PLAUSIBLE_MPP[0], le=_PLAUSIBLE_MPP[1])] | None = Field(
         None, title="Pixel size", description="Micrometres per pixel, in place of the slide's own."
     )
     hematoxylin: Vector = Field(

@@ -1,4 +1,7 @@
 import os
+import subprocess
+import sys
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -82,3 +85,55 @@ def clicked(tmp_path_factory):
         clicks = [Annotation(item.geometry.centroid, "NFT") for item in truth.tangles]
         write_annotations(root / "clicks" / f"case{number}.geojson", clicks)
     return root / "slides", root / "clicks"
+
+
+@pytest.fixture
+def full_disk():
+    """Within `with full_disk(size):`, no file can grow beyond that many bytes."""
+    resource = pytest.importorskip("resource")
+
+    @contextmanager
+    def limited(size):
+        limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+        try:
+            yield
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+    return limited
+
+
+_CAPPED = """
+import resource, sys
+from pathlib import Path
+import psutil
+from qp_tangle.errors import QpTangleError
+setup, room_mb, *calls = sys.argv[1:]
+exec(setup)
+used = psutil.Process()
+resource.setrlimit(resource.RLIMIT_DATA, (used.memory_info().data + int(room_mb) * 10**6, -1))
+resource.setrlimit(resource.RLIMIT_CPU, (int(sum(used.cpu_times()[:2])) + 60, -1))
+for call in calls:
+    try:
+        exec(call)
+    except QpTangleError as error:
+        print(error, file=sys.stderr)
+    print("\\f", file=sys.stderr)
+"""
+
+
+@pytest.fixture
+def assert_refused(tmp_path):
+    """Each call must name its cause, in a process with `room_mb` to spare once `setup` has run."""
+    if sys.platform != "linux":
+        pytest.skip("needs Linux's limits on memory")
+
+    def check(setup, causes, room_mb=256):
+        command = sys.executable, "-c", _CAPPED, setup, str(room_mb), *causes
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=300)
+        assert done.returncode == 0, done.stderr
+        for (call, cause), said in zip(causes.items(), done.stderr.split("\f")[:-1], strict=True):
+            assert cause in said, call
+
+    return check

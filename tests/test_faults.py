@@ -17,29 +17,6 @@ import tifffile
 
 from qp_tangle import Annotation, write_annotations
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's resource limits")
-
-_CAPPED = """
-import json, resource, sys
-resource.setrlimit(getattr(resource, sys.argv[1]), (int(sys.argv[2]),) * 2)
-from qp_tangle.cli.main import run
-for arguments in json.loads(sys.argv[3]):
-    print("exit", run(arguments), file=sys.stderr)
-"""
-
-
-def capped(limit, size, commands, folder):
-    """Run commands in one limited process. Returns the exit code and message of each."""
-    call = [sys.executable, "-c", _CAPPED, limit, str(size), json.dumps(commands)]
-    done = subprocess.run(call, cwd=folder, capture_output=True, text=True, timeout=120)
-    assert done.returncode == 0, done.stderr
-    outcomes, lines = [], []
-    for line in done.stderr.splitlines():
-        if line.startswith("exit "):
-            outcomes.append((int(line[5:]), " ".join(lines)))
-        lines = [] if line.startswith("exit ") else [*lines, line]
-    return outcomes
-
 
 def analyze(slide, *more, model="stain"):
     return ["analyze", slide, "--model", model, "--mpp", "1", "--out", "out", *more]
@@ -59,7 +36,9 @@ def png_declaring(side):
     return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
 
 
-def test_input_beyond_each_limit_is_refused_within_a_gigabyte(tmp_path, write_slide):
+def test_input_beyond_each_limit_is_refused_under_a_memory_cap(
+    tmp_path, write_slide, assert_refused
+):
     write_slide(np.full((64, 64, 3), 200, np.uint8), name="good.tif")
     write_declaring(tmp_path / "wide.tif", 3_000_000, 8)
     write_declaring(tmp_path / "strip.tif", 100_000, 100_000)
@@ -93,9 +72,11 @@ def test_input_beyond_each_limit_is_refused_within_a_gigabyte(tmp_path, write_sl
         (analyze("good.tif", "--regions", "laughs.xml"), "EntitiesForbidden"),
         (analyze("good.tif", "--regions", "piled.geojson"), "overlap in more pairs"),
     ]
-    outcomes = capped("RLIMIT_DATA", 2**30, [command for command, _ in expected], tmp_path)
-    for (command, cause), (code, message) in zip(expected, outcomes, strict=True):
-        assert code in (1, 2) and cause in message, (command, message)
+    assert_refused(
+        "from qp_tangle.cli.main import run; import qp_tangle.analysis.batch",
+        {f"assert run({command!r})": cause for command, cause in expected},
+        room_mb=500,
+    )
     assert not [path for path in (tmp_path / "out").iterdir() if path.is_dir()]
 
 
@@ -103,16 +84,20 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def test_a_write_that_fails_keeps_the_earlier_result(cli, simulated, tmp_path, monkeypatch):
+def test_a_write_that_fails_keeps_the_earlier_result(
+    cli, simulated, tmp_path, monkeypatch, full_disk
+):
     monkeypatch.chdir(tmp_path)
     command = analyze(str(simulated[0]), "--redo")
     assert cli(*command)[0] == 0
     before = contents(tmp_path)
-    ((code, message),) = capped("RLIMIT_FSIZE", 20_000, [command], tmp_path)
+    with full_disk(20_000):
+        code, message = cli(*command)
     assert (code, "too large" in message) == (2, True), message
     assert contents(tmp_path) == before
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="sends signals")
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_stopped_batch_keeps_whole_results_and_resumes(cli, write_slide, tmp_path, stop):
     for number in range(40):

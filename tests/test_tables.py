@@ -1,8 +1,6 @@
 import contextlib
 import datetime
 import math
-import subprocess
-import sys
 import zipfile
 
 import openpyxl
@@ -41,8 +39,8 @@ def first_number(tmp_path, text):
 @pytest.mark.parametrize(
     ("text", "number"),
     [
-        ("n;m / 19.000;2,5", 19000),
-        ("n\tm / 19.000\t2,5", 19000),
+        ("n;m / 19.000;12,5", 19000),
+        ("n\tm / 1.234\t3,4", 1.234),
         ('n,m / "19,000",2.5', 19000),
         ("n;m / 19.000;2.5", 19),
         ("n;m / 19,000;2,5", 19),
@@ -63,7 +61,9 @@ def test_numbers_follow_the_rest_of_their_table(tmp_path, text, number):
     ("text", "cause"),
     [
         ("n;m / 19.000;2", "line 2: n is 19.000, .* Write 19000 or 19.0000"),
-        ('n,m / 19.000,"2,5"', "thousands or decimals"),
+        ('n,m / 19.000,"12,5"', "thousands or decimals"),
+        ("n;m / 1.234;3,4", "thousands or decimals"),
+        ("n\tm / 1.234\t10,12", "thousands or decimals"),
         ("n;m / 1,234;2 / 1,5;2 / 1.5;2", "thousands or decimals"),
         ("n,m / 2019_7,2", "not a plain number"),
         ("n;m / 1.23.4;2", "not a plain number"),
@@ -114,8 +114,7 @@ def test_a_measurement_does_not_take_the_place_of_a_position(tmp_path):
     assert list(found.measurements.values()) == [9, 3, 4]
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs a cap on memory")
-def test_tables_beyond_the_limits_are_refused_in_little_memory(tmp_path):
+def test_tables_beyond_the_limits_are_refused_in_little_memory(tmp_path, assert_refused):
     (tmp_path / "rows.csv").write_text("case,age" + "\n1" * 10_000_001)
     (tmp_path / "columns.csv").write_text("case,age" + "," * 5_000_000)
     (tmp_path / "cells.csv").write_text("case,age" + "," * 19_000 + "\n1" * 100_000)
@@ -130,20 +129,12 @@ def test_tables_beyond_the_limits_are_refused_in_little_memory(tmp_path):
         part.writelines([b" " * 2**20] * 1025)
     book.active["CV1000000"] = 1
     book.save(tmp_path / "stray.xlsx")
-    script = """
-import pathlib, resource, sys
-from qp_tangle.errors import InputError
-from qp_tangle.tables import read_table
-resource.setrlimit(resource.RLIMIT_AS, (2**28, 2**28))
-for path in sorted(pathlib.Path(sys.argv[1]).iterdir()):
-    try:
-        read_table(path, {"case", "age"}.issubset, "case and age")
-    except InputError as error:
-        print(error)
-"""
-    said = subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True)
-    causes = ["1 GiB", *["over the limit"] * 2, "unpacks to", "over the limit", "CV1000000"]
-    assert all(cause in line for cause, line in zip(causes, said.splitlines(), strict=True))
+    causes = dict.fromkeys(["rows.csv", "columns.csv", "cells.csv"], "over the limit")
+    causes |= {"bytes.csv": "1 GiB", "packed.xlsx": "unpacks to", "stray.xlsx": "CV1000000"}
+    assert_refused(
+        "from qp_tangle.tables import read_table",
+        {f"read_table(Path({n!r}), {{'age'}}.issubset, 'age')": c for n, c in causes.items()},
+    )
 
 
 def test_a_workbook_as_people_keep_it(tmp_path):

@@ -32,6 +32,7 @@ def write_objects(
     """Measure and encode on other threads while the next batch is found, and write in order."""
 
     def encode(objects: Objects) -> tuple[Objects, bytearray, pa.Table]:
+        objects = objects.measured()
         return objects, geojson.encode(objects.annotations()), _table(objects)
 
     schema = _table(Objects.empty(features)).schema.with_metadata({"geo": json.dumps(_GEO)})

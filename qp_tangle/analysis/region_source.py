@@ -7,7 +7,7 @@ from qp_tangle.annotations.annotation import Annotation, report_left_out
 from qp_tangle.annotations.pairing import AnnotationSource
 from qp_tangle.annotations.project import project_file
 from qp_tangle.detection.anatomy import find_regions, load_region_model
-from qp_tangle.detection.regions import is_drawn_area
+from qp_tangle.detection.regions import is_drawn_area, project_areas
 from qp_tangle.errors import AnnotationError, InputError, SlideError
 from qp_tangle.models.catalogue import Model
 from qp_tangle.slides.slide import Slide
@@ -20,8 +20,7 @@ class RegionSource:
             if path.suffix.lower() == ".onnx"
             else AnnotationSource(path)
         )
-        # A project holds people's outlines of lesions too.
-        self._lesions = {name.casefold() for name in lesions if project_file(path)}
+        self._lesions, self._is_project = lesions, bool(project_file(path))
 
     @property
     def is_one_for_all(self) -> bool:
@@ -45,7 +44,8 @@ class RegionSource:
             raise SlideError(
                 f"{source.path} has no regions for {slide.name}. Name its file after it."
             )
-        found = [item for item in found if item.label.casefold() not in self._lesions]
+        if self._is_project:
+            found = project_areas(found, self._lesions)
         if not (areas := list(filter(is_drawn_area, found))):
             raise AnnotationError(f"{source.path} has no area to use as a region of {slide.name}.")
         others = [f"{i.kind} {i.geometry.geom_type}" for i in found if not is_drawn_area(i)]

@@ -3,7 +3,6 @@
 import math
 import shutil
 import tempfile
-import threading
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from qp_tangle.analysis.slide import Result, analyze_slide
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.errors import InputError, QpTangleError, SlideError
 from qp_tangle.models.catalogue import Model
-from qp_tangle.parallel import core_count, ordered_map
+from qp_tangle.parallel import core_count, stoppable_map
 from qp_tangle.progress import Progress, prefixed, silent, tracked
 from qp_tangle.settings import Settings
 from qp_tangle.slides.discovery import PICTURES, TIFFS
@@ -90,10 +89,10 @@ def run_here(
 def _run_together(folders: dict[Work, Path], model: Model, progress: Progress) -> Outcomes:
     """A field is one tile or a few, and alone would keep one core busy."""
 
-    def run(work: Work) -> tuple[Work, Result | str]:
-        return work, _outcome(work, None, folders[work], model, silent)
+    def run(work: Work, heed: Progress) -> tuple[Work, Result | str]:
+        return work, _outcome(work, None, folders[work], model, heed)
 
-    with closing(ordered_map(run, folders, min(core_count(), _MOST_FIELDS), ahead=2)) as running:
+    with closing(stoppable_map(run, folders, min(core_count(), _MOST_FIELDS), 2)) as running:
         yield from tracked(running, len(folders), f"Analysing {len(folders)} slides", progress)
 
 
@@ -101,28 +100,21 @@ def _run_in_turn(
     folders: dict[Work, Path], model: Model, progress: Progress, cache_bytes: float
 ) -> Outcomes:
     """At most two downloads are on disk at a time, and only if both fit in `cache_bytes`."""
-    queue, stopped = list(folders), threading.Event()
+    queue = list(folders)
 
-    def stop_if_asked(stage: str, fraction: float) -> None:
-        if stopped.is_set():
-            raise InterruptedError
-
-    def fetch_early(index: int) -> Path | QpTangleError | None:
+    def fetch_early(index: int, heed: Progress) -> Path | QpTangleError | None:
         if not index or queue[index - 1].size_bytes + queue[index].size_bytes > cache_bytes:
             return None
         try:
-            return queue[index].fetch(folders[queue[index]], stop_if_asked)
+            return queue[index].fetch(folders[queue[index]], heed)
         except QpTangleError as error:
             return error
 
-    with closing(ordered_map(fetch_early, range(len(queue)), workers=1, ahead=1)) as fetched:
-        try:
-            for number, (work, path) in enumerate(zip(queue, fetched, strict=True), 1):
-                place = f" ({number} of {len(queue)})" if len(queue) > 1 else ""
-                tell = prefixed(progress, work.name + place)
-                yield work, _outcome(work, path, folders[work], model, tell)
-        finally:
-            stopped.set()
+    with closing(stoppable_map(fetch_early, range(len(queue)), workers=1, ahead=1)) as fetched:
+        for number, (work, path) in enumerate(zip(queue, fetched, strict=True), 1):
+            place = f" ({number} of {len(queue)})" if len(queue) > 1 else ""
+            tell = prefixed(progress, work.name + place)
+            yield work, _outcome(work, path, folders[work], model, tell)
 
 
 def _outcome(

@@ -17,7 +17,7 @@ from shapely.geometry.base import BaseGeometry
 
 from qp_tangle.errors import InputError
 from qp_tangle.geometry import shapes
-from qp_tangle.settings import PLAUSIBLE_MPP
+from qp_tangle.settings import is_plausible_mpp
 
 logger = logging.getLogger(__name__)
 
@@ -75,7 +75,7 @@ class Frame:
     mpp: float | None = None
 
     def __post_init__(self) -> None:
-        if self.mpp is not None and not PLAUSIBLE_MPP[0] <= self.mpp <= PLAUSIBLE_MPP[1]:
+        if self.mpp is not None and not is_plausible_mpp(self.mpp):
             raise InputError(f"--mpp is {self.mpp:g}, which no scan has. A 40x scan has 0.25.")
 
 

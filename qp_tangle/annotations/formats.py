@@ -35,8 +35,7 @@ from qp_tangle.files import staged
 from qp_tangle.geometry.shapes import as_array
 from qp_tangle.tables import WORKBOOKS
 
-MAX_BYTES, MAX_PACKED_BYTES = 2**32, 2**30
-"""The second is what a .gz file may unpack to, which takes a while to find out."""
+_MOST_JSON_GIB, MAX_PACKED_BYTES = 4, 2**30
 MAX_COORDINATE_PX = 1e12
 _JSON = (".geojson", ".json", ".anot", ".gz")
 _XML = (".xml", ".cz")
@@ -93,8 +92,9 @@ def _parse(path: Path, frame: Frame) -> list[Annotation]:
 
 
 def _read_bytes(path: Path) -> bytes:
-    if path.stat().st_size > MAX_BYTES:
-        raise AnnotationError(f"{path.name} is over the limit of 4 GiB. Split it.")
+    most_gib = _MOST_JSON_GIB if path.suffix.lower() in _JSON else 1
+    if path.stat().st_size > most_gib * 2**30:
+        raise AnnotationError(f"{path.name} is over the limit of {most_gib} GiB. Split it.")
     if path.suffix.lower() != ".gz":
         return path.read_bytes()
     with gzip.open(path) as file:

@@ -10,7 +10,7 @@ from qp_tangle.annotations.identity import unedited_ids
 from qp_tangle.archive.client import Record
 from qp_tangle.archive.document import mark
 from qp_tangle.archive.slides import ArchiveSlide
-from qp_tangle.files import safe_name
+from qp_tangle.files import folded, safe_name
 
 
 def named(listed: Sequence[Record], names: str) -> list[Record]:
@@ -49,4 +49,4 @@ def split_names(listed: Sequence[Record], names: str) -> list[str]:
 
 
 def _plain(name: str) -> str:
-    return " ".join(name.casefold().split())
+    return " ".join(folded(name).split())

@@ -9,7 +9,7 @@ from qp_tangle.cli import console
 from qp_tangle.cli.analysis import Redo, Scheduler, conclude
 from qp_tangle.cli.parameters import AnalysisOptions, ModelName
 
-app = App(name="archive", help="Work with a Digital Slide Archive. Needs GIRDER_API_KEY.")
+app = App(name="archive")
 
 Url = Annotated[str | None, Parameter(help="The archive's address. Default: GIRDER_API_URL.")]
 

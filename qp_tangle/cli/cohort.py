@@ -12,7 +12,7 @@ from qp_tangle.errors import require_extra
 if TYPE_CHECKING:
     from qp_tangle.reports.findings import Findings
 
-app = App(name="cohort", help="Statistics over many slides.")
+app = App(name="cohort")
 
 Out = Annotated[Path, Parameter(help="Folder for the tables, the figures and the report.")]
 _Table = Annotated[Path, Parameter(help="burden.csv, or any table in CSV or Excel.")]

@@ -1,26 +1,45 @@
 """The list of commands, and the one place where errors become messages and exit codes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Group, Parameter
-from pydantic import ValidationError
 
 from qp_tangle import __version__
-from qp_tangle.cli import (
-    analysis,
-    archive,
-    cohort,
-    labels,
-    models,
-    pet,
-    qupath,
-    scoring,
-    sync,
-    train,
-)
 from qp_tangle.cli.console import err, show_warnings
 from qp_tangle.errors import QpTangleError, describe_invalid, describe_os_error
 from qp_tangle.program import run_program
+
+# Only the module of the command that is called gets imported.
+_COMMANDS = {
+    "Analyse slides": [
+        ("demo", "analysis:demo", "Analyse a simulated slide, to see what a result looks like."),
+        ("analyze", "analysis:analyze", "Find and measure lesions. Run it again to resume."),
+        ("info", "analysis:info", "Show a slide's format, size, pixel size and resolutions."),
+        ("models", "models:app", "List, inspect, import and distil models."),
+    ],
+    "QuPath and the archive": [
+        ("qupath", "qupath:app", "Work with QuPath projects."),
+        ("archive", "archive:app", "Work with a Digital Slide Archive. Needs GIRDER_API_KEY."),
+        ("sync", "sync:app", "Sync a QuPath project with an archive folder, both ways."),
+    ],
+    "Prepare labels": [
+        ("convert", "labels:convert", "Convert annotations from one format to another."),
+        ("masks", "labels:masks", "Turn clicks into outlines, with a contact sheet."),
+        ("candidates", "labels:candidates", "Box stained deposits, for an expert to class."),
+        ("measure", "labels:measure", "Add QuPath's 54 features to outlines."),
+        ("regions", "labels:regions", "Outline regions with a model, for you to correct."),
+    ],
+    "Train and test": [
+        ("train", "train:app", "Train a model on your own labels."),
+        ("evaluate", "scoring:evaluate", "Score a model against labels."),
+        ("review", "scoring:review_app", "Check a model's finds, and improve the labels."),
+        ("raters", "scoring:raters", "Measure how far raters, and a model, agree."),
+    ],
+    "Statistics": [
+        ("cohort", "cohort:app", "Statistics over many slides."),
+        ("pet", "pet:app", "THETA, a summary of tau PET."),
+    ],
+}
 
 
 def _as_typed(default: object) -> str | None:
@@ -38,39 +57,10 @@ app = App(
     suppress_keyboard_interrupt=False,
     result_action="return_value",
 )
-_train = App(name="train", help="Train a model on your own labels.")
-_train.command(train.segmenter)
-_train.command(train.detector)
-_train.command(train.classifier)
-_review = App(name="review", help="Check a model's finds in a viewer, and improve the labels.")
-_review.command(scoring.review_export, name="export")
-_review.command(scoring.review_import, name="import")
-_models = App(name="models", help="List, inspect, import and distil models.")
-_models.command(models.list_models, name="list")
-_models.command(models.show)
-_models.command(models.import_model, name="import")
-_models.command(models.distill)
-_COMMANDS: dict[str, list[Callable[..., object]]] = {
-    "Analyse slides": [analysis.demo, analysis.analyze, analysis.info, _models],
-    "QuPath and the archive": [qupath.app, archive.app, sync.app],
-    "Prepare labels": [
-        labels.convert,
-        labels.masks,
-        labels.candidates,
-        labels.measure,
-        labels.regions,
-    ],
-    "Train and test": [_train, scoring.evaluate, _review, scoring.raters],
-    "Statistics": [cohort.app, pet.app],
-}
 for _title, _commands in _COMMANDS.items():
     _group = Group.create_ordered(_title)
-    for _position, _command in enumerate(_commands):
-        if isinstance(_command, App):
-            _command.group, _command.sort_key = _group, _position
-            app.command(_command)
-        else:
-            app.command(_command, group=_group, sort_key=_position)
+    for _place, (_name, _target, _help) in enumerate(_commands):
+        app.command(f"qp_tangle.cli.{_target}", _name, help=_help, group=_group, sort_key=_place)
 app["--help"].group = app["--version"].group = Group.create_ordered("Options")
 
 
@@ -80,6 +70,8 @@ def run(arguments: Sequence[str]) -> int:
     try:
         return app(list(arguments), exit_on_error=False, print_error=False) or 0
     except CycloptsError as error:
+        from pydantic import ValidationError
+
         cause = error.__cause__
         message = describe_invalid(cause) if isinstance(cause, ValidationError) else str(error)
     except QpTangleError as error:

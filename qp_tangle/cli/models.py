@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from cyclopts import Parameter, validators
+from cyclopts import App, Parameter, validators
 
 from qp_tangle.cli import console
 from qp_tangle.cli.parameters import ModelName, flat
@@ -12,9 +12,12 @@ from qp_tangle.training.options import TrainSettings
 if TYPE_CHECKING:
     from qp_tangle.models.card import Card
 
+app = App(name="models")
+
 TrainOptions = Annotated[TrainSettings | None, flat("Training")]
 
 
+@app.command(name="list")
 def list_models() -> None:
     """List the bundled models."""
     from qp_tangle.models.catalogue import STAIN, load_model
@@ -25,6 +28,7 @@ def list_models() -> None:
     console.show_table(rows, ("Name", "Finds", "µm/px", "Stain"))
 
 
+@app.command
 def show(model: ModelName, /, *, json: bool = False) -> None:
     """Show a model's card: what it finds, and what it was trained and tested on.
 
@@ -42,6 +46,7 @@ def show(model: ModelName, /, *, json: bool = False) -> None:
         show_card(card)
 
 
+@app.command(name="import")
 def import_model(
     checkpoint: Path,
     /,
@@ -80,6 +85,7 @@ def import_model(
     console.out.print(f"Wrote {out}")
 
 
+@app.command
 def distill(
     model: str,
     slides: list[Path],

@@ -10,7 +10,7 @@ from qp_tangle.cli.cohort import Out, show
 from qp_tangle.cohort.options import Join
 from qp_tangle.errors import InputError, require_extra
 
-app = App(name="pet", help="THETA, a summary of tau PET.")
+app = App(name="pet")
 
 _Rows = Annotated[Join | None, Parameter(name="*", group="Choosing rows")]
 _Volumes = Annotated[

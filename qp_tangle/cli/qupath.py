@@ -11,7 +11,7 @@ from qp_tangle.cli.parameters import AnalysisOptions, ModelName
 if TYPE_CHECKING:
     from qp_tangle.qupath.outcome import Outcome
 
-app = App(name="qupath", help="Work with QuPath projects.")
+app = App(name="qupath")
 
 Project = Annotated[Path, Parameter(help="A QuPath project: its folder, or its .qpproj file.")]
 _LISTED_IMAGES = 20

@@ -3,12 +3,14 @@
 from pathlib import Path
 from typing import Annotated
 
-from cyclopts import Parameter, validators
+from cyclopts import App, Parameter, validators
 
 from qp_tangle.cli import console
 from qp_tangle.cli.parameters import LabelOptions, Labels, ModelName, RunOptions, Slides
 from qp_tangle.errors import InputError
 from qp_tangle.settings import Device
+
+review_app = App(name="review")
 
 Iou = Annotated[float, Parameter(validator=validators.Number(gt=0, lte=1))]
 
@@ -52,6 +54,7 @@ def evaluate(
     console.out.print(f"Open the report: {out / 'report.html'}")
 
 
+@review_app.command(name="export")
 def review_export(
     slides: Slides,
     /,
@@ -91,6 +94,7 @@ def review_export(
     )
 
 
+@review_app.command(name="import")
 def review_import(review: Path, /, *, out: Path | None = None) -> None:
     """Take a review back as the next version of the labels.
 

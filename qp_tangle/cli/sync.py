@@ -8,7 +8,7 @@ from cyclopts import App
 from qp_tangle.cli import console
 from qp_tangle.cli.qupath import Project, show_failures
 
-app = App(name="sync", help="Sync a QuPath project with an archive folder, both ways.")
+app = App(name="sync")
 
 
 @app.default

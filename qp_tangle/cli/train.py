@@ -3,17 +3,22 @@
 from pathlib import Path
 from typing import Annotated
 
+from cyclopts import App
+
 from qp_tangle.cli import console
 from qp_tangle.cli.models import TrainOptions, conclude
 from qp_tangle.cli.parameters import LabelOptions, Labels, Slides, flat
 from qp_tangle.settings import ExampleSettings, LabelSettings
 from qp_tangle.training.options import ClassifierSettings, DetectorSettings, TrainSettings
 
+app = App(name="train")
+
 ExampleOptions = Annotated[ExampleSettings | None, flat("Reading labels")]
 ClassifierOptions = Annotated[ClassifierSettings | None, flat("Training")]
 DetectorOptions = Annotated[DetectorSettings | None, flat("Training")]
 
 
+@app.command
 def segmenter(
     slides: Slides,
     /,
@@ -33,6 +38,7 @@ def segmenter(
     _train(slides, labels, out, training or TrainSettings(), reading)
 
 
+@app.command
 def detector(
     slides: Slides,
     /,
@@ -52,6 +58,7 @@ def detector(
     _train(slides, labels, out, training or DetectorSettings(), reading)
 
 
+@app.command
 def classifier(
     sources: list[Path],
     /,

@@ -1,7 +1,7 @@
 """Found objects as columns, and their shape in micrometres under QuPath's names."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -60,10 +60,13 @@ class Objects:
     def centers(self) -> np.ndarray:
         return shapely.get_coordinates(shapely.centroid(self.outlines))
 
-    @cached_property
+    def measured(self) -> Self:
+        """With at least the features of shape, so that they are not computed again."""
+        return replace(self, features=self.features or shape_features(self.outlines, self.mpp))
+
+    @property
     def measurements(self) -> dict[str, np.ndarray]:
-        features = self.features or shape_features(self.outlines, self.mpp)
-        return {CONFIDENCE: self.confidence.round(6), **features}
+        return {CONFIDENCE: self.confidence.round(6), **self.measured().features}
 
     @cached_property
     def wkb(self) -> np.ndarray:
@@ -75,7 +78,8 @@ class Objects:
         return [stable_id(self.label.encode() + data) for data in self.wkb]
 
     def annotations(self) -> list[Annotation]:
-        names, rows = list(self.measurements), np.column_stack(list(self.measurements.values()))
+        names = self.measurements
+        rows = np.column_stack(list(names.values()))
         return [
             as_detection(
                 outline, self.label, identifier, region, dict(zip(names, row, strict=True))

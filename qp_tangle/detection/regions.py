@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -28,6 +28,16 @@ _EXCLUSION = re.compile(
 
 def is_drawn_area(item: Annotation) -> bool:
     return item.kind in ("annotation", "tmaCore") and bool(shapes.is_areal(item.geometry))
+
+
+def project_areas(items: Iterable[Annotation], lesions: Iterable[str]) -> list[Annotation]:
+    """The regions and exclusions among a QuPath image's objects: no outlines of the `lesions`."""
+    skipped = set(map(folded, lesions))
+    return [
+        item
+        for item in items
+        if is_drawn_area(item) and not any(item.plane[1:]) and folded(item.label) not in skipped
+    ]
 
 
 def is_exclusion(item: Annotation) -> bool:

@@ -13,16 +13,15 @@ from qp_tangle.burden.grades import is_tangle, nftdetector_score
 from qp_tangle.evaluation.classes import load_with_labels, with_model_classes
 from qp_tangle.evaluation.compare import Comparison, compare
 from qp_tangle.evaluation.matching import ANY_OVERLAP
-from qp_tangle.evaluation.outputs import staged_outputs
 from qp_tangle.evaluation.precision import Ranking
 from qp_tangle.evaluation.report import write_evaluation_report
 from qp_tangle.evaluation.scores import intervals, total
-from qp_tangle.files import write_json
 from qp_tangle.labels.dataset import LabelledSlide
 from qp_tangle.labels.files import Paths
 from qp_tangle.models.card import Card
 from qp_tangle.models.catalogue import Model
 from qp_tangle.progress import Progress, silent, tracked
+from qp_tangle.reports.folder import ReportFolder
 from qp_tangle.settings import LabelSettings, RunSettings
 from qp_tangle.slides.discovery import fingerprint
 from qp_tangle.tables import write_table
@@ -30,7 +29,6 @@ from qp_tangle.tables import write_table
 logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
-_OUTPUTS = "scores.json", "slides.csv", "regions.csv", "report.html"
 
 
 def evaluate(
@@ -51,31 +49,32 @@ def evaluate(
     object from an overlap of `iou`.
     """
     running, inputs = running or RunSettings(), (Path(labels), reading.cases if reading else None)
-    with staged_outputs(Path(out), _OUTPUTS, inputs) as drafts:
-        model, dataset = load_with_labels(model, running, slides, labels, reading, progress)
-        card, labelled = model.card, with_model_classes(dataset, model.card)
-        rows = [
-            row
-            for slide in tracked(labelled, len(labelled), "Evaluating", progress)
-            for row in compare(slide, model, running.threshold, iou, running.region)
-        ]
-        record = {
-            "format_version": FORMAT_VERSION,
-            "version": __version__,
-            "model": card.name,
-            "model_sha256": model.sha256,
-            "device": model.device,
-            "threshold": running.threshold,
-            "least_iou": iou,
-            "warnings": _warn_of_seen(labelled, card),
-            "classes": {own[0].label: _overall(own) for own in _grouped(rows, lambda r: r.label)},
-        }
-        by_region = [{"slide": "", "region": row.region} | _row([row], card) for row in rows]
-        by_slide = [_row(own, card) for own in _grouped(rows, lambda r: (r.slide.path, r.label))]
-        write_json(drafts["scores.json"], record)
-        write_table(drafts["regions.csv"], list(by_region[0]), by_region)
-        write_table(drafts["slides.csv"], list(by_slide[0]), by_slide)
-        write_evaluation_report(drafts["report.html"], card, record, by_slide, rows)
+    folder = ReportFolder(Path(out), "scores.json", "evaluate", inputs)
+    folder.check_free(["slides.csv", "regions.csv", "report.html"])
+    model, dataset = load_with_labels(model, running, slides, labels, reading, progress)
+    card, labelled = model.card, with_model_classes(dataset, model.card)
+    rows = [
+        row
+        for slide in tracked(labelled, len(labelled), "Evaluating", progress)
+        for row in compare(slide, model, running.threshold, iou, running.region)
+    ]
+    record = {
+        "format_version": FORMAT_VERSION,
+        "version": __version__,
+        "model": card.name,
+        "model_sha256": model.sha256,
+        "device": model.device,
+        "threshold": running.threshold,
+        "least_iou": iou,
+        "warnings": _warn_of_seen(labelled, card),
+        "classes": {own[0].label: _overall(own) for own in _grouped(rows, lambda r: r.label)},
+    }
+    by_region = [{"slide": "", "region": row.region} | _row([row], card) for row in rows]
+    by_slide = [_row(own, card) for own in _grouped(rows, lambda r: (r.slide.path, r.label))]
+    with folder.replacing(record) as draft:
+        write_table(draft / "regions.csv", list(by_region[0]), by_region)
+        write_table(draft / "slides.csv", list(by_slide[0]), by_slide)
+        write_evaluation_report(draft / "report.html", card, record, by_slide, rows)
     return record
 
 

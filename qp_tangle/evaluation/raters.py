@@ -1,6 +1,6 @@
 """The `raters` job: agreement, kappas and consensus, and a model among the experts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,22 +14,21 @@ from qp_tangle.evaluation.agreement import Calls, fleiss_kappa
 from qp_tangle.evaluation.calls import read_calls
 from qp_tangle.evaluation.classes import model_classes, with_model_classes
 from qp_tangle.evaluation.compare import compare
-from qp_tangle.evaluation.outputs import staged_outputs
 from qp_tangle.evaluation.panel import CONSENSUS, RatedSlide, overlap, rank_raters, read_panel
 from qp_tangle.evaluation.precision import IOUS, Ranking
-from qp_tangle.files import write_json
 from qp_tangle.geometry import shapes
 from qp_tangle.labels.dataset import Dataset, LabelledSlide
 from qp_tangle.labels.files import new_file
 from qp_tangle.models.catalogue import Model
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.reports.charts import Chart, chart
+from qp_tangle.reports.folder import ReportFolder
 from qp_tangle.reports.page import write_page
 from qp_tangle.settings import LabelSettings
 from qp_tangle.tables import write_table
 
 FORMAT_VERSION = 1
-_OUTPUTS = "agreement.json", "pairs.csv", "report.html"
+_RECORD = "agreement.json"
 
 
 def rate_calls(table: Path, out: Path, least: int | None = None) -> dict[str, Any]:
@@ -48,9 +47,9 @@ def rate_calls(table: Path, out: Path, least: int | None = None) -> dict[str, An
         ranked = sorted(zip(own, calls.classes, strict=True), key=lambda pair: -pair[0])
         agreed = "; ".join(label for count, label in ranked if count >= least)
         rows.append(item.place | {"raters": len(item.calls), "consensus": agreed})
-    with staged_outputs(out, [*_OUTPUTS, "consensus.csv"], [table]) as drafts:
-        write_table(drafts["consensus.csv"], list(rows[0]), rows)
-        _write(drafts, record, {})
+    with ReportFolder(out, _RECORD, "raters", [table]).replacing(record) as draft:
+        write_table(draft / "consensus.csv", list(rows[0]), rows)
+        _write(draft, record, {})
     return record
 
 
@@ -66,8 +65,9 @@ def rate_boxes(
     progress: Progress = silent,
 ) -> dict[str, Any]:
     """As `rate_calls`, with the consensus as a folder of labels."""
-    inputs = *labels, reading.cases if reading else None
-    with staged_outputs(out, _OUTPUTS, inputs) as drafts, new_file(out / "consensus") as folder:
+    report = ReportFolder(out, _RECORD, "raters", [*labels, reading.cases if reading else None])
+    report.check_free(["pairs.csv", "report.html"])
+    with new_file(out / "consensus") as folder:
         classes, rated = read_panel(slides, labels, reading, progress)
         record = _agreement(Calls.of([c for slide in rated for c in slide.calls(least_iou)]), least)
         record |= {"least_iou": least_iou, "model": model and model.card.name}
@@ -82,7 +82,9 @@ def rate_boxes(
             items = [Annotation(area, "Region") for _, area in slide.regions]
             items += [Annotation(target.box, target.label) for target in slide.targets]
             write_annotations(folder / f"{slide.path.name}.geojson", items)
-        _write(drafts, record, {label: _band_chart(record["classes"][label]) for label in classes})
+        charts = {label: _band_chart(record["classes"][label]) for label in classes}
+        with report.replacing(record) as draft:
+            _write(draft, record, charts)
     return record
 
 
@@ -148,9 +150,8 @@ def _band_chart(scores: dict[str, Any]) -> Chart:
     return chart(series, "Least IoU", "Average precision", joined=True, top=1, band=band)
 
 
-def _write(drafts: Mapping[str, Path], record: dict[str, Any], charts: dict[str, Chart]) -> None:
-    write_json(drafts["agreement.json"], record)
-    write_table(drafts["pairs.csv"], list(record["pairs"][0]), record["pairs"])
+def _write(draft: Path, record: dict[str, Any], charts: dict[str, Chart]) -> None:
+    write_table(draft / "pairs.csv", list(record["pairs"][0]), record["pairs"])
     pairs = {frozenset((pair["first"], pair["second"])): pair for pair in record["pairs"]}
     grid = [[pairs.get(frozenset((a, b))) for b in record["raters"]] for a in record["raters"]]
-    write_page(drafts["report.html"], "raters.html", record=record, grid=grid, charts=charts)
+    write_page(draft / "report.html", "raters.html", record=record, grid=grid, charts=charts)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from qp_tangle.errors import InputError
-from qp_tangle.files import bare_name
+from qp_tangle.files import bare_name, folded
 from qp_tangle.tables import CASE_KEYS, IMAGE_KEYS, read_table
 
 logger = logging.getLogger(__name__)
@@ -50,11 +50,11 @@ def read_cases(path: Path | None, slide_names: list[str]) -> dict[str, Case]:
         if not row.text(case_key):
             raise row.error("it gives no case")
         case = Case(row.text(case_key).casefold(), split)
-        if listed.setdefault(row.text(image_key).casefold(), case) != case:
+        if listed.setdefault(folded(row.text(image_key)), case) != case:
             raise row.error(f"{row.text(image_key)} is listed before with another case or split")
     cases = {}
     for name in slide_names:
-        if (found := listed.get(name.casefold()) or listed.get(bare_name(name))) is None:
+        if (found := listed.get(folded(name)) or listed.get(bare_name(name))) is None:
             raise InputError(f"{path.name} does not list {name}. Add a row for it.")
         cases[name] = found
     return cases

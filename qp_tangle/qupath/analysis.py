@@ -13,13 +13,13 @@ from qp_tangle.annotations.formats import write_annotations
 from qp_tangle.annotations.project import OWN_FOLDER, open_project
 from qp_tangle.annotations.project_image import Image
 from qp_tangle.burden.summary import Summary
-from qp_tangle.detection.regions import is_exclusion
+from qp_tangle.detection.regions import is_exclusion, project_areas
 from qp_tangle.errors import SlideError
 from qp_tangle.models.catalogue import Model
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.qupath.changes import Plan
 from qp_tangle.qupath.outcome import Outcome
-from qp_tangle.qupath.regions import chosen_regions, drawn_areas, told_apart, touching_namesakes
+from qp_tangle.qupath.regions import chosen_regions, told_apart, touching_namesakes
 from qp_tangle.qupath.results import result_changes
 from qp_tangle.qupath.writer import Writer, check_unchanged
 from qp_tangle.settings import Settings
@@ -82,7 +82,7 @@ class _Job:
     @classmethod
     def of(cls, image: Image, model: Model, wanted: Collection[str]) -> Self:
         data = image.read()
-        areas = drawn_areas(data, model.card.classes)
+        areas = project_areas(data.objects, model.card.classes)
         regions = chosen_regions(areas, wanted)
         if wanted and not regions:
             raise SlideError(f"{image.name} has no region named {' or '.join(wanted)}.")

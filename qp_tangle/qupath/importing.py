@@ -18,15 +18,16 @@ from qp_tangle.annotations.project import open_project
 from qp_tangle.annotations.project_image import Image
 from qp_tangle.annotations.qpdata import ImageData
 from qp_tangle.burden.summary import Summary
-from qp_tangle.detection.regions import merged, region_name
+from qp_tangle.detection.regions import merged, project_areas, region_name
 from qp_tangle.errors import AnnotationError, InputError, SlideError
-from qp_tangle.files import bare_name
+from qp_tangle.files import bare_name, folded
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.qupath.changes import Changes
 from qp_tangle.qupath.outcome import Outcome
-from qp_tangle.qupath.regions import chosen_regions, drawn_areas, told_apart
+from qp_tangle.qupath.regions import chosen_regions, told_apart
 from qp_tangle.qupath.results import result_changes
 from qp_tangle.qupath.writer import Writer
+from qp_tangle.settings import is_plausible_mpp
 from qp_tangle.slides.discovery import file_of, find_slides, fingerprint
 from qp_tangle.slides.slide import open_slide
 
@@ -89,9 +90,7 @@ def _summary_beside(file: Path) -> Summary | None:
 def _image_for(name: str, summary: Summary | None, writer: Writer, slides: list[Path]) -> Image:
     if writer.file.exists() and (image := open_project(writer.file).find(name)):
         return image
-    paths = [
-        path for path in slides if name.casefold() in (path.name.casefold(), bare_name(path.name))
-    ]
+    paths = [path for path in slides if folded(name) in (folded(path.name), bare_name(path.name))]
     if len(paths) != 1:
         raise SlideError(f"The project has no image named {name}. Give its file with --slides.")
     with open_slide(paths[0]) as slide:
@@ -105,7 +104,8 @@ def _result(image: Image, data: ImageData, file: Path, summary: Summary) -> Chan
         raise SlideError(f"{file.parent} is of another slide than {image.name} in the project.")
     x, y = image.corner_in((facts.width_px, facts.height_px))
     detections = shifted(read_annotations(file), -x, -y)
-    regions = told_apart(chosen_regions(drawn_areas(data, summary.provenance.model.classes)))
+    areas = project_areas(data.objects, summary.provenance.model.classes)
+    regions = told_apart(chosen_regions(areas))
     same = [item for item in regions if _was_measured(item, summary, detections)]
     return result_changes(data, summary, detections, same)
 
@@ -121,6 +121,7 @@ def _was_measured(region: Annotation, summary: Summary, found: Sequence[Annotati
 def _new(image: Image, data: ImageData, file: Path) -> Changes:
     """What the image has already, by id or else by content, stays as it is."""
     mpp = image.pixel_size_um[0] if image.pixel_size_um else None
+    mpp = mpp if mpp and is_plausible_mpp(mpp) else None
     items = AnnotationSource(file).read(image.name, Frame(image.size_px, mpp)) or []
     ids = [as_uuid(item.id or digest) for item, digest in zip(items, digests(items), strict=True)]
     repeats = Counter[str]()  # the archive's files give each part of a shape the same id

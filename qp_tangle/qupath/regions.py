@@ -6,22 +6,10 @@ from dataclasses import replace
 
 import shapely
 
-from qp_tangle.annotations.annotation import DEFAULT_PLANE, Annotation
-from qp_tangle.annotations.qpdata import ImageData
-from qp_tangle.detection.regions import WHOLE, is_drawn_area, is_exclusion, merged, region_name
+from qp_tangle.annotations.annotation import Annotation
+from qp_tangle.detection.regions import WHOLE, is_exclusion, merged, region_name
+from qp_tangle.files import folded
 from qp_tangle.geometry import shapes
-
-
-def drawn_areas(data: ImageData, lesions: Collection[str]) -> list[Annotation]:
-    """The regions and exclusions of an image. An outline of one of the `lesions` is neither."""
-    skipped = {label.casefold() for label in lesions}
-    return [
-        item
-        for item in data.objects
-        if is_drawn_area(item)
-        and item.plane[1:] == DEFAULT_PLANE[1:]
-        and item.label.casefold() not in skipped
-    ]
 
 
 def chosen_regions(areas: Sequence[Annotation], wanted: Collection[str] = ()) -> list[Annotation]:
@@ -55,4 +43,4 @@ def touching_namesakes(regions: Sequence[Annotation]) -> set[str]:
 
 
 def _key(text: str) -> str:
-    return " ".join(text.rstrip("*").casefold().split())
+    return " ".join(folded(text.rstrip("*")).split())

@@ -9,10 +9,10 @@ from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.annotations.identity import model_of, sealed, unedited_ids
 from qp_tangle.annotations.qpdata import ImageData
 from qp_tangle.burden.summary import Summary
-from qp_tangle.detection.regions import WHOLE, merged, region_name
+from qp_tangle.detection.regions import WHOLE, merged, project_areas, region_name
 from qp_tangle.geometry import shapes
 from qp_tangle.qupath.changes import Changes
-from qp_tangle.qupath.regions import chosen_regions, drawn_areas
+from qp_tangle.qupath.regions import chosen_regions
 
 _MEASUREMENTS = {
     "count": "count",
@@ -44,7 +44,7 @@ def result_changes(
         stale = [item for item, at in zip(stale, holders(stale, regions), strict=True) if at]
     removed = frozenset(item.id for item in stale)
     staying = data.parents.keys() - removed
-    areas = chosen_regions(drawn_areas(data, card.classes))
+    areas = chosen_regions(project_areas(data.objects, card.classes))
     places = zip(detections, holders(detections, areas), holders(detections, edited), strict=True)
     # A person's version of a lesion stands for it.
     new = [(item, parent) for item, parent, twin in places if not twin and item.id not in staying]

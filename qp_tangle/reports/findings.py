@@ -1,22 +1,18 @@
 """A report of statistics: tables as CSV, figures as SVG and PDF, and one page with them all."""
 
 import base64
-import contextlib
 import logging
 import math
 import re
-import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-import orjson
 import pandas as pd
-from filelock import FileLock
 
 from qp_tangle import __version__
-from qp_tangle.errors import InputError
-from qp_tangle.files import write_bytes, write_json
+from qp_tangle.files import write_bytes
+from qp_tangle.reports.folder import ReportFolder
 from qp_tangle.reports.page import format_number, write_page
 from qp_tangle.tables import write_rows
 
@@ -61,8 +57,8 @@ class Findings:
     _figures: dict[str, bytes] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        # Before the work, as far as can be known. A run that is writing claims its files first.
-        self._check_free([_RECORD, _PAGE])
+        # Before the work, as far as can be known.
+        self._destination.check_free([_PAGE])
 
     @property
     def report(self) -> Path:
@@ -96,45 +92,18 @@ class Findings:
 
     def write(self, template: str = "findings.html") -> Self:
         """Replace an earlier run of the same command once all is written, and no other file."""
-        files = [*(f"{name}.csv" for name in self.tables), *self._figures, _PAGE, _RECORD]
-        record = {"format_version": FORMAT_VERSION, "version": __version__, "command": self.command}
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=self.folder) as scratch:
-            draft = Path(scratch)
+        record = {"format_version": FORMAT_VERSION, "version": __version__, **self.statistics}
+        with self._destination.replacing(record | {"warnings": self.warnings}) as draft:
             for name, table in self.tables.items():
                 write_frame(draft / f"{name}.csv", table)
             for name, data in self._figures.items():
                 write_bytes(draft / name, data)
             write_page(draft / _PAGE, template, findings=self)
-            closing = {"warnings": self.warnings, "files": files}
-            write_json(draft / _RECORD, record | self.statistics | closing)
-            with FileLock(self.folder / ".report.lock"):
-                earlier = self._check_free(files)
-                # The files are claimed first, so that an interrupted run can be repeated.
-                write_json(self.folder / _RECORD, record | {"files": sorted({*earlier, *files})})
-                for path in [*self.folder.glob("*.csv"), *self.folder.glob("figures/*")]:
-                    if path.relative_to(self.folder).as_posix() in earlier - {*files}:
-                        path.unlink()
-                for name in files:
-                    (self.folder / name).parent.mkdir(exist_ok=True)
-                    (draft / name).replace(self.folder / name)
         return self
 
-    def _check_free(self, files: list[str]) -> set[str]:
-        """Refuse to replace what this command did not write. Returns what it wrote before."""
-        earlier: set[str] = set()
-        with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
-            record = orjson.loads((self.folder / _RECORD).read_bytes())
-            earlier = {*record["files"]} if record["command"] == self.command else earlier
-        read = {path.resolve() for path in self.inputs}
-        earlier = {name for name in earlier if (self.folder / name).resolve() not in read}
-        for name in files:
-            if name not in earlier and (self.folder / name).exists():
-                raise InputError(
-                    f"{self.folder / name} is in the way, and is not an earlier output of "
-                    f"{self.command}. Choose another --out."
-                )
-        return earlier
+    @property
+    def _destination(self) -> ReportFolder:
+        return ReportFolder(self.folder, _RECORD, self.command, self.inputs)
 
 
 def _title(key: str) -> str:

@@ -15,7 +15,7 @@ from qp_tangle.settings import SlideSettings
 from qp_tangle.slides.raster import Pyramid, Raster
 from qp_tangle.slides.source import Level, Source
 
-_BLOCK_PX = 1024
+_BLOCK_PX, _STRIP_PX = 1024, 64
 
 S = TypeVar("S", bound=SlideSettings)
 
@@ -53,8 +53,9 @@ def _cropped(
     raster = Raster(pyramid, level.downsample, 1)
     x, y = (round(value / level.downsample) for value in corner)
     width, height = (math.ceil(side / level.downsample) for side in size)
+    across, down = (_BLOCK_PX, _BLOCK_PX) if level.is_tiled else (width, _STRIP_PX)
 
     def read_block(column: int, row: int) -> np.ndarray:
-        return raster.read(x + column * _BLOCK_PX, y + row * _BLOCK_PX, _BLOCK_PX, _BLOCK_PX)
+        return raster.read(x + column * across, y + row * down, across, down)
 
-    return Level(level.downsample, width, height, _BLOCK_PX, _BLOCK_PX, read_block)
+    return Level(level.downsample, width, height, across, down, read_block)

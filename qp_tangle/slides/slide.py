@@ -15,7 +15,7 @@ from qp_tangle.annotations.annotation import Frame
 from qp_tangle.annotations.project import image_at
 from qp_tangle.errors import SlideError
 from qp_tangle.progress import Progress, silent
-from qp_tangle.settings import PLAUSIBLE_MPP
+from qp_tangle.settings import is_plausible_mpp
 from qp_tangle.slides.discovery import PICTURES, TIFFS, absolute, dicom_levels, is_zarr
 from qp_tangle.slides.project_view import ProjectView
 from qp_tangle.slides.raster import Pyramid, Raster
@@ -67,7 +67,7 @@ class Slide:
             x, y = self._source.pixel_size_um
         else:
             raise SlideError(f"{self.name} gives no pixel size. {_MPP_REMEDY}")
-        if not PLAUSIBLE_MPP[0] <= x <= PLAUSIBLE_MPP[1]:
+        if not is_plausible_mpp(x):
             raise SlideError(f"{self.name} has an implausible pixel size, {x:g} µm. {_MPP_REMEDY}")
         if not math.isclose(x, y, rel_tol=0.02):
             raise SlideError(f"{self.name} has oblong pixels, {x:g} by {y:g} µm. {_MPP_REMEDY}")

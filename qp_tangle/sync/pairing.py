@@ -33,11 +33,11 @@ def read_mapping(
 ) -> dict[Image, str | None]:
     """An item goes by its path in the folder, or its id. An empty cell leaves the image out."""
     table = read_table(path, {"image", "item"}.issubset, "the columns image and item")
-    paths = {text.casefold(): at for at, item in items.items() for text in (at, item["_id"])}
+    paths = {folded(text): at for at, item in items.items() for text in (at, item["_id"])}
     mapping: dict[Image, str | None] = {}
     for row in table.rows:
         image, text = project.named(row.text("image")), row.text("item")
-        at = text if text in items else paths.get(text.replace("\\", "/").strip("/").casefold())
+        at = text if text in items else paths.get(folded(text.replace("\\", "/").strip("/")))
         if text and at is None:
             raise InputError(f"{path.name} names the item {text}, which is not in the folder.")
         if mapping.get(image, at) != at or (at and image not in mapping and at in mapping.values()):

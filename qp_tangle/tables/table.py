@@ -6,6 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from qp_tangle.errors import InputError
@@ -20,6 +21,7 @@ CASE_KEYS = tuple(
     for ending in ("", "id", "no", "number")
 )
 """The keys of a column that names each row's person, in order of preference."""
+_is_pair = re.compile("[1-9],[1-9]").fullmatch
 
 
 def column_key(header: str) -> str:
@@ -65,12 +67,22 @@ class Table:
             commas = "," in self._proven(None)
             is_decimal = commas if doubted == "," else not (commas and text.endswith("0"))
             return doubted if is_decimal else None
-        proven = self._proven(key) or self._proven(None) - {self.separator}
-        if len(proven) == 1:
-            return next(iter(proven))
+        own, anywhere = self._proven(key), self._proven(None)
+        if len(own) == 1 or doubted == ",":
+            proven = own or anywhere - {self.separator}
+            return next(iter(proven)) if len(proven) == 1 else None
+        if self.separator != ";":
+            return "." if "." in anywhere or not self._has_decimal_commas else None
         # Spreadsheets turn to semicolons where the comma is decimal.
-        is_usual = self.separator != ";" and self._proven(None) != {","}
-        return "." if doubted == "." and is_usual else None
+        if anywhere == {","} and self._has_decimal_commas:
+            return ","
+        return "." if anywhere == {"."} else None
+
+    @cached_property
+    def _has_decimal_commas(self) -> bool:
+        """Beyond cells such as an APOE genotype's `3,4`, which may be a list."""
+        texts = (text for key in self.headers for text in self.texts(key))
+        return proves_decimal(",", (text for text in texts if not _is_pair(text)))
 
     def _proven(self, key: str | None) -> set[str]:
         """The marks that are decimal beyond doubt somewhere in a column, or for None in any."""

@@ -2,33 +2,11 @@
 
 import contextlib
 import json
-import subprocess
-import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import pytest
-
 from qp_tangle.annotations.java_stream import MAGIC
 
-CAPPED = """
-import resource, sys
-from pathlib import Path
-from qp_tangle.annotations import project, qpdata
-from qp_tangle.archive.client import Archive
-from qp_tangle.errors import QpTangleError
-from qp_tangle.sync.state import State
-
-archive = Archive(sys.argv[1])
-used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
-resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
-for room_mb, call in eval(sys.argv[2]):
-    resource.setrlimit(resource.RLIMIT_AS, (used + room_mb * 10**6, -1))
-    try:
-        eval(call)
-    except QpTangleError as error:
-        print(error)
-"""
 ARRAY = b"ur\0\x13[Ljava.lang.Object;" + bytes(8) + b"\2\0\0xp\0\0\0\1"
 FILES = [
     ("big.qpdata", 2**31 + 1, "over the limit of 2 GiB"),
@@ -56,19 +34,26 @@ class Endless(BaseHTTPRequestHandler):
             self.wfile.write(json.dumps(answer).encode())
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
-def test_limits(tmp_path):
-    cases = [(100, f"archive.walk({FOLDER})", "folders over 50 deep")]
-    for name, content, cause in FILES:
+def test_files(tmp_path, assert_refused):
+    for name, content, _ in FILES:
         with (tmp_path / name).open("wb") as file:
             file.truncate(content) if isinstance(content, int) else file.write(content)
-        cases.append((100, f"{READERS[name.partition('.')[2]]}(Path({name!r}))", cause))
-    cases.append((1500, "archive.annotation('1')", "over the limit of 1 GiB"))
+    assert_refused(
+        "from qp_tangle.annotations import project, qpdata; from qp_tangle.sync.state import State",
+        {f"{READERS[name.partition('.')[2]]}(Path({name!r}))": cause for name, _, cause in FILES},
+    )
+
+
+def test_an_archives_answers(assert_refused):
+    causes = {
+        f"archive.walk({FOLDER})": "folders over 50 deep",
+        "archive.annotation('1')": "over the limit of 1 GiB",
+    }
     with ThreadingHTTPServer(("127.0.0.1", 0), Endless) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        url, calls = f"http://127.0.0.1:{server.server_port}", [case[:2] for case in cases]
-        command = sys.executable, "-c", CAPPED, url, repr(calls)
-        printed = subprocess.check_output(command, cwd=tmp_path, text=True)
-        server.shutdown()
-    for line, (*_, cause) in zip(printed.splitlines(), cases, strict=True):
-        assert cause in line
+        url = f"http://127.0.0.1:{server.server_port}"
+        setup = f"from qp_tangle.archive.client import Archive; archive = Archive({url!r})"
+        try:
+            assert_refused(setup, causes, room_mb=1500)
+        finally:
+            server.shutdown()

@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+from qp_tangle.cli.main import _COMMANDS
+
 
 def test_the_demo_names_its_report(cli, tmp_path):
     code, text = cli("demo", "--out", tmp_path)
@@ -49,6 +51,12 @@ def test_convert_picks_one_image_of_a_table(cli, data, tmp_path):
     assert (
         "Wrote 2 annotations" in cli("convert", boxes, tmp_path / "a.geojson", "--slide", image)[1]
     )
+
+
+@pytest.mark.parametrize("name", [name for rows in _COMMANDS.values() for name, *_ in rows])
+def test_each_command_has_help(cli, name):
+    code, text = cli(name, "--help")
+    assert (code, f"Usage: qp-tangle {name}" in text) == (0, True)
 
 
 def test_help_and_the_task_list_import_nothing_heavy():

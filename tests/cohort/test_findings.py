@@ -1,5 +1,4 @@
 import json
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
@@ -21,18 +20,11 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs a cap on a file's size")
-def test_a_full_disk_leaves_the_earlier_run_whole(tmp_path):
-    import resource
-
+def test_a_full_disk_leaves_the_earlier_run_whole(tmp_path, full_disk):
     findings(tmp_path, 1).write()
-    before, limits = contents(tmp_path), resource.getrlimit(resource.RLIMIT_FSIZE)
-    with pytest.raises(OSError, match="too large"):
-        resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, limits[1]))
-        try:
-            findings(tmp_path, 2, rows=50_000).write()
-        finally:
-            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    before = contents(tmp_path)
+    with full_disk(50_000), pytest.raises(OSError, match="too large"):
+        findings(tmp_path, 2, rows=50_000).write()
     assert contents(tmp_path) == before
 
 

@@ -112,7 +112,7 @@ def test_scores_add_up_over_regions(arguments, tmp_path):
 def test_evaluate_overwrites_only_its_own_files(cli, arguments, tmp_path, name):
     (path := tmp_path / name).write_text("mine")
     code, text = cli("evaluate", *arguments, tmp_path / "labels", "--out", tmp_path)
-    assert (code, "would be overwritten" in text, path.read_text()) == (2, True, "mine")
+    assert (code, "is in the way" in text, path.read_text()) == (2, True, "mine")
 
 
 def test_names_stay_text(cli, write_slide, tmp_path):
@@ -169,15 +169,11 @@ def test_a_field_without_labels_or_finds_is_a_result(cli, write_slide, tmp_path,
     assert "0 accepted" in cli("review", "import", review)[1]
 
 
-def test_a_full_disk_leaves_the_earlier_scores_whole(cli, arguments, tmp_path):
-    resource, out = pytest.importorskip("resource"), tmp_path / "out"
+def test_a_full_disk_leaves_the_earlier_scores_whole(cli, arguments, tmp_path, full_disk):
+    out = tmp_path / "out"
     command = "evaluate", *arguments, tmp_path / "labels", "--out", out
     cli(*command)
     before = {path: path.read_bytes() for path in out.iterdir()}
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))  # all but the page would fit
-    try:
+    with full_disk(20_000):  # all but the page would fit
         code, _ = cli(*command, "--iou", 0.5)
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert (code, {path: path.read_bytes() for path in out.iterdir()}) == (2, before)

@@ -86,3 +86,15 @@ def test_raters_draw_their_own_boxes(cli, write_slide, tmp_path):
     _, *agreed = read_annotations(out / "consensus/slide.tif.geojson")
     assert sorted(item.geometry.bounds[0] for item in agreed) == [22, 121]
     assert "<polygon" in (out / "report.html").read_text("utf-8")
+
+
+def test_a_rerun_replaces_only_the_files_that_it_wrote(cli, tmp_path):
+    (calls := tmp_path / "calls.csv").write_text("item,Ann,Bo\n1,NFT,NFT\n2,NFT,none\n")
+    record, mine = tmp_path / "out/agreement.json", tmp_path / "out/consensus.csv"
+    record.parent.mkdir()
+    mine.write_text("mine")
+    record.write_text('{"format_version": 1, "command": "raters", "files": ["agreement.json"]}')
+    assert "is in the way" in cli("raters", calls, "--out", record.parent)[1]
+    assert mine.read_text() == "mine"
+    record.write_text('{"format_version": 1}')  # as 0.2.0 left it, with its consensus.csv
+    assert cli("raters", calls, "--out", record.parent)[0] == 0

@@ -1,6 +1,4 @@
 import gzip
-import subprocess
-import sys
 
 import nibabel
 import numpy as np
@@ -107,8 +105,9 @@ def test_a_label_table_s_own_mistakes_are_named(tmp_path):
             read_labels(tmp_path / "labels.txt")
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs a cap on memory")
-def test_volumes_and_models_beyond_the_limits_are_refused_in_little_memory(atlas, tmp_path):
+def test_volumes_and_models_beyond_the_limits_are_refused_in_little_memory(
+    atlas, tmp_path, assert_refused
+):
     header = nibabel.Nifti1Header()
     header.set_data_shape((2000, 2000, 2000))
     (tmp_path / "large.nii").write_bytes(header.binaryblock + bytes(4))
@@ -116,23 +115,13 @@ def test_volumes_and_models_beyond_the_limits_are_refused_in_little_memory(atlas
     (tmp_path / "wrong.json").write_text('{"leaves": [' + "0," * 10**6 + "0]}")
     with (tmp_path / "large.json").open("wb") as file:
         file.truncate(2**30)
-    script = """
-import pathlib, psutil, resource
-from qp_tangle.errors import InputError
-from qp_tangle.pet.images import extract_suvrs
-from qp_tangle.pet.model import load_theta_model
-resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 2**28,) * 2)
-for path in map(pathlib.Path, ["large.nii", "large.json", "deep.json", "wrong.json"]):
-    try:
-        if path.suffix == ".json":
-            load_theta_model(path)
-        extract_suvrs([path], pathlib.Path("atlas.nii.gz"), pathlib.Path("labels.txt"))
-    except InputError as error:
-        print(error)
-"""
-    said = subprocess.check_output([sys.executable, "-c", script], text=True, cwd=tmp_path)
-    causes = ["134,217,728 voxels", "32 MiB", "recursion limit", "not a model"]
-    assert all(cause in line for cause, line in zip(causes, said.splitlines(), strict=True))
+    extract = "images.extract_suvrs([Path('large.nii')], Path('atlas.nii.gz'), Path('labels.txt'))"
+    causes = {"large.json": "32 MiB", "deep.json": "recursion limit", "wrong.json": "not a model"}
+    assert_refused(
+        "from qp_tangle.pet import images, model",
+        {extract: "134,217,728 voxels"}
+        | {f"model.load_theta_model(Path({name!r}))": cause for name, cause in causes.items()},
+    )
 
 
 @given(

@@ -1,5 +1,3 @@
-import subprocess
-import sys
 import zipfile
 
 import numpy as np
@@ -91,8 +89,7 @@ def test_other_files_are_not_imported(cli, tmp_path, write, cause):
     assert not list((tmp_path / "out").iterdir())
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
-def test_files_beyond_the_limits_are_refused_under_a_memory_cap(tmp_path):
+def test_files_beyond_the_limits_are_refused_under_a_memory_cap(tmp_path, assert_refused):
     for name, member, mebibytes in (("tensors", "a/data/0", 2049), ("pickle", "a/data.pkl", 17)):
         with zipfile.ZipFile(tmp_path / f"{name}.ckpt", "w") as archive:
             archive.writestr(member, b"")
@@ -101,22 +98,15 @@ def test_files_beyond_the_limits_are_refused_under_a_memory_cap(tmp_path):
     torch.save({name: torch.zeros(1) for name in small_unet()} | wide, tmp_path / "wide.ckpt")
     with (tmp_path / "large.onnx").open("wb") as file:
         file.truncate(2**31 + 1)
-    program = """
-import resource, sys
-import psutil
-from qp_tangle.cli.main import run
-from qp_tangle.training.foreign import lightning, yolo
-resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 2**29,) * 2)
-sys.exit(any(run(["models", "import", name, "--out", "a.onnx"]) != 2 for name in sys.argv[1:]))
-"""
     causes = {
         "tensors.ckpt": "limit of 2 GiB",
         "pickle.ckpt": "limit of 16 MiB",
         "wide.ckpt": "limit of 1024 channels",
         "large.onnx": "limit of 2 GiB",
     }
-    command = sys.executable, "-c", program, *causes
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=300)
-    assert done.returncode == 0, done.stderr
-    for line, cause in zip(done.stderr.splitlines(), causes.values(), strict=True):
-        assert cause in line
+    assert_refused(
+        "from qp_tangle.cli.main import run\n"
+        "from qp_tangle.training.foreign import lightning, yolo",
+        {f"run(['models', 'import', {n!r}, '--out', 'a.onnx'])": c for n, c in causes.items()},
+        room_mb=500,
+    )

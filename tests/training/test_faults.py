@@ -49,17 +49,11 @@ def test_regions_that_would_fill_the_disk_are_refused(refusal, monkeypatch):
     assert "--work on a larger disk" in refusal()
 
 
-def test_a_checkpoint_outlives_a_full_disk_and_a_damaged_one_is_named(tmp_path):
-    resource = pytest.importorskip("resource")
+def test_a_checkpoint_outlives_a_full_disk_and_a_damaged_one_is_named(tmp_path, full_disk):
     path, worker = tmp_path / "checkpoint.pt", Worker(torch.device("cpu"))
     _save(path, {}, [], {"weights": torch.ones(1)})
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, limits[1]))
-    try:
-        with pytest.raises(OSError, match="File too large"):
-            _save(path, {}, [], {"weights": torch.ones(2**20)})
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    with full_disk(2**20), pytest.raises(OSError, match="File too large"):
+        _save(path, {}, [], {"weights": torch.ones(2**20)})
     assert _resume(path, {}, worker)[1]["weights"].tolist() == [1]
     path.write_bytes(path.read_bytes()[:-100])
     with pytest.raises(InputError, match=r"checkpoint\.pt is damaged"):
