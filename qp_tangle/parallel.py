@@ -9,6 +9,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
+_WORKER = "qp-tangle"
 
 
 def core_count() -> int:
@@ -19,7 +20,12 @@ def core_count() -> int:
 def ordered_map(
     function: Callable[[T], R], items: Iterable[T], workers: int | None = None, ahead: int = 4
 ) -> Generator[R, None, None]:
-    """`map` on threads, running at most `ahead` items per worker in front of the consumer."""
+    """`map` on threads, running at most `ahead` items per worker in front of the consumer.
+
+    Within such a thread it is a plain `map`, as the cores are taken already.
+    """
+    if threading.current_thread().name.startswith(_WORKER):
+        return (function(item) for item in items)
     return stoppable_map(lambda item, _: function(item), items, workers or core_count(), ahead)
 
 
@@ -33,7 +39,7 @@ def stoppable_map(
         if stopped.is_set():
             raise InterruptedError
 
-    pool = ThreadPoolExecutor(workers)
+    pool = ThreadPoolExecutor(workers, _WORKER)
     pending: deque[Future[R]] = deque()
     try:
         for item in items:
