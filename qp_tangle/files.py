@@ -5,12 +5,18 @@ import re
 import shutil
 import tempfile
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import orjson
+
+Paths = str | Path | Iterable[str | Path]
+
+
+def path_list(paths: Paths) -> list[Path]:
+    return [Path(paths)] if isinstance(paths, str | Path) else list(map(Path, paths))
 
 
 @contextmanager
@@ -58,6 +64,11 @@ def sha256(path: Path) -> str:
 def folded(name: str) -> str:
     """The same in any letter case, and whether accents are stored apart, as on macOS, or not."""
     return unicodedata.normalize("NFC", name.casefold())
+
+
+def typed_name(name: str) -> str:
+    """As `folded`, and whatever the spacing."""
+    return " ".join(folded(name).split())
 
 
 def bare_name(name: str) -> str:

@@ -2,7 +2,7 @@
 
 import contextlib
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from qp_tangle.analysis.work import Outcomes, Work, cause_of, run_here
 from qp_tangle.burden.summary import Summary
 from qp_tangle.detection.detect import check_threshold
 from qp_tangle.errors import InputError, QpTangleError, SlideError, require_extra
+from qp_tangle.files import Paths
 from qp_tangle.models.catalogue import Model, load_model
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.settings import Settings
@@ -47,7 +48,7 @@ class Batch:
 
 
 def analyze(
-    slides: str | Path | Iterable[str | Path],
+    slides: Paths,
     model: str | Path | Model,
     out: str | Path,
     *,
@@ -64,7 +65,7 @@ def analyze(
     over a Dask cluster.
     """
     settings, out = settings or Settings(), Path(out)
-    paths = find_slides([slides] if isinstance(slides, str | Path) else slides)
+    paths = find_slides(slides)
     model = prepare_model(model, settings, scheduler)
     source = None if regions is None else RegionSource(Path(regions), model.card.classes)
     earlier = {path: _earlier_result(out / path.name, path, model) for path in paths}

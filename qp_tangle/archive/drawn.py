@@ -10,13 +10,17 @@ from qp_tangle.annotations.identity import unedited_ids
 from qp_tangle.archive.client import Record
 from qp_tangle.archive.document import mark
 from qp_tangle.archive.slides import ArchiveSlide
-from qp_tangle.files import folded, safe_name
+from qp_tangle.files import safe_name, typed_name
 
 
 def named(listed: Sequence[Record], names: str) -> list[Record]:
     """`names` are set apart by commas, may hold a `*`, and match in any letter case."""
-    patterns = [_plain(text).replace("[", "[[]") for text in split_names(listed, names) or ["*"]]
-    return [a for a in listed if any(fnmatchcase(_plain(name_of(a)), text) for text in patterns)]
+    patterns = [
+        typed_name(text).replace("[", "[[]") for text in split_names(listed, names) or ["*"]
+    ]
+    return [
+        a for a in listed if any(fnmatchcase(typed_name(name_of(a)), text) for text in patterns)
+    ]
 
 
 def drawn_by_people(slide: ArchiveSlide, records: Sequence[Record]) -> list[Annotation]:
@@ -40,13 +44,9 @@ def name_of(record: Record) -> str:
 
 
 def split_names(listed: Sequence[Record], names: str) -> list[str]:
-    has_commas_itself = any(_plain(name_of(record)) == _plain(names) for record in listed)
+    has_commas_itself = any(typed_name(name_of(record)) == typed_name(names) for record in listed)
     return [
         name.strip()
         for name in ([names] if has_commas_itself else names.split(","))
         if name.strip()
     ]
-
-
-def _plain(name: str) -> str:
-    return " ".join(folded(name).split())

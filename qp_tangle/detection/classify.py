@@ -82,7 +82,7 @@ def predict(
     assert session is not None
     labels, confidence = np.empty(len(table), object), np.empty(len(table))
     passed, group = np.ones(len(table), bool), np.asarray(groups, object)
-    for number, forest in enumerate(filter(None, (card.screening, *card.forests))):
+    for number, forest in enumerate(card.graph_forests):
         screens = forest is card.screening
         rows = passed if screens else passed & (group == forest.region)
         probabilities = session.call(**{f"{number}.features": table[rows]})[number]

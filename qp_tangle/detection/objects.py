@@ -78,8 +78,8 @@ class Objects:
         return [stable_id(self.label.encode() + data) for data in self.wkb]
 
     def annotations(self) -> list[Annotation]:
-        names = self.measurements
-        rows = np.column_stack(list(names.values()))
+        columns = self.measurements
+        names, rows = list(columns), np.column_stack(list(columns.values()))
         return [
             as_detection(
                 outline, self.label, identifier, region, dict(zip(names, row, strict=True))

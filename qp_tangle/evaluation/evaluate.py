@@ -16,8 +16,8 @@ from qp_tangle.evaluation.matching import ANY_OVERLAP
 from qp_tangle.evaluation.precision import Ranking
 from qp_tangle.evaluation.report import write_evaluation_report
 from qp_tangle.evaluation.scores import intervals, total
+from qp_tangle.files import Paths
 from qp_tangle.labels.dataset import LabelledSlide
-from qp_tangle.labels.files import Paths
 from qp_tangle.models.card import Card
 from qp_tangle.models.catalogue import Model
 from qp_tangle.progress import Progress, silent, tracked

@@ -16,9 +16,8 @@ from qp_tangle.detection.objects import CONFIDENCE
 from qp_tangle.errors import InputError
 from qp_tangle.evaluation.classes import load_with_labels, model_classes, with_model_classes
 from qp_tangle.evaluation.compare import Comparison, compare
-from qp_tangle.files import staged, write_json
+from qp_tangle.files import Paths, staged, write_json
 from qp_tangle.labels.dataset import LabelledSlide
-from qp_tangle.labels.files import Paths
 from qp_tangle.labels.roles import is_rejected
 from qp_tangle.labels.targets import Target
 from qp_tangle.models.catalogue import Model

@@ -10,10 +10,11 @@ from shapely.geometry.base import BaseGeometry
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.detection.regions import is_drawn_area, is_exclusion, merged
 from qp_tangle.errors import InputError
+from qp_tangle.files import Paths
 from qp_tangle.geometry import shapes
 from qp_tangle.labels.cases import Case, read_cases
 from qp_tangle.labels.dataset import Dataset, LabelledSlide
-from qp_tangle.labels.files import Paths, read_labels
+from qp_tangle.labels.files import read_labels
 from qp_tangle.labels.roles import check_class_count, is_named_region
 from qp_tangle.labels.targets import Target
 from qp_tangle.progress import Progress, silent, tracked

@@ -10,8 +10,9 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from qp_tangle.annotations.annotation import Annotation
+from qp_tangle.files import Paths
 from qp_tangle.labels.cases import Case, read_cases
-from qp_tangle.labels.files import Paths, read_labels
+from qp_tangle.labels.files import read_labels
 from qp_tangle.labels.roles import Roles
 from qp_tangle.labels.targets import Target, marks_within, outlined, searched_regions
 from qp_tangle.progress import Progress, silent, tracked

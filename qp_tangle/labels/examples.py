@@ -15,9 +15,10 @@ from qp_tangle.detection.features import FEATURES
 from qp_tangle.detection.objects import AREA
 from qp_tangle.detection.regions import Regions, is_drawn_area, is_exclusion, merged
 from qp_tangle.errors import InputError
+from qp_tangle.files import Paths, path_list
 from qp_tangle.geometry import shapes
 from qp_tangle.labels.cases import read_cases
-from qp_tangle.labels.files import Paths, path_list, read_labels
+from qp_tangle.labels.files import read_labels
 from qp_tangle.labels.measure import measure
 from qp_tangle.labels.pointing import pointed_at
 from qp_tangle.labels.roles import (

@@ -1,7 +1,7 @@
 """Reading each slide's labels, and writing new files without overwriting anyone's."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -12,19 +12,13 @@ from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.annotations.formats import write_annotations
 from qp_tangle.annotations.pairing import AnnotationSource
 from qp_tangle.errors import InputError
-from qp_tangle.files import staged
+from qp_tangle.files import Paths, staged
 from qp_tangle.geometry import shapes
 from qp_tangle.labels.roles import single_clicks
 from qp_tangle.slides.discovery import find_slides
 from qp_tangle.slides.slide import Slide, open_slide
 
 logger = logging.getLogger(__name__)
-
-Paths = str | Path | Iterable[str | Path]
-
-
-def path_list(paths: Paths) -> list[Path]:
-    return [Path(paths)] if isinstance(paths, str | Path) else list(map(Path, paths))
 
 
 def annotations_of(slide: Slide, path: Path) -> list[Annotation]:
@@ -37,7 +31,7 @@ def read_labels(
     slides: Paths, labels: str | Path, mpp: float | None, warn: bool = True
 ) -> dict[Path, tuple[float, list[Annotation]]]:
     """Each labelled slide's µm per pixel, and its labels as single clicks and valid shapes."""
-    paths, source = find_slides(path_list(slides)), AnnotationSource(Path(labels))
+    paths, source = find_slides(slides), AnnotationSource(Path(labels))
     found, owners = {}, dict[Path, Path]()
     for path in filter(lambda path: source.files_for(path.name), paths):
         for file in source.files_for(path.name) if source.path.is_dir() else []:

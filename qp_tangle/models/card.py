@@ -103,6 +103,11 @@ class Card(_Record):
         return self.kind in ("stain", "classifier")
 
     @property
+    def graph_forests(self) -> list[Forest]:
+        """In the order of the graph's inputs and outputs."""
+        return list(filter(None, (self.screening, *self.forests)))
+
+    @property
     def uncounted(self) -> tuple[str, ...]:
         """The further classes that a classifier's objects can get. They have no density."""
         return (AMBIGUOUS,) * bool(self.forests) + (

@@ -68,8 +68,7 @@ def load_model(name: str | Path, device: Device = "auto") -> Model:
 def _fits(session: Session, card: Card) -> bool:
     """Whether the graph's outputs, for blank inputs, have the shapes that the card implies."""
     if card.kind == "classifier":
-        forests = filter(None, (card.screening, *card.forests))
-        wanted = [(f"{n}.features", len(forest.classes)) for n, forest in enumerate(forests)]
+        wanted = [(f"{n}.features", len(f.classes)) for n, f in enumerate(card.graph_forests)]
         found = zip(session.inputs, (item.shape[-1] for item in session.call()), strict=False)
         return bool(card.forests) and list(found) == wanted
     if "pixels" not in session.inputs:

@@ -62,9 +62,8 @@ class Session:
                 outputs = self._session.run(None, self._blanks | inputs)
         except Exception as error:  # ONNX Runtime's errors have no common base
             raise ModelError(f"{self.path.name} failed to run ({error}).") from error
-        if any(
-            np.isnan(output.max(initial=0)) for output in outputs
-        ):  # NaN would pass for no lesions
+        # NaN would pass for no lesions.
+        if any(np.isnan(output.max(initial=0)) for output in outputs):
             remedy = "Use --device cpu." if self.device == "cuda" else "Train it again."
             raise ModelError(f"{self.path.name} gives values that are not numbers. {remedy}")
         return outputs

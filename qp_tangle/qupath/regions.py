@@ -8,7 +8,7 @@ import shapely
 
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.detection.regions import WHOLE, is_exclusion, merged, region_name
-from qp_tangle.files import folded
+from qp_tangle.files import typed_name
 from qp_tangle.geometry import shapes
 
 
@@ -43,4 +43,4 @@ def touching_namesakes(regions: Sequence[Annotation]) -> set[str]:
 
 
 def _key(text: str) -> str:
-    return " ".join(folded(text.rstrip("*")).split())
+    return typed_name(text.rstrip("*"))

@@ -3,12 +3,12 @@
 import hashlib
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from qp_tangle.annotations.project import OWN_FOLDER, SUFFIX, image_at, open_project, project_file
 from qp_tangle.errors import InputError
-from qp_tangle.files import folded
+from qp_tangle.files import Paths, folded, path_list
 
 TIFFS = ".svs", ".tif", ".tiff", ".btf", ".qptiff"
 PICTURES = ".png", ".jpg", ".jpeg", ".bmp"
@@ -54,13 +54,13 @@ def fingerprint(path: Path) -> str:
     return digest.hexdigest()[:12]
 
 
-def find_slides(paths: Iterable[str | Path]) -> list[Path]:
+def find_slides(paths: Paths) -> list[Path]:
     """The slides named, and those within the QuPath projects and folders named, at any depth.
 
     Results and labels go by a slide's name, so two slides of one name are refused.
     """
     found: dict[Path, None] = {}
-    for path in map(absolute, paths):
+    for path in map(absolute, path_list(paths)):
         if image := image_at(path):
             slides = [image.path]
         elif not path.exists():
