@@ -1,6 +1,7 @@
 """The tasks, through the archive's worker, or in this process where the worker adds nothing."""
 
 import json
+import os
 
 import cv2
 import pytest
@@ -15,6 +16,7 @@ from qp_tangle.progress import silent
 from qp_tangle.settings import LabelSettings
 from qp_tangle.simulation.psp import simulate_psp_slide
 
+IMAGE = os.environ.get("QP_TANGLE_TEST_IMAGE", "qp-tangle:test")
 SUCCESS, ERROR = 3, 4
 AS_THE_FORM_SENDS = {"girderApiUrl": "", "girderToken": ""}
 
@@ -23,7 +25,7 @@ AS_THE_FORM_SENDS = {"girderApiUrl": "", "girderToken": ""}
 def submit(girder, until):
     def call(name, item=None, **request):
         listed = girder.get("slicer_cli_web/cli")
-        (task,) = (t for t in listed if (t["image"], t["name"]) == ("qp-tangle:test", name))
+        (task,) = (t for t in listed if (t["image"], t["name"]) == (IMAGE, name))
         if item:
             request["slide"] = until(lambda: girder.getItem(item["_id"]).get("largeImage"))[
                 "fileId"
@@ -183,7 +185,7 @@ def test_training_stores_a_model_that_runs(call, archive, folder, clicked, uploa
 
 
 def test_install_registers_every_task(cli, archive):
-    code, text = cli("archive", "install", "qp-tangle:test")
+    code, text = cli("archive", "install", IMAGE)
     assert (code, "SegmentTangles, TrainModel" in text) == (0, True)
     code, text = cli("archive", "install", "qp-tangle:absent")
     assert (code, "did not register" in text) == (2, True)
