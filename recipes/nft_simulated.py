@@ -137,6 +137,7 @@ def main(amyloid: Path, work: Path, out: Path) -> None:
         seed=SEED,
         stain="Tau with DAB and haematoxylin (simulated)",
         credit=CREDIT,
+        simulated=True,
         work=work / "training",
     )
     with showing_progress() as progress:

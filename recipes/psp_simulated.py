@@ -28,6 +28,7 @@ COMMON_SHARE = 0.35
 SETTINGS = ClassifierSettings(
     stain="Tau (AT8) with DAB and haematoxylin",
     credit="Every slide is simulated.",
+    simulated=True,
     trees=100,
     feature_share=0.2,
 )

@@ -90,6 +90,7 @@ def analyze_slide(
         with closing(found):
             write_objects(draft, found, FEATURES if model.card.forests else (), census.add)
         warnings += [_CONFLUENT] * census.has_pieces
+        warnings += [*model.card.warnings, *_model_caveats(slide, model)]
         burden = census.burden()
         summary = Summary(
             slide=SlideFacts(
@@ -103,7 +104,7 @@ def analyze_slide(
             tissue_area_mm2=max(row.tissue_area_mm2 for row in burden),
             counts=_counts(burden, model),
             regions=burden,
-            warnings=warnings + _model_caveats(slide, model),
+            warnings=warnings,
             provenance=_provenance(model, settings, drawn),
             geojson_sha256=sha256(draft / GEOJSON),
         )
@@ -157,10 +158,6 @@ def _check_regions(slide: Slide, regions: Regions) -> list[str]:
 
 
 def _model_caveats(slide: Slide, model: Model) -> list[str]:
-    if "simulated" in model.card.name:
-        return [
-            "This model learned from simulated lesions. Its accuracy on real slides is unknown."
-        ]
     if model.card.kind == "stain" and slide.mpp > 1.5 * model.card.mpp:
         return [
             f"At {slide.mpp:g} µm/px small objects lose their colour, and dark nuclei can pass for "

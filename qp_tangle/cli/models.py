@@ -149,4 +149,6 @@ def show_card(card: "Card") -> None:
             f"{score_name(name)} {format_number(value)}" for name, value in trial.scores.items()
         )
         rows += [("Tested on", trial.data), ("", ", ".join(scores))]
-    console.show_table([*rows, *(("Note", note) for note in card.notes)])
+    rows += [("Caveat", caveat) for caveat in card.warnings]
+    rows += [("Note", note) for note in card.notes]
+    console.show_table(rows)

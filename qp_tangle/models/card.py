@@ -1,8 +1,9 @@
 """What a model is, how to run it, and how far it has been tested. Stored inside its ONNX file."""
 
 import math
+import re
 from collections.abc import Mapping
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -11,6 +12,7 @@ from qp_tangle.settings import Vector
 
 METADATA_KEY = "qp_tangle.card"
 FORMAT_VERSION = 1
+_SIMULATED = "This model learned from simulated lesions. Its accuracy on real slides is unknown."
 
 
 class _Record(BaseModel):
@@ -77,6 +79,10 @@ class Card(_Record):
     trained_on: str
     tested_on: tuple[Trial, ...] = ()
     notes: tuple[str, ...] = ()
+    caveats: tuple[str, ...] = ()
+    """Plain sentences that every result of this model carries as warnings."""
+    simulated: bool = False
+    """Whether it has learned from simulated lesions only, itself or through a teacher."""
     median_tissue_area_mm2: float | None = None
     """Of the training slides. The NFTDetector score is scaled by it."""
     seen_images: tuple[str, ...] = ()
@@ -97,6 +103,11 @@ class Card(_Record):
     forests: tuple[Forest, ...] = ()
     stain_vectors: tuple[Vector, Vector, Vector] | None = None
     """A classifier's counterstain, chromogen and background, unless others are given."""
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """What every result of this model warns of."""
+        return (_SIMULATED, *self.caveats) if self.simulated else self.caveats
 
     @property
     def thresholds_stain(self) -> bool:
@@ -121,6 +132,15 @@ class Card(_Record):
             return {}
         hallmarks = tuple(label for label in self.classes if label != fragment)
         return {"All tau": self.classes, "Hallmarks": hallmarks}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _mark_simulated(cls, fields: Any) -> Any:
+        """Cards of 0.3.0 lack the field, and say it in their own name or their teacher's."""
+        if not isinstance(fields, dict) or "simulated" in fields:
+            return fields
+        teacher = re.search(r"model-labelled by \S*simulated", str(fields.get("trained_on")))
+        return fields | {"simulated": "simulated" in str(fields.get("name")) or bool(teacher)}
 
     @model_validator(mode="after")
     def _agrees_with_classes(self) -> Self:

@@ -1,6 +1,5 @@
 """Finding a model by name or path, and loading it on a device."""
 
-import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,6 +30,8 @@ STAIN = Card(
         "It finds all stain, and does not tell lesions from threads, pigment or dirt.",
     ),
 )
+_STAIN_SHA256 = "6e79512a4590ad840cd060504c8981a5cbc8c4c0847c16559a1e5ea1dd758095"
+"""Stands for the hash of a file. Results store it, so it changes only with the card's numbers."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Model:
 def load_model(name: str | Path, device: Device = "auto") -> Model:
     """A bundled model by name, or any model by the path of its ONNX file."""
     if str(name) == STAIN.name:
-        return Model(STAIN, hashlib.sha256(STAIN.model_dump_json().encode()).hexdigest())
+        return Model(STAIN, _STAIN_SHA256)
     path = bundled_files().get(str(name), Path(name))
     if not path.is_file():
         known = ", ".join([STAIN.name, *bundled_files()])

@@ -19,6 +19,7 @@ from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.simulation.fields import Field, Look, simulate_field
 
 TANGLE = "NFT"
+_DESCRIPTION = "Simulated tissue"
 _TILE_PX = 256
 _REDUCTIONS = (1, 4, 16)
 
@@ -92,9 +93,18 @@ def write_section(
                 resolution=(1e4 / (mpp * reduction),) * 2,
                 resolutionunit="centimeter",
                 subfiletype=int(reduction > 1),
-                description="Simulated tissue",
+                description=_DESCRIPTION,
                 metadata=None,
             )
+
+
+def is_simulated(path: Path) -> bool:
+    """Whether a slide was written by this module."""
+    try:
+        with tifffile.TiffFile(path) as tiff:
+            return tiff.pages.first.description == _DESCRIPTION
+    except (tifffile.TiffFileError, OSError):
+        return False
 
 
 def simulate_demo(path: Path, progress: Progress = silent) -> Truth:

@@ -11,6 +11,7 @@ from qp_tangle.errors import InputError
 from qp_tangle.labels.dataset import LabelledSlide
 from qp_tangle.models.card import Card, coarsest_for
 from qp_tangle.models.catalogue import Model, load_model
+from qp_tangle.simulation.slides import is_simulated
 from qp_tangle.slides.discovery import fingerprint
 from qp_tangle.slides.tissue import find_tissue
 from qp_tangle.training.networks.fit import Epoch
@@ -63,8 +64,10 @@ def origin(
     """The fields of a card that say where a network came from."""
     lineage = f"Fine-tuned from {parent.card.name}." if parent else ""
     seen = {*map(fingerprint, {slide.path for slide in split.train + split.validation})}
+    simulated = settings.simulated or all(is_simulated(slide.path) for slide in split.train)
     return {
         "stain": settings.stain,
+        "simulated": simulated and (parent is None or parent.card.simulated),
         "median_tissue_area_mm2": _median_tissue_area_mm2(split.train),
         "trained_on": " ".join(
             filter(None, [f"{describe(split.train, counts)}.", lineage, settings.credit])

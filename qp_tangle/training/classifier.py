@@ -94,6 +94,7 @@ def train_classifier(
         mpp=STAIN.mpp,
         coarsest_mpp=_COARSEST_MPP,
         stain=settings.stain,
+        simulated=settings.simulated,
         trained_on=f"{_describe(examples, used)}. {settings.credit}".strip(),
         tested_on=tuple(
             Trial.of(

@@ -99,7 +99,12 @@ def _imitate(
         for trial in trained.card.tested_on
     ]
     trials.append(Trial.of(f"Against {name} on the {student.device}", {"speed_up": speed_up}))
-    card = trained.card.model_copy(update={"tested_on": tuple(trials), "notes": teacher.card.notes})
+    inherited = {
+        "notes": teacher.card.notes,
+        "caveats": teacher.card.caveats,
+        "simulated": teacher.card.simulated or trained.card.simulated,
+    }
+    card = trained.card.model_copy(update={"tested_on": tuple(trials), **inherited})
     rewrite_card(out, card)
     return replace(trained, card=card)
 

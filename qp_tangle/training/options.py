@@ -14,6 +14,9 @@ class CardSettings(Options):
     seed: int = Field(0, ge=0, description="Fixes the split, the samples and the first weights.")
     stain: str = Field("not stated", description="For the card: antibody and chromogen.")
     credit: str = Field("", description="For the card: whose slides and labels these are.")
+    simulated: bool = Field(
+        False, description="For the card: the lesions are simulated, so every result warns of it."
+    )
 
 
 class NetworkSettings(CardSettings):

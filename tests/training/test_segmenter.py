@@ -164,6 +164,7 @@ def test_fine_tuning_with_a_search_in_two_processes(clicked, tmp_path):
     subprocess.run([sys.executable, *launch.split(), *command, *options], check=True, timeout=600)
     tuned = load_model(out)
     assert "Fine-tuned from nft-simulated" in tuned.card.trained_on
+    assert tuned.card.simulated  # as are the slides that it was tuned on
     assert tuned.card.tested_on[0].scores["object_f1"] > 0.7
     before, after = (Segmenter(FAST.architecture, 1) for _ in "ab")
     inherit(before, load_model("nft-simulated").session.path)
@@ -183,3 +184,4 @@ def test_distilling_reports_agreement_and_speed(cli, clicked, tmp_path):
     assert agreement.scores["object_f1"] > 0.7
     assert speed.scores["speed_up"] > 0
     assert "model-labelled" in text
+    assert "learned from simulated lesions" in text
