@@ -1,29 +1,22 @@
-"""A QuPath project as data: its images and its classes."""
+"""A QuPath project as data: its images, by name."""
 
-import json
-import os
 from collections import Counter
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
 
-from qp_tangle.annotations.annotation import MALFORMED, Color, describe_malformed, unpack_color
-from qp_tangle.annotations.project_image import Image, read_entry, uri_path
+from qp_tangle.annotations.annotation import MALFORMED, describe_malformed
+from qp_tangle.annotations.project_folder import ProjectFolder
+from qp_tangle.annotations.project_image import Image, read_entry
 from qp_tangle.errors import InputError, SlideError
 from qp_tangle.files import bare_name, folded, safe_name
 
-SUFFIX, CLASSES = ".qpproj", "classifiers/classes.json"
-OWN_FOLDER = "qp-tangle"
-"""Within a project: results, backups and the state of syncs."""
-MAX_BYTES = 2**28
+SUFFIX = ".qpproj"
 
 
-class Project:
+class Project(ProjectFolder):
     def __init__(self, file: Path) -> None:
-        self.file, self.folder = file, file.parent
         try:
-            self.record = _read_json(file)
-            self.previous_path = uri_path(self.record.get("uri") or file.as_uri())
+            super().__init__(file)
             records = self.record["images"]
             names = [safe_name(record["imageName"]) for record in records]
             counts = Counter(folded(name) for name in names)
@@ -34,15 +27,6 @@ class Project:
         except MALFORMED as error:
             cause = describe_malformed(error)
             raise InputError(f"{file} is not a QuPath project, or is damaged ({cause}).") from error
-
-    def class_colors(self) -> dict[str, Color]:
-        if not (path := self.folder / CLASSES).is_file():
-            return {}
-        try:
-            listed = [item for item in _read_json(path)["pathClasses"] if "color" in item]
-            return {item["name"]: unpack_color(item["color"]) for item in listed}
-        except MALFORMED as error:
-            raise InputError(f"{path} is damaged ({error}). Restore or delete it.") from error
 
     def find(self, name: str) -> Image | None:
         """The image of this name, or else the only one whose name or file matches it loosely."""
@@ -61,16 +45,6 @@ class Project:
         if (image := self.find(name)) is None:
             raise InputError(f"{self.file} has no image named {name}.")
         return image
-
-    def files_under(self, folder: Path) -> dict[str, list[Path]]:
-        """Files and folders at any depth, by name, without those that the project fills itself."""
-        own = {self.folder / OWN_FOLDER, *(image.data_file.parent for image in self.images)}
-        found: dict[str, list[Path]] = {}
-        for parent, folders, files in os.walk(folder):
-            folders[:] = sorted(name for name in folders if Path(parent, name) not in own)
-            for name in folders + files:
-                found.setdefault(name, []).append(Path(parent, name))
-        return found
 
     @cached_property
     def _by_name(self) -> dict[tuple[str, str], list[Image]]:
@@ -108,12 +82,3 @@ def image_at(path: Path) -> Image | None:
     """The image that a path such as `project.qpproj/case1.svs` names."""
     is_within = path.parent.is_file() and project_file(path.parent)
     return open_project(path.parent).named(path.name) if is_within else None
-
-
-def _read_json(path: Path) -> Any:
-    if path.stat().st_size > MAX_BYTES:
-        raise ValueError("it is over the limit of 256 MiB")
-    try:
-        return json.loads(path.read_bytes())
-    except RecursionError:
-        raise ValueError("it is nested too deeply") from None

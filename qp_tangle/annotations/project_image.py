@@ -5,21 +5,18 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-from urllib.parse import unquote, urlsplit
+from typing import Any
 
 from qp_tangle.annotations import qpdata
+from qp_tangle.annotations.project_folder import ProjectFolder, uri_path
 from qp_tangle.errors import SlideError
-
-if TYPE_CHECKING:
-    from qp_tangle.annotations.project import Project
 
 
 @dataclass(frozen=True, eq=False)
 class Image:
     """One entry of a project. Its objects are in its own pixels, which may be a crop of a file."""
 
-    project: "Project"
+    project: ProjectFolder
     record: dict[str, Any]
     number: int
     name: str
@@ -43,7 +40,7 @@ class Image:
 
     @property
     def data_file(self) -> Path:
-        return self.project.folder / "data" / str(self.number) / "data.qpdata"
+        return self.project.data_folder(self.number) / "data.qpdata"
 
     @property
     def has_moved(self) -> bool:
@@ -88,7 +85,7 @@ class Image:
         )
 
 
-def read_entry(project: "Project", record: dict[str, Any], name: str) -> Image:
+def read_entry(project: ProjectFolder, record: dict[str, Any], name: str) -> Image:
     builder, x, y, size, obstacle = record["serverBuilder"], 0, 0, None, ""
     metadata = builder.get("metadata")
     while "builder" in builder:
@@ -112,13 +109,6 @@ def read_entry(project: "Project", record: dict[str, Any], name: str) -> Image:
     pixel = (float(width["value"]), float(height["value"])) if is_known else None
     number, size = int(record["entryID"]), size or file_size
     return Image(project, record, number, name, uri, size, file_size, (x, y), pixel, obstacle)
-
-
-def uri_path(uri: str) -> str:
-    """With forward slashes, whichever system wrote it."""
-    parts = urlsplit(uri)
-    path = unquote(f"//{parts.netloc}{parts.path}" if parts.netloc else parts.path)
-    return re.sub(r"^/(?=[A-Za-z]:)", "", path).rstrip("/")
 
 
 def _bounds(file: Path, whole_px: tuple[int, int] | None) -> tuple[int, ...] | None:

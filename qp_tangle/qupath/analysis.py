@@ -10,7 +10,8 @@ from qp_tangle.analysis import batch
 from qp_tangle.analysis.slide import Result, analyze_slide
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.annotations.formats import write_annotations
-from qp_tangle.annotations.project import OWN_FOLDER, open_project
+from qp_tangle.annotations.project import open_project
+from qp_tangle.annotations.project_folder import OWN_FOLDER
 from qp_tangle.annotations.project_image import Image
 from qp_tangle.burden.summary import Summary
 from qp_tangle.detection.regions import is_exclusion, project_areas

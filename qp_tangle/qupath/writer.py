@@ -16,7 +16,8 @@ from filelock import FileLock, Timeout
 from qp_tangle.annotations import qpdata
 from qp_tangle.annotations.annotation import Color
 from qp_tangle.annotations.identity import digests
-from qp_tangle.annotations.project import CLASSES, OWN_FOLDER, Project, project_file
+from qp_tangle.annotations.project import Project, project_file
+from qp_tangle.annotations.project_folder import CLASSES, OWN_FOLDER
 from qp_tangle.annotations.project_image import Image
 from qp_tangle.errors import InputError, SlideError
 from qp_tangle.files import sha256, staged, write_json

@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from qp_tangle.annotations.project import OWN_FOLDER, SUFFIX, image_at, open_project, project_file
+from qp_tangle.annotations.project import SUFFIX, image_at, open_project, project_file
+from qp_tangle.annotations.project_folder import OWN_FOLDER
 from qp_tangle.errors import InputError
 from qp_tangle.files import Paths, folded, path_list
 

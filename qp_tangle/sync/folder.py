@@ -9,7 +9,8 @@ from pathlib import Path
 
 from qp_tangle.annotations.annotation import Annotation, stable_id
 from qp_tangle.annotations.formats import write_annotations
-from qp_tangle.annotations.project import OWN_FOLDER, open_project
+from qp_tangle.annotations.project import open_project
+from qp_tangle.annotations.project_folder import OWN_FOLDER
 from qp_tangle.annotations.project_image import Image
 from qp_tangle.archive.client import Archive, Record
 from qp_tangle.archive.slides import find_slides
