@@ -1,16 +1,23 @@
-"""Writing files and folders so that a reader sees the old version or the new, never a part."""
+"""Writing files and folders so that a reader never sees a part, and nobody's work is lost.
+
+`staged` replaces what is there, and so is for files that are known to be the product's own. A path
+that a user names goes through `new_file`, which refuses to replace. A file that has to be
+rewritten although a person may have changed it goes through `keep_copy` first.
+"""
 
 import hashlib
 import re
 import shutil
 import tempfile
-import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import orjson
+
+from qp_tangle.errors import InputError
 
 Paths = str | Path | Iterable[str | Path]
 
@@ -45,6 +52,30 @@ def _replace_folder(draft: Path, target: Path) -> None:
         raise
 
 
+def refuse_existing(target: Path, remedy: str = "Choose another --out") -> None:
+    """Raise an `InputError` that ends in `remedy` if anything is at `target`."""
+    if target.exists():
+        raise InputError(f"{target} exists, and is never overwritten. {remedy}.")
+
+
+@contextmanager
+def new_file(target: Path, remedy: str = "Choose another --out") -> Iterator[Path]:
+    """As `staged`, for a path that must be free both before the work and after it."""
+    refuse_existing(target, remedy)
+    with staged(target) as draft:
+        yield draft
+        refuse_existing(target, remedy)
+
+
+def keep_copy(path: Path) -> Path:
+    """Copy `burden.csv` to `burden.kept-1.csv`, or the next free number, and return the copy."""
+    copies = (path.with_name(f"{path.stem}.kept-{number}{path.suffix}") for number in count(1))
+    copy = next(copy for copy in copies if not copy.exists())
+    with new_file(copy) as draft:
+        shutil.copy2(path, draft)
+    return copy
+
+
 def write_bytes(target: Path, data: bytes) -> None:
     with staged(target) as draft:
         draft.write_bytes(data)
@@ -59,22 +90,6 @@ def write_json(target: Path, value: Any) -> None:
 def sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def folded(name: str) -> str:
-    """The same in any letter case, and whether accents are stored apart, as on macOS, or not."""
-    return unicodedata.normalize("NFC", name.casefold())
-
-
-def typed_name(name: str) -> str:
-    """As `folded`, and whatever the spacing."""
-    return " ".join(folded(name).split())
-
-
-def bare_name(name: str) -> str:
-    """A file's name without folders, letter case or format: `Case1.ome.TIF` gives `case1`."""
-    last = folded(re.split(r"[/\\]", name)[-1])
-    return re.sub(r"(\.ome)?\.[a-z][a-z0-9]{1,6}(\.gz)?$", "", last)
 
 
 def safe_name(name: str) -> str:

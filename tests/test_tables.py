@@ -130,7 +130,7 @@ def test_tables_beyond_the_limits_are_refused_in_little_memory(tmp_path, assert_
     book.active["CV1000000"] = 1
     book.save(tmp_path / "stray.xlsx")
     causes = dict.fromkeys(["rows.csv", "columns.csv", "cells.csv"], "over the limit")
-    causes |= {"bytes.csv": "1 GiB", "packed.xlsx": "unpacks to", "stray.xlsx": "CV1000000"}
+    causes |= {"bytes.csv": "1 GiB", "packed.xlsx": "unpacked, is over", "stray.xlsx": "CV1000000"}
     assert_refused(
         "from qp_tangle.tables import read_table",
         {f"read_table(Path({n!r}), {{'age'}}.issubset, 'age')": c for n, c in causes.items()},

@@ -33,9 +33,12 @@ from qp_tangle.annotations.annotation import (
 from qp_tangle.errors import AnnotationError
 from qp_tangle.files import staged
 from qp_tangle.geometry.shapes import as_array
+from qp_tangle.limits import GIB, SizeLimit
 from qp_tangle.tables import WORKBOOKS
 
-_MOST_JSON_GIB, MAX_PACKED_BYTES = 4, 2**30
+_SIZE_LIMIT = SizeLimit(GIB, "Split it", AnnotationError)
+_JSON_LIMIT = SizeLimit(4 * GIB, "Split it", AnnotationError)
+UNPACKED_LIMIT = SizeLimit(GIB, "Unpack it", AnnotationError)
 MAX_COORDINATE_PX = 1e12
 _JSON = (".geojson", ".json", ".anot", ".gz")
 _XML = (".xml", ".cz")
@@ -92,16 +95,12 @@ def _parse(path: Path, frame: Frame) -> list[Annotation]:
 
 
 def _read_bytes(path: Path) -> bytes:
-    most_gib = _MOST_JSON_GIB if path.suffix.lower() in _JSON else 1
-    if path.stat().st_size > most_gib * 2**30:
-        raise AnnotationError(f"{path.name} is over the limit of {most_gib} GiB. Split it.")
+    limit = _JSON_LIMIT if path.suffix.lower() in _JSON else _SIZE_LIMIT
+    data = limit.read_bytes(path)
     if path.suffix.lower() != ".gz":
-        return path.read_bytes()
-    with gzip.open(path) as file:
-        if file.seek(MAX_PACKED_BYTES) == MAX_PACKED_BYTES:
-            raise AnnotationError(f"{path.name} unpacks to over the limit of 1 GiB. Unpack it.")
-        file.seek(0)
-        return file.read()
+        return data
+    UNPACKED_LIMIT.check_gzip(path)
+    return gzip.decompress(data)
 
 
 def _parse_json(data: bytes, path: Path) -> list[Annotation]:

@@ -9,7 +9,7 @@ from qp_tangle.annotations.formats import SUFFIXES, read_annotations
 from qp_tangle.annotations.identity import unedited_ids
 from qp_tangle.annotations.project import Project, open_project, project_file
 from qp_tangle.errors import AnnotationError
-from qp_tangle.files import bare_name, folded
+from qp_tangle.names import bare_name, name_key
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ class AnnotationSource:
         self._by_image: dict[float | None, dict[str, list[Annotation]]] = {}
         for file in sorted(path.iterdir()) if path.is_dir() and not self._project else []:
             if (file / "objects.geojson").is_file():
-                self._files[folded(file.name)].append(file / "objects.geojson")
+                self._files[name_key(file.name)].append(file / "objects.geojson")
             elif file.suffix.lower() in SUFFIXES and not file.name.startswith("."):
                 self._files[bare_name(file.name).removesuffix("___objects")].append(file)
 
@@ -54,7 +54,7 @@ class AnnotationSource:
             return [file] if image and (file := image.saved_file()) else []
         if not self.path.is_dir():
             return [self.path]
-        return self._files.get(folded(slide_name)) or self._files.get(bare_name(slide_name), [])
+        return self._files.get(name_key(slide_name)) or self._files.get(bare_name(slide_name), [])
 
     def read(self, slide_name: str, frame: Frame) -> list[Annotation] | None:
         """The slide's annotations, or None if the source does not mention that slide."""
@@ -102,14 +102,14 @@ def _read_project(project: Project, slide_name: str, frame: Frame) -> list[Annot
 def _by_image(items: list[Annotation]) -> dict[str, list[Annotation]]:
     groups = defaultdict(list)
     for item in items:
-        groups[folded(item.image.replace("\\", "/").rpartition("/")[2])].append(item)
+        groups[name_key(item.image.replace("\\", "/").rpartition("/")[2])].append(item)
     return dict(groups)
 
 
 def _pick(groups: dict[str, list[Annotation]], slide_name: str) -> list[Annotation] | None:
     if not any(groups):  # the file names no image
         return groups.get("", [])
-    return groups.get(folded(slide_name)) or groups.get(bare_name(slide_name))
+    return groups.get(name_key(slide_name)) or groups.get(bare_name(slide_name))
 
 
 def _identities(items: list[Annotation]) -> list[object]:

@@ -8,7 +8,8 @@ from qp_tangle.annotations.annotation import MALFORMED, describe_malformed
 from qp_tangle.annotations.project_folder import ProjectFolder
 from qp_tangle.annotations.project_image import Image, read_entry
 from qp_tangle.errors import InputError, SlideError
-from qp_tangle.files import bare_name, folded, safe_name
+from qp_tangle.files import safe_name
+from qp_tangle.names import bare_name, name_key
 
 SUFFIX = ".qpproj"
 
@@ -19,9 +20,11 @@ class Project(ProjectFolder):
             super().__init__(file)
             records = self.record["images"]
             names = [safe_name(record["imageName"]) for record in records]
-            counts = Counter(folded(name) for name in names)
+            counts = Counter(name_key(name) for name in names)
             self.images = [
-                read_entry(self, r, name if counts[folded(name)] == 1 else f"{r['entryID']} {name}")
+                read_entry(
+                    self, r, name if counts[name_key(name)] == 1 else f"{r['entryID']} {name}"
+                )
                 for r, name in zip(records, names, strict=True)
             ]
         except MALFORMED as error:
@@ -30,8 +33,8 @@ class Project(ProjectFolder):
 
     def find(self, name: str) -> Image | None:
         """The image of this name, or else the only one whose name or file matches it loosely."""
-        keys = [(kind, folded(name)) for kind in ("file", "bare")]
-        for key in [("name", folded(safe_name(name))), *keys, ("bare", bare_name(name))]:
+        keys = [(kind, name_key(name)) for kind in ("file", "bare")]
+        for key in [("name", name_key(safe_name(name))), *keys, ("bare", bare_name(name))]:
             if len(found := self._by_name.get(key, [])) > 1:
                 raise SlideError(
                     f"{name} is both {found[0].name} and {found[1].name} in {self.file}. "
@@ -50,7 +53,7 @@ class Project(ProjectFolder):
     def _by_name(self) -> dict[tuple[str, str], list[Image]]:
         index: dict[tuple[str, str], list[Image]] = {}
         for image in self.images:
-            name, file = folded(image.name), folded(image.file_name)
+            name, file = name_key(image.name), name_key(image.file_name)
             for key in ("name", name), ("file", file), ("bare", bare_name(file)):
                 index.setdefault(key, []).append(image)
         return index

@@ -9,11 +9,12 @@ from urllib.parse import unquote, urlsplit
 
 from qp_tangle.annotations.annotation import MALFORMED, Color, unpack_color
 from qp_tangle.errors import InputError
+from qp_tangle.limits import MIB, SizeLimit
 
 CLASSES = "classifiers/classes.json"
 OWN_FOLDER = "qp-tangle"
 """Within a project: results, backups and the state of syncs."""
-MAX_BYTES = 2**28
+_SIZE_LIMIT = SizeLimit(256 * MIB, "Split the project")
 
 
 class ProjectFolder:
@@ -55,9 +56,7 @@ def uri_path(uri: str) -> str:
 
 
 def _read_json(path: Path) -> Any:
-    if path.stat().st_size > MAX_BYTES:
-        raise ValueError("it is over the limit of 256 MiB")
     try:
-        return json.loads(path.read_bytes())
+        return json.loads(_SIZE_LIMIT.read_bytes(path))
     except RecursionError:
         raise ValueError("it is nested too deeply") from None

@@ -26,8 +26,9 @@ from qp_tangle.annotations.annotation import (
 from qp_tangle.annotations.geojson import KINDS_BY_CLASS
 from qp_tangle.annotations.java_stream import JavaObject
 from qp_tangle.errors import AnnotationError
+from qp_tangle.limits import GIB, SizeLimit
 
-MAX_BYTES = 2**31
+_SIZE_LIMIT = SizeLimit(2 * GIB, "Export what you need instead", AnnotationError)
 ID_KEY = "Object ID"
 _HEAD_BYTES = 2**22
 _MAX_CLASS_LETTERS = 2000
@@ -52,9 +53,7 @@ class ImageData:
 
 def read(path: Path, class_colors: Mapping[str, Color] | None = None) -> ImageData:
     """`class_colors` are the project's, which QuPath prefers to those in the file."""
-    if path.stat().st_size > MAX_BYTES:
-        raise AnnotationError(f"{path} is over the limit of 2 GiB. Export what you need instead.")
-    data = path.read_bytes()
+    data = _SIZE_LIMIT.read_bytes(path)
     with _explained(path):
         values = list(java_stream.parse(data))
         if not isinstance(values[-1], str) or values[-1] != "EOF":

@@ -10,17 +10,14 @@ from qp_tangle.annotations.identity import unedited_ids
 from qp_tangle.archive.client import Record
 from qp_tangle.archive.document import mark
 from qp_tangle.archive.slides import ArchiveSlide
-from qp_tangle.files import safe_name, typed_name
+from qp_tangle.files import safe_name
+from qp_tangle.names import name_key
 
 
 def named(listed: Sequence[Record], names: str) -> list[Record]:
     """`names` are set apart by commas, may hold a `*`, and match in any letter case."""
-    patterns = [
-        typed_name(text).replace("[", "[[]") for text in split_names(listed, names) or ["*"]
-    ]
-    return [
-        a for a in listed if any(fnmatchcase(typed_name(name_of(a)), text) for text in patterns)
-    ]
+    patterns = [name_key(text).replace("[", "[[]") for text in split_names(listed, names) or ["*"]]
+    return [a for a in listed if any(fnmatchcase(name_key(name_of(a)), text) for text in patterns)]
 
 
 def drawn_by_people(slide: ArchiveSlide, records: Sequence[Record]) -> list[Annotation]:
@@ -44,7 +41,7 @@ def name_of(record: Record) -> str:
 
 
 def split_names(listed: Sequence[Record], names: str) -> list[str]:
-    has_commas_itself = any(typed_name(name_of(record)) == typed_name(names) for record in listed)
+    has_commas_itself = any(name_key(name_of(record)) == name_key(names) for record in listed)
     return [
         name.strip()
         for name in ([names] if has_commas_itself else names.split(","))

@@ -11,8 +11,9 @@ from qp_tangle.archive.document import is_edited, mark
 from qp_tangle.archive.drawn import drawn_by_people, named, read_shapes
 from qp_tangle.archive.slides import ArchiveSlide
 from qp_tangle.errors import InputError
-from qp_tangle.files import bare_name, safe_name
+from qp_tangle.files import safe_name
 from qp_tangle.labels.dataset import Dataset, load_dataset
+from qp_tangle.names import bare_name
 from qp_tangle.progress import Progress, tracked
 from qp_tangle.settings import LabelSettings
 from qp_tangle.tables import write_table

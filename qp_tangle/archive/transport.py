@@ -14,6 +14,7 @@ import requests
 from girder_client import GirderClient, HttpError
 
 from qp_tangle.errors import InputError, QpTangleError
+from qp_tangle.limits import GIB, SizeLimit
 
 logger = logging.getLogger(__name__)
 
@@ -21,7 +22,6 @@ T = TypeVar("T")
 Record = dict[str, Any]
 """A folder, item, file or annotation, as the server describes it."""
 
-MAX_ANSWER_BYTES = 2**30
 TIMEOUT_S = 120
 WAITS_S = (1, 2, 4, 8, 15, 30, 60, 60)
 """The pauses between attempts, which together outlast a server's restart."""
@@ -38,6 +38,9 @@ class ArchiveError(QpTangleError):
     def __init__(self, message: str, status: int = 0) -> None:
         super().__init__(message)
         self.status = status
+
+
+_ANSWER_LIMIT = SizeLimit(GIB, "Split it", ArchiveError)
 
 
 class DisconnectedError(InputError):
@@ -99,8 +102,7 @@ class Connection:
         answer = bytearray()
         for chunk in self._chunks(method, path, parameters, data):
             answer += chunk
-            if len(answer) > MAX_ANSWER_BYTES:
-                raise ArchiveError(f"The archive's {path} is over the limit of 1 GiB. Split it.")
+            _ANSWER_LIMIT.check(f"The archive's {path}", len(answer))
         try:
             return orjson.loads(answer or b"null")
         except orjson.JSONDecodeError:  # a streamed answer broke off

@@ -71,7 +71,7 @@ def import_model(
     stain
         For the card: antibody and chromogen.
     """
-    from qp_tangle.labels.files import new_file
+    from qp_tangle.files import new_file
     from qp_tangle.training.job import check_new_model
 
     check_new_model(out)

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 
-from qp_tangle.cohort.names import listing
 from qp_tangle.cohort.options import split_pair
 from qp_tangle.errors import InputError
 from qp_tangle.models.brain_regions import CORTEX, PLACES, region_group, region_place
+from qp_tangle.names import listing
 from qp_tangle.tables import column_key
 
 ALL_REGIONS = "All regions"

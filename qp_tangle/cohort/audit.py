@@ -2,10 +2,10 @@
 
 import pandas as pd
 
-from qp_tangle.cohort.names import listing
 from qp_tangle.cohort.rows import Cohort
 from qp_tangle.cohort.selection import KINDS, kind
 from qp_tangle.cohort.sheets import LeftOut
+from qp_tangle.names import listing
 from qp_tangle.reports.findings import Findings
 
 

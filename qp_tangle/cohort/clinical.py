@@ -12,13 +12,13 @@ from qp_tangle.cohort.audit import add_audit
 from qp_tangle.cohort.bayes import Regression
 from qp_tangle.cohort.densities import APART, across_regions, average_slides, read_densities
 from qp_tangle.cohort.describe import values_of
-from qp_tangle.cohort.names import listing, same_id
 from qp_tangle.cohort.options import DENSITY, TOTAL, Selection
 from qp_tangle.cohort.posterior import PRIOR_FACTORS, add_posterior
 from qp_tangle.cohort.rows import Cohort
 from qp_tangle.cohort.selection import KINDS, select
 from qp_tangle.cohort.statistics import log_offset
 from qp_tangle.errors import InputError
+from qp_tangle.names import id_key, listing
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.reports import figures
 from qp_tangle.reports.findings import Findings
@@ -140,7 +140,7 @@ def _add_densities(
 ) -> None:
     findings, rows = study.findings, average_slides(read_densities(cohort, measure))
     lesions = list(rows.lesion.cat.categories)
-    total = [name for name in lesions if same_id(name) == same_id(baseline) or len(lesions) == 1]
+    total = [name for name in lesions if id_key(name) == id_key(baseline) or len(lesions) == 1]
     if not total:
         raise InputError(
             f"Lesion types are compared with {baseline}, and there are only {listing(lesions)}. "

@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from qp_tangle.cohort.names import ID_KEYS, listing
+from qp_tangle.cohort.names import ID_KEYS
 from qp_tangle.cohort.ordinal import parse_grade
 from qp_tangle.cohort.rows import Cohort
 from qp_tangle.cohort.selection import KINDS
 from qp_tangle.cohort.statistics import ALPHA
 from qp_tangle.errors import InputError
+from qp_tangle.names import listing
 from qp_tangle.reports.findings import Findings
 from qp_tangle.reports.page import format_number
 

@@ -10,12 +10,12 @@ from qp_tangle.cohort import anatomy
 from qp_tangle.cohort.audit import add_audit
 from qp_tangle.cohort.densities import APART, average_slides, read_densities
 from qp_tangle.cohort.describe import add_description
-from qp_tangle.cohort.names import listing
 from qp_tangle.cohort.options import DENSITY, Selection, split_pair
 from qp_tangle.cohort.rows import Cohort
 from qp_tangle.cohort.selection import select
 from qp_tangle.cohort.statistics import LEAST_CASES, add_holm, spearman
 from qp_tangle.errors import InputError
+from qp_tangle.names import listing
 from qp_tangle.reports import figures
 from qp_tangle.reports.findings import Findings
 

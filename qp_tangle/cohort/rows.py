@@ -10,11 +10,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from qp_tangle.cohort.names import ID_KEYS, PERSON_KEYS, SLIDE_KEYS, listing, one_spelling, same_id
+from qp_tangle.cohort.names import ID_KEYS, PERSON_KEYS, SLIDE_KEYS, one_spelling
 from qp_tangle.cohort.options import Join, split_pair
 from qp_tangle.cohort.ordinal import is_word, parse_grade
 from qp_tangle.cohort.sheets import Column, Sheets
 from qp_tangle.errors import InputError
+from qp_tangle.names import id_key, listing
 from qp_tangle.tables import column_key, is_summary, parse_number
 
 _MAX_GRADES = 100
@@ -74,7 +75,7 @@ class Cohort(Sheets):
             headers = (header for table in self.tables for header in table.headers.values())
             files = " or ".join(table.path.name for table in self.tables)
             raise InputError(f"There is no column {name} in {files}, only {listing(headers, 60)}.")
-        if found[1:] and len({tuple(map(same_id, self.cells(column))) for column in found}) > 1:
+        if found[1:] and len({tuple(map(id_key, self.cells(column))) for column in found}) > 1:
             names = (f"{self.tables[column.source].path.stem}.{name}" for column in found)
             raise InputError(f"Two files differ in their column {name}. Use {' or '.join(names)}.")
         return found[0]
@@ -88,10 +89,10 @@ class Cohort(Sheets):
         """Keep the records that have a wanted value in any of `names`."""
         if not wanted:
             return
-        ids = np.array([list(map(same_id, texts)) for texts in names], object)
+        ids = np.array([list(map(id_key, texts)) for texts in names], object)
         keep = np.full(len(self), False)
         for value in wanted:
-            if not (matches := (ids == same_id(value)).any(axis=0)).any():
+            if not (matches := (ids == id_key(value)).any(axis=0)).any():
                 raise InputError(f"No row has the {what} {value}. There are: {listing(names[0])}.")
             keep |= matches
         self.drop(~keep, f"another {what}", by_choice=True)

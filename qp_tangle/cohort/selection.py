@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from qp_tangle.cohort.names import listing, one_spelling, same_id
+from qp_tangle.cohort.names import one_spelling
 from qp_tangle.cohort.options import Selection
 from qp_tangle.cohort.rows import Cohort
 from qp_tangle.errors import InputError
+from qp_tangle.names import id_key, listing
 from qp_tangle.tables import column_key
 
 WHOLE_SLIDE = "All"
@@ -65,11 +66,11 @@ def _region_parts(cohort: Cohort) -> list[np.ndarray]:
 
 
 def _is_whole(region: str) -> bool:
-    return same_id(region) == same_id(WHOLE_SLIDE)
+    return id_key(region) == id_key(WHOLE_SLIDE)
 
 
 def _region_name(parts: tuple[str, ...]) -> str:
-    named = {same_id(part): part for part in parts if part and not _is_whole(part)}
+    named = {id_key(part): part for part in parts if part and not _is_whole(part)}
     return ": ".join(named.values()) or parts[-1]
 
 

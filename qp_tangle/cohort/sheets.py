@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qp_tangle.cohort.names import ID_KEYS, PERSON_KEYS, SLIDE_KEYS, VISIT_KEYS, same_id
+from qp_tangle.cohort.names import ID_KEYS, PERSON_KEYS, SLIDE_KEYS, VISIT_KEYS
 from qp_tangle.cohort.options import split_pair
 from qp_tangle.errors import InputError
-from qp_tangle.files import bare_name, sha256
+from qp_tangle.files import sha256
+from qp_tangle.names import bare_name, id_key
 from qp_tangle.tables import Row, Table, column_key, read_table
 
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "nd", "-", "–", ".", "?", "unknown", "missing"}
@@ -127,19 +128,19 @@ class Sheets:
         self.inputs[-1]["joined_on"] = " and ".join([f"{ours.header} = {theirs.header}", *visits])
         names, regions = sheet.texts(theirs.key), defaultdict(set)
         for name, region in zip(names, sheet.texts("region"), strict=True):
-            regions[same_id(name)].add(same_id(region))
+            regions[id_key(name)].add(id_key(region))
         # A sheet may give each of the table's regions of a slide or case its own row.
-        measured = {same_id(row.text("region")) for row in self.rows()} - {""}
+        measured = {id_key(row.text("region")) for row in self.rows()} - {""}
         divided = {name for name, found in regions.items() if len(found) > 1 and found & measured}
         spellings = {
-            name: same_id(name if same_id(name) in regions else bare_name(name))
+            name: id_key(name if id_key(name) in regions else bare_name(name))
             for name in (set(self.cells(ours)) if ours.key in SLIDE_KEYS else ())
         }
 
         def key(name: str, row: Row) -> Hashable:
-            name = spellings.get(name) or same_id(name)
+            name = spellings.get(name) or id_key(name)
             parts = [*visits, "region"] if name in divided else visits
-            return name, *(same_id(row.text(part)) for part in parts)
+            return name, *(id_key(row.text(part)) for part in parts)
 
         keys = list(map(key, names, sheet.rows))
         listed = {place: keys[place] for place, name in enumerate(names) if name}

@@ -14,8 +14,8 @@ from shapely.geometry.base import BaseGeometry
 
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.errors import SlideError
-from qp_tangle.files import folded
 from qp_tangle.geometry import overlay, shapes
+from qp_tangle.names import name_key
 
 WHOLE = "All"
 """The name under which everything that was analysed is reported."""
@@ -32,11 +32,11 @@ def is_drawn_area(item: Annotation) -> bool:
 
 def project_areas(items: Iterable[Annotation], lesions: Iterable[str]) -> list[Annotation]:
     """The regions and exclusions among a QuPath image's objects: no outlines of the `lesions`."""
-    skipped = set(map(folded, lesions))
+    skipped = set(map(name_key, lesions))
     return [
         item
         for item in items
-        if is_drawn_area(item) and not any(item.plane[1:]) and folded(item.label) not in skipped
+        if is_drawn_area(item) and not any(item.plane[1:]) and name_key(item.label) not in skipped
     ]
 
 
@@ -83,7 +83,7 @@ class Regions:
         groups: dict[str, list[Annotation]] = {}
         for item in annotations:
             if not is_exclusion(item):
-                groups.setdefault(folded(region_name(item)), []).append(item)
+                groups.setdefault(name_key(region_name(item)), []).append(item)
         drawn = {
             f"{WHOLE} (drawn)" if key == WHOLE.casefold() else region_name(group[0]): merged(group)
             for key, group in groups.items()

@@ -16,9 +16,9 @@ from qp_tangle.evaluation.classes import model_classes, with_model_classes
 from qp_tangle.evaluation.compare import compare
 from qp_tangle.evaluation.panel import CONSENSUS, RatedSlide, overlap, rank_raters, read_panel
 from qp_tangle.evaluation.precision import IOUS, Ranking
+from qp_tangle.files import new_file
 from qp_tangle.geometry import shapes
 from qp_tangle.labels.dataset import Dataset, LabelledSlide
-from qp_tangle.labels.files import new_file
 from qp_tangle.models.catalogue import Model
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.reports.charts import Chart, chart

@@ -15,7 +15,7 @@ from qp_tangle.annotations.formats import read_annotations, write_annotations
 from qp_tangle.annotations.pairing import AnnotationSource
 from qp_tangle.errors import InputError
 from qp_tangle.evaluation.review import EXPORTED, MANIFEST, PROPOSED, UNSURE, Manifest, flag_of
-from qp_tangle.labels.files import new_file
+from qp_tangle.files import new_file
 from qp_tangle.labels.roles import REJECTED, is_rejected
 
 

@@ -17,6 +17,7 @@ from qp_tangle.labels.dataset import Dataset, LabelledSlide
 from qp_tangle.labels.files import read_labels
 from qp_tangle.labels.roles import check_class_count, is_named_region
 from qp_tangle.labels.targets import Target
+from qp_tangle.models.classes import class_key
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.settings import LabelSettings
 from qp_tangle.slides.slide import Slide, open_slide
@@ -35,9 +36,9 @@ def load_areas(
     settings = settings or LabelSettings()
     found = read_labels(slides, labels, settings.mpp)
     drawn = {path: list(filter(is_drawn_area, items)) for path, (_, items) in found.items()}
-    spellings = {name.casefold(): name for items in drawn.values() for name in map(_class, items)}
+    spellings = {class_key(name): name for items in drawn.values() for name in map(_class, items)}
     classes = settings.classes or tuple(sorted(filter(None, spellings.values())))
-    if not any(name and name.casefold() in spellings for name in classes):
+    if not any(name and class_key(name) in spellings for name in classes):
         raise InputError(f"{labels} has no drawn area with a class, such as Grey matter.")
     check_class_count(classes)
     cases = read_cases(settings.cases, [path.name for path in found])
@@ -61,7 +62,7 @@ def _labelled(
     """
     bounds, tissue = shapely.box(0, 0, slide.width, slide.height), find_tissue(slide)
     areas = {
-        name: merged([item for item in items if _class(item).casefold() == name.casefold()])
+        name: merged([item for item in items if class_key(_class(item)) == class_key(name)])
         for name in classes
     }
     counted = merged(list(filter(is_named_region, items)))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from qp_tangle.errors import InputError
-from qp_tangle.files import bare_name, folded
+from qp_tangle.names import bare_name, first_spellings, id_key, name_key
 from qp_tangle.tables import CASE_KEYS, IMAGE_KEYS, read_table
 
 logger = logging.getLogger(__name__)
@@ -44,17 +44,17 @@ def read_cases(path: Path | None, slide_names: list[str]) -> dict[str, Case]:
     if case_key == image_key:
         logger.warning("%s has no column named case, so each slide is a case.", path.name)
     listed: dict[str, Case] = {}
-    for row in table.rows:
-        if (split := _SPLITS.get(row.text("split").casefold())) is None:
+    for row, case_name in zip(table.rows, first_spellings(table.texts(case_key)), strict=True):
+        if (split := _SPLITS.get(name_key(row.text("split")))) is None:
             raise row.error(f"split is {row.text('split')!r}, and not train, validation or test")
         if not row.text(case_key):
             raise row.error("it gives no case")
-        case = Case(row.text(case_key).casefold(), split)
-        if listed.setdefault(folded(row.text(image_key)), case) != case:
+        case = Case(name_key(case_name), split)
+        if listed.setdefault(id_key(row.text(image_key)), case) != case:
             raise row.error(f"{row.text(image_key)} is listed before with another case or split")
     cases = {}
     for name in slide_names:
-        if (found := listed.get(folded(name)) or listed.get(bare_name(name))) is None:
+        if (found := listed.get(id_key(name)) or listed.get(id_key(bare_name(name)))) is None:
             raise InputError(f"{path.name} does not list {name}. Add a row for it.")
         cases[name] = found
     return cases

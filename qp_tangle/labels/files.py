@@ -12,7 +12,7 @@ from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.annotations.formats import write_annotations
 from qp_tangle.annotations.pairing import AnnotationSource
 from qp_tangle.errors import InputError
-from qp_tangle.files import Paths, staged
+from qp_tangle.files import Paths, new_file
 from qp_tangle.geometry import shapes
 from qp_tangle.labels.roles import single_clicks
 from qp_tangle.slides.discovery import find_slides
@@ -65,20 +65,6 @@ def _valid(items: list[Annotation]) -> list[Annotation]:
         item if geometry is item.geometry else replace(item, geometry=shapely.normalize(geometry))
         for item, geometry in zip(items, repaired, strict=True)
     ]
-
-
-def refuse_existing(out: Path) -> None:
-    if out.exists():
-        raise InputError(f"{out} exists, and is never overwritten. Choose another --out.")
-
-
-@contextmanager
-def new_file(out: Path) -> Iterator[Path]:
-    """As `staged`, for a path that is free both before the work and after it."""
-    refuse_existing(out)
-    with staged(out) as draft:
-        yield draft
-        refuse_existing(out)
 
 
 @contextmanager

@@ -15,10 +15,11 @@ from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.detection.regions import is_exclusion
 from qp_tangle.errors import InputError
 from qp_tangle.geometry.shapes import as_array
+from qp_tangle.models.classes import class_key, find_class, one_spelling
 
 DEFAULT_CLASS = "NFT"
 REJECTED = "Rejected"
-"""The class of finds that a reviewer turned down. They are background."""
+"""The class of predictions that a reviewer turned down. They are background."""
 CANDIDATE = "Candidate"
 """The class of proposed boxes. Those that nobody gave another class are background."""
 MAX_CLASSES = 100
@@ -35,24 +36,23 @@ class Roles:
         self, slides: Sequence[tuple[float, Sequence[Annotation]]], wanted: Sequence[str] = ()
     ) -> None:
         # Vessels are as large as small regions, and other marks can lie within them.
-        self._regions = _find_regions(slides, {name.casefold() for name in (*wanted, "CAA")})
-        marks: dict[str, str] = {}
-        for _, annotations in slides:
-            for item in filter(self.is_mark, annotations):
-                marks.setdefault(item.label.casefold(), item.label)
-        for name in (REJECTED, CANDIDATE):
-            marks.pop(name.casefold(), None)
-        self.classes = tuple(wanted or sorted(filter(None, marks.values())) or [DEFAULT_CLASS])
-        check_class_count(self.classes)
-        self._by_key = {name.casefold(): name for name in self.classes}
-        if unclassed := (
-            self.classes[0] if len(self.classes) == 1 else self.class_of(DEFAULT_CLASS)
-        ):
-            self._by_key[""] = unclassed
+        self._regions = _find_regions(slides, {class_key(name) for name in (*wanted, "CAA")})
+        labels = (item.label for _, items in slides for item in items if self.is_mark(item))
+        background = {class_key(REJECTED), class_key(CANDIDATE)}
+        marks = [label for label in dict.fromkeys(labels) if class_key(label) not in background]
+        named = list(wanted or filter(None, marks))
+        check_class_count({class_key(label): label for label in named}.values())
+        classes = list(dict.fromkeys(one_spelling(named).values()))
+        self.classes = tuple(classes if wanted else sorted(classes) or [DEFAULT_CLASS])
+        self._class_by_label: dict[str, str | None] = {
+            "": self.classes[0]
+            if len(self.classes) == 1
+            else find_class(DEFAULT_CLASS, self.classes)
+        }
         if marks and not any(map(self.class_of, marks)):
             raise InputError(
                 f"The labels have no {' or '.join(self.classes)}. "
-                f"Their classes are: {', '.join(name or 'none' for name in marks.values())}."
+                f"Their classes are: {', '.join(name or 'none' for name in marks)}."
             )
 
     def is_region(self, item: Annotation) -> bool:
@@ -63,9 +63,11 @@ class Roles:
         return not (is_line or is_exclusion(item) or is_named_region(item) or self.is_region(item))
 
     def class_of(self, label: str) -> str | None:
-        """`Tau: NFT` is an NFT, unless it is a class by itself."""
-        key = label.casefold()
-        return self._by_key.get(key) or self._by_key.get(key.rpartition(": ")[2])
+        """The one of `classes` that a label means: `Tau: NFT` and `NFTs` are both an NFT."""
+        if label not in self._class_by_label:
+            self._class_by_label[label] = one_spelling([*self.classes, label])[label]
+        name = self._class_by_label[label]
+        return name if name in self.classes else None
 
 
 def check_class_count(classes: Collection[str]) -> None:
@@ -92,11 +94,11 @@ def is_click_or_box(geometries: Any) -> Any:
 
 
 def is_rejected(item: Annotation) -> bool:
-    return item.label.casefold() == REJECTED.casefold()
+    return class_key(item.label) == class_key(REJECTED)
 
 
 def is_named_region(item: Annotation) -> bool:
-    return item.label.casefold().rstrip("*") in ("region", "roi")
+    return class_key(item.label) in ("region", "roi")
 
 
 def _find_regions(
@@ -114,7 +116,7 @@ def _find_regions(
         is_small = shapely.area(parts[part]) * mpp**2 < sizes[large[holder]] / 20
         counts = np.bincount(large[holder[is_small]], minlength=len(items))
         for item, size, held in zip(items, sizes.tolist(), counts.tolist(), strict=True):
-            by_class[item.label.casefold()].append((item, size, held))
+            by_class[class_key(item.label)].append((item, size, held))
 
     regions = set()
     for key, members in by_class.items():

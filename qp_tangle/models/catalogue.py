@@ -9,12 +9,14 @@ from pydantic import ValidationError
 
 from qp_tangle.errors import ModelError, describe_invalid
 from qp_tangle.files import sha256
+from qp_tangle.limits import GIB, SizeLimit
 from qp_tangle.models.card import FORMAT_VERSION, METADATA_KEY, Card
 from qp_tangle.models.names import bundled_files
 from qp_tangle.models.session import Session
 from qp_tangle.settings import Device
 
-MAX_BYTES = 2**31
+MODEL_SIZE_LIMIT = SizeLimit(2 * GIB, "Save its weights alone", ModelError)
+"""The most that one ONNX file holds. A ResNet-152 U-Net with its optimiser's state takes 0.8 GB."""
 STAIN = Card(
     name="stain",
     kind="stain",
@@ -54,8 +56,7 @@ def load_model(name: str | Path, device: Device = "auto") -> Model:
     if not path.is_file():
         known = ", ".join([STAIN.name, *bundled_files()])
         raise ModelError(f"{name} is neither a file nor a bundled model ({known}).")
-    if path.stat().st_size > MAX_BYTES:
-        raise ModelError(f"{path.name} is over the limit of 2 GiB for an ONNX file.")
+    MODEL_SIZE_LIMIT.check_file(path)
     session = Session(path, device)
     card = _read_card(session, path)
     if not _fits(session, card):

@@ -2,6 +2,9 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+from qp_tangle.names import name_key
 
 COILED_BODY, TANGLE, TUFTED_ASTROCYTE = "Coiled body", "Tangle", "Tufted astrocyte"
 FRAGMENT, NON_TAU, AMBIGUOUS = "Fragment", "Non-tau", "Ambiguous"
@@ -11,36 +14,48 @@ _SYNONYMS = {
     "tufted astrocyte": ("ta",),
     "fragment": ("tf", "tau fragment"),
     "non tau": ("nontau", "not tau"),
+    "ambiguou": ("?",),
+    "grey matter": ("gray matter",),
 }
+"""Without the final `s` of each word, as `class_key` leaves them."""
 _USUAL = {other: usual for usual, others in _SYNONYMS.items() for other in others}
 
 
+@lru_cache(2**12)
 def class_key(label: str) -> str:
     """The same for all spellings of a class, whatever their case, number or punctuation."""
-    key = " ".join(
-        word.removesuffix("s") for word in re.findall(r"[^\W_]+|\+|-(?!\w)", label.casefold())
-    )
+    words = re.findall(r"[^\W_]+|\+|-(?!\w)", name_key(label))
+    key = " ".join(word.removesuffix("s") for word in words) or name_key(label)
     return _USUAL.get(key, key)
 
 
 def find_class(label: str, classes: Sequence[str]) -> str | None:
-    """The one class that a label means: `Tau: NFT` is `Tangle`, and `cored` is `Cored plaque`."""
-    whole, last = class_key(label), class_key(label.rpartition(": ")[2])
-    for fits in (
-        lambda name: class_key(name) == whole,
-        lambda name: class_key(name.rpartition(": ")[2]) == last,
-        lambda name: class_key(name) == f"{last} plaque",
-    ):
-        if len(found := list(filter(fits, classes))) == 1:
-            return found[0]
-    return None
+    """The one of `classes` that a label means, or None.
+
+    `Tau: NFT` is `Tangle` and `cored` is `Cored plaque`, but `Tau: NFT` is not `Iron: NFT`.
+    """
+    whole, last = class_key(label), _last_key(label)
+    same = [name for name in classes if class_key(name) == whole]
+    derived = [
+        name for name in classes if _last_key(name) == last and (": " in name) != (": " in label)
+    ]
+    plaques = [name for name in classes if class_key(name) == f"{last} plaque"]
+    if len(same) > 1:  # a stored model may have two spellings as two classes
+        same = [name for name in same if name_key(name) == name_key(label)]
+    return next((found[0] for found in (same, derived, plaques) if len(found) == 1), None)
+
+
+def _last_key(label: str) -> str:
+    return class_key(label.rpartition(": ")[2])
 
 
 def one_spelling(labels: Iterable[str]) -> dict[str, str]:
-    """For each label, the first that means the same."""
-    names: dict[str, str] = {}
-    for label in labels:
-        same = (n for n in names.values() if find_class(label, [n]) or find_class(n, [label]))
-        # `Tau: A` and `Iron: A` are two classes.
-        names[label] = next((n for n in same if ": " not in n or ": " not in label), label)
-    return names
+    """For each label, the first that means the same class."""
+    spellings: dict[str, str] = {}
+    classes: list[str] = []
+    for label in dict.fromkeys(labels):
+        same = [name for name in classes if find_class(label, [name]) or find_class(name, [label])]
+        spellings[label] = same[0] if same else label
+        if not same:
+            classes.append(label)
+    return spellings

@@ -13,9 +13,9 @@ from nibabel.orientations import OrientationError
 from nibabel.spatialimages import HeaderDataError
 from scipy import ndimage
 
-from qp_tangle.cohort.names import listing
 from qp_tangle.errors import InputError
-from qp_tangle.files import bare_name
+from qp_tangle.files import refuse_existing
+from qp_tangle.names import bare_name, listing
 from qp_tangle.parallel import ordered_map
 from qp_tangle.pet.labels import read_labels, reference_labels
 from qp_tangle.progress import Progress, silent, tracked
@@ -48,8 +48,10 @@ def extract_suvrs(
     `atlas` is one volume, or a folder with one for each scan under the scan's name. The table
     is also written to `out`, if that is given.
     """
-    if out and (out.exists() or out.suffix.lower() not in (".csv", ".tsv")):
-        raise InputError(f"{out} exists, or is not a .csv or .tsv file. Choose another --out.")
+    if out:
+        refuse_existing(out)
+        if out.suffix.lower() not in (".csv", ".tsv"):
+            raise InputError(f"{out} is not a .csv or .tsv file. Choose another --out.")
     names = read_labels(labels)
     numbers = reference_labels(labels, names, reference)
     paths = [path for path in _volumes(scans) if path.resolve() != atlas.resolve()]

@@ -14,9 +14,10 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from qp_tangle.errors import ModelError, describe_invalid
 from qp_tangle.files import write_bytes
+from qp_tangle.limits import MIB, SizeLimit
 
 MAX_REGIONS = 200
-_MAX_BYTES = 32 * 2**20
+_SIZE_LIMIT = SizeLimit(32 * MIB, "Make a model with pet train", ModelError)
 
 Condition = tuple[int, float, bool]
 """A region's index, a threshold, and whether the SUVR must be above it or not."""
@@ -74,10 +75,10 @@ class ThetaModel(BaseModel):
 
 
 def load_theta_model(path: Path) -> ThetaModel:
-    if not path.is_file() or path.stat().st_size > _MAX_BYTES:
-        raise ModelError(f"{path} is not a file of up to 32 MiB. Make a model with pet train.")
+    if not path.is_file():
+        raise ModelError(f"{path} is not a file. Make a model with pet train.")
     try:
-        return ThetaModel.model_validate_json(path.read_bytes())
+        return ThetaModel.model_validate_json(_SIZE_LIMIT.read_bytes(path))
     except ValidationError as error:
         raise ModelError(
             f"{path.name} is not a model from pet train, or is from a later version "

@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from qp_tangle.cohort.names import ID_KEYS, VISIT_KEYS, listing
+from qp_tangle.cohort.names import ID_KEYS, VISIT_KEYS
 from qp_tangle.cohort.options import Join
 from qp_tangle.cohort.rows import Cohort
 from qp_tangle.cohort.sheets import Column
 from qp_tangle.errors import InputError
+from qp_tangle.names import listing
 from qp_tangle.pet.regions import META_ROIS, MetaRoi, Name, parse_name
 from qp_tangle.tables import read_table
 

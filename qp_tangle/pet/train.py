@@ -9,10 +9,10 @@ from scipy.special import expit
 
 from qp_tangle import __version__
 from qp_tangle.cohort.audit import add_audit
-from qp_tangle.cohort.names import listing
 from qp_tangle.cohort.options import Join
 from qp_tangle.errors import InputError, ModelError
 from qp_tangle.files import staged
+from qp_tangle.names import listing
 from qp_tangle.pet.agreement import add_agreement
 from qp_tangle.pet.ensemble import FOLDS, LEARNERS, REPEATS, fit_ensemble, folds
 from qp_tangle.pet.model import MAX_REGIONS, load_theta_model

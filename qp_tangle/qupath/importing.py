@@ -20,7 +20,7 @@ from qp_tangle.annotations.qpdata import ImageData
 from qp_tangle.burden.summary import Summary
 from qp_tangle.detection.regions import merged, project_areas, region_name
 from qp_tangle.errors import AnnotationError, InputError, SlideError
-from qp_tangle.files import bare_name, folded
+from qp_tangle.names import bare_name, name_key
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.qupath.changes import Changes
 from qp_tangle.qupath.outcome import Outcome
@@ -90,7 +90,9 @@ def _summary_beside(file: Path) -> Summary | None:
 def _image_for(name: str, summary: Summary | None, writer: Writer, slides: list[Path]) -> Image:
     if writer.file.exists() and (image := open_project(writer.file).find(name)):
         return image
-    paths = [path for path in slides if folded(name) in (folded(path.name), bare_name(path.name))]
+    paths = [
+        path for path in slides if name_key(name) in (name_key(path.name), bare_name(path.name))
+    ]
     if len(paths) != 1:
         raise SlideError(f"The project has no image named {name}. Give its file with --slides.")
     with open_slide(paths[0]) as slide:

@@ -8,8 +8,8 @@ import shapely
 
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.detection.regions import WHOLE, is_exclusion, merged, region_name
-from qp_tangle.files import typed_name
 from qp_tangle.geometry import shapes
+from qp_tangle.names import name_key
 
 
 def chosen_regions(areas: Sequence[Annotation], wanted: Collection[str] = ()) -> list[Annotation]:
@@ -43,4 +43,4 @@ def touching_namesakes(regions: Sequence[Annotation]) -> set[str]:
 
 
 def _key(text: str) -> str:
-    return typed_name(text.rstrip("*"))
+    return name_key(text.rstrip("*"))

@@ -9,7 +9,8 @@ from pathlib import Path
 from qp_tangle.annotations.project import SUFFIX, image_at, open_project, project_file
 from qp_tangle.annotations.project_folder import OWN_FOLDER
 from qp_tangle.errors import InputError
-from qp_tangle.files import Paths, folded, path_list
+from qp_tangle.files import Paths, path_list
+from qp_tangle.names import name_key
 
 TIFFS = ".svs", ".tif", ".tiff", ".btf", ".qptiff"
 PICTURES = ".png", ".jpg", ".jpeg", ".bmp"
@@ -76,9 +77,9 @@ def find_slides(paths: Paths) -> list[Path]:
     for path in found:
         if (shown := path.name.encode(errors="replace").decode()) != path.name:
             raise InputError(f"{shown} in {path.parent} has a name that is not UTF-8. Rename it.")
-    for name, count in Counter(folded(path.name) for path in found).items():
+    for name, count in Counter(name_key(path.name) for path in found).items():
         if count > 1:
-            twins = " and ".join(str(path) for path in found if folded(path.name) == name)
+            twins = " and ".join(str(path) for path in found if name_key(path.name) == name)
             raise InputError(f"{twins} have the same name. Rename one, or give each its own --out.")
     return list(found)
 

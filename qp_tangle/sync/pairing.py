@@ -9,7 +9,7 @@ from qp_tangle.annotations.project import Project
 from qp_tangle.annotations.project_image import Image
 from qp_tangle.archive.client import Record
 from qp_tangle.errors import InputError
-from qp_tangle.files import bare_name, folded
+from qp_tangle.names import bare_name, name_key
 from qp_tangle.tables import read_table
 
 _LISTED = 10
@@ -33,11 +33,11 @@ def read_mapping(
 ) -> dict[Image, str | None]:
     """An item goes by its path in the folder, or its id. An empty cell leaves the image out."""
     table = read_table(path, {"image", "item"}.issubset, "the columns image and item")
-    paths = {folded(text): at for at, item in items.items() for text in (at, item["_id"])}
+    paths = {name_key(text): at for at, item in items.items() for text in (at, item["_id"])}
     mapping: dict[Image, str | None] = {}
     for row in table.rows:
         image, text = project.named(row.text("image")), row.text("item")
-        at = text if text in items else paths.get(folded(text.replace("\\", "/").strip("/")))
+        at = text if text in items else paths.get(name_key(text.replace("\\", "/").strip("/")))
         if text and at is None:
             raise InputError(f"{path.name} names the item {text}, which is not in the folder.")
         if mapping.get(image, at) != at or (at and image not in mapping and at in mapping.values()):
@@ -66,7 +66,7 @@ def pair(
     taken = mapped | {paths.get(item_id) for item_id in synced.values()}
     waiting = [i for i in images if i not in mapping and image_key(i) not in synced]
     free = [at for at in items if at not in taken]
-    for simplify in (folded, bare_name):
+    for simplify in (name_key, bare_name):
         by_name = defaultdict(list)
         for at in free:
             by_name[simplify(items[at]["name"])].append(at)

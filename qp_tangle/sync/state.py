@@ -9,10 +9,12 @@ from pydantic import BaseModel, Field, ValidationError
 
 from qp_tangle.errors import InputError
 from qp_tangle.files import write_bytes
+from qp_tangle.limits import GIB, SizeLimit
 from qp_tangle.sync.merge import Objects, digest_of
 
 FORMAT_VERSION = 1
-MAX_BYTES = 2**30
+_REMEDY = "Delete it: the next sync then keeps all that either side has"
+_SIZE_LIMIT = SizeLimit(GIB, _REMEDY)
 _REMEMBERED_PULLS = 20
 
 Digests = dict[str, str | None]
@@ -45,15 +47,11 @@ class State(BaseModel):
     @classmethod
     def load(cls, path: Path) -> Self:
         try:
-            if path.stat().st_size <= MAX_BYTES:
-                return cls.model_validate_json(path.read_bytes())
+            return cls.model_validate_json(_SIZE_LIMIT.read_bytes(path))
         except ValidationError as error:
             if any(fault["type"] == "less_than_equal" for fault in error.errors()):
                 raise InputError(f"{path} is from a later qp-tangle. Upgrade this one.") from None
-        raise InputError(
-            f"{path} is damaged, or over the limit of 1 GiB. Delete it: the next sync then keeps "
-            "all that either side has."
-        )
+        raise InputError(f"{path} is damaged. {_REMEDY}.")
 
     def save(self, path: Path) -> None:
         write_bytes(path, self.model_dump_json().encode())

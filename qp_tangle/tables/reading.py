@@ -9,12 +9,13 @@ from itertools import chain, islice
 from pathlib import Path
 
 from qp_tangle.errors import InputError
+from qp_tangle.limits import GIB, SizeLimit
 from qp_tangle.tables.table import Row, Table, column_key
 from qp_tangle.tables.workbook import WORKBOOKS, read_sheets
 
 logger = logging.getLogger(__name__)
 
-MAX_BYTES = 2**30
+_SIZE_LIMIT = SizeLimit(GIB, "Split it")
 MAX_ROWS, MAX_COLUMNS, MAX_CELLS = 10_000_000, 20_000, 100_000_000
 _SEPARATORS = "\t;,|"
 _MAX_TITLE_ROWS = 20
@@ -33,8 +34,7 @@ def read_table(path: Path, is_header: Callable[[set[str]], bool], expected: str)
     """
     if not path.is_file():
         raise InputError(f"{path} is not a file.")
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path.name} is over the limit of 1 GiB. Split it.")
+    _SIZE_LIMIT.check_file(path)
     read = _read_workbook if path.suffix.lower() in WORKBOOKS else _read_delimited
     try:
         table = read(path, lambda cells: is_header(set(map(column_key, cells))))

@@ -2,7 +2,6 @@
 
 import math
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from qp_tangle.errors import InputError
+from qp_tangle.names import name_key
 from qp_tangle.tables.numbers import is_doubtful, parse_number, proves_decimal
 from qp_tangle.tables.writing import unescaped
 
@@ -26,7 +26,7 @@ _is_pair = re.compile("[1-9],[1-9]").fullmatch
 
 def column_key(header: str) -> str:
     """A header without letter case, spaces or punctuation: `Centroid X µm` is `centroidxum`."""
-    return re.sub(r"[\W_]", "", unicodedata.normalize("NFC", header).casefold().replace("μ", "u"))
+    return re.sub(r"[\W_]", "", name_key(header).replace("μ", "u"))
 
 
 def is_summary(name: str) -> bool:

@@ -9,9 +9,10 @@ from pathlib import Path
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from qp_tangle.errors import InputError
+from qp_tangle.limits import GIB, SizeLimit
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls")
-MAX_UNPACKED_BYTES = 2**30
+_SIZE_LIMIT = SizeLimit(GIB, "Save its table as CSV")
 MAX_SHEET_CELLS = 20_000_000
 _FILLED_CELL = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>/]*>')
 
@@ -32,8 +33,7 @@ def read_sheets(path: Path) -> Iterator[tuple[str, list[list[str]]]]:
 def _check_size(path: Path) -> None:
     """Beforehand, as calamine sets memory aside for every cell up to a sheet's last one."""
     with zipfile.ZipFile(path) as archive:
-        if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
-            raise InputError(f"{path.name} unpacks to over 1 GiB. Save its table as CSV.")
+        _SIZE_LIMIT.check_zip(path, archive)
         for name in archive.namelist():
             last_rows = {cell[1]: cell[2] for cell in _FILLED_CELL.finditer(archive.read(name))}
             column = max(last_rows, key=lambda letters: (len(letters), letters), default=b"")

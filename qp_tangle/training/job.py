@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING, TypeVar
 
 from qp_tangle.analysis.destination import claimed
 from qp_tangle.errors import InputError, require_extra
-from qp_tangle.files import Paths
+from qp_tangle.files import Paths, new_file, refuse_existing
 from qp_tangle.labels.areas import load_areas
 from qp_tangle.labels.dataset import load_dataset
 from qp_tangle.labels.examples import load_examples
-from qp_tangle.labels.files import new_file, refuse_existing
 from qp_tangle.models.card import Card
 from qp_tangle.progress import Progress, prefixed, silent
 from qp_tangle.reports.page import write_page

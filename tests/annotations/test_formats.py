@@ -164,7 +164,7 @@ def test_bad_files_name_their_cause(tmp_path, name, content, cause):
 
 
 def test_the_size_limit_applies_after_decompression(tmp_path, monkeypatch):
-    monkeypatch.setattr(formats, "MAX_PACKED_BYTES", 1000)
+    monkeypatch.setattr(formats.UNPACKED_LIMIT, "max_bytes", 1000)
     (path := tmp_path / "a.geojson.gz").write_bytes(gzip.compress(b" " * 5000 + b"[]"))
     with pytest.raises(AnnotationError, match="limit"):
         read_annotations(path)

@@ -163,3 +163,19 @@ def test_the_images_of_a_qupath_project_can_be_cut_for_training(data, tmp_path):
     dataset = load_dataset(project / "project.qpproj/ihc.tif", tmp_path / "ihc.geojson")
     (patch,) = cut_patches(dataset.slides, dataset.classes, 0.25, tmp_path, silent)
     assert (patch.load()[..., 3] == 1).sum() == pytest.approx(np.pi * 9**2, rel=0.05)
+
+
+def test_a_donor_is_one_case_however_the_id_is_typed(tmp_path):
+    donors = ["007", "7", "7.0", "NP 12", "np\u00a012", "70"]
+    rows = "".join(f"{number:03},{donor}\n" for number, donor in enumerate(donors))
+    (sheet := tmp_path / "cases.csv").write_text("slide,case\n" + rows, "utf-8")
+    cases = read_cases(sheet, [f"{number}.svs" for number in range(6)])
+    assert [case.name for case in cases.values()] == ["007", "007", "007", "np 12", "np 12", "70"]
+
+
+def test_spellings_of_a_class_are_one_class(load):
+    labels = ["NFT", "NFTs", "Tau: nft", "Neurofibrillary tangle"]
+    clicks = [Annotation(shapely.Point(100 * n, 400), name) for n, name in enumerate(labels, 1)]
+    dataset = load(clicks)
+    assert dataset.classes == ("NFT",)
+    assert [target.label for target in dataset.slides[0].targets] == ["NFT"] * 4

@@ -9,9 +9,11 @@ import numpy as np
 import torch
 
 from qp_tangle.errors import ModelError
+from qp_tangle.limits import MIB, SizeLimit
 from qp_tangle.models.card import Architecture, Card
+from qp_tangle.models.catalogue import MODEL_SIZE_LIMIT
 from qp_tangle.simulation.fields import Look, simulate_field
-from qp_tangle.training.foreign.source import check_size, origin
+from qp_tangle.training.foreign.source import origin
 from qp_tangle.training.networks.architectures import Segmenter
 from qp_tangle.training.networks.export import export
 
@@ -23,7 +25,8 @@ _RESNETS = {  # by the last block of the third stage, and whether blocks have th
     (22, True): "resnet101",
     (35, True): "resnet152",
 }
-_MAX_CHANNELS, _MAX_PICKLE_BYTES = 1024, 2**24
+_MAX_CHANNELS = 1024
+_PICKLE_LIMIT = SizeLimit(16 * MIB, "Save its weights alone", ModelError)
 _MIN_AREA_UM2 = 5
 """The smallest mask that the paper reports: 400 px at 0.11 µm/px."""
 
@@ -33,7 +36,7 @@ def import_checkpoint(
 ) -> Card:
     if len(labels) > 1:
         raise ModelError("A checkpoint has one class. Give --label once.")
-    check_size(path, path.stat().st_size)
+    MODEL_SIZE_LIMIT.check_file(path)
     weights = _read_weights(path)
     try:
         architecture = _architecture(weights, path.name)
@@ -79,10 +82,10 @@ class _InertMapping:
 def _read_weights(path: Path) -> dict[str, torch.Tensor]:
     try:
         with zipfile.ZipFile(path) as archive:
-            sizes = {item.filename: item.file_size for item in archive.infolist()}
-        check_size(path, sum(sizes.values()))
-        if any(size > _MAX_PICKLE_BYTES for name, size in sizes.items() if name.endswith(".pkl")):
-            raise ModelError(f"{path.name} has over the limit of 16 MiB beside its tensors.")
+            MODEL_SIZE_LIMIT.check_zip(path, archive)
+            for part in archive.infolist():
+                if part.filename.endswith(".pkl"):
+                    _PICKLE_LIMIT.check(f"The pickle in {path.name}", part.file_size)
         # Lightning also pickles hyperparameters, of classes that torch's safe loader refuses.
         names = torch.serialization.get_unsafe_globals_in_checkpoint(path)
         stand_ins: list[Any] = [

@@ -3,17 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from qp_tangle.errors import ModelError
 from qp_tangle.files import sha256
 from qp_tangle.models.card import coarsest_for
-
-MAX_BYTES = 2**31
-"""A ResNet-152 U-Net with its optimiser's state takes 0.8 GB."""
-
-
-def check_size(path: Path, unpacked_bytes: int) -> None:
-    if unpacked_bytes > MAX_BYTES:
-        raise ModelError(f"{path.name} holds over the limit of 2 GiB. Save its weights alone.")
 
 
 def origin(path: Path, out: Path, mpp: float, stain: str) -> dict[str, Any]:

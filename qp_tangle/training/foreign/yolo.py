@@ -15,8 +15,9 @@ from qp_tangle.annotations.annotation import MALFORMED
 from qp_tangle.errors import ModelError
 from qp_tangle.files import staged
 from qp_tangle.models.card import METADATA_KEY, Card
+from qp_tangle.models.catalogue import MODEL_SIZE_LIMIT
 from qp_tangle.models.session import Session
-from qp_tangle.training.foreign.source import check_size, origin
+from qp_tangle.training.foreign.source import origin
 from qp_tangle.training.model_file import save
 
 _CONFIDENCE = 0.25
@@ -27,7 +28,7 @@ _REMEDY = "Export a detection model with `yolo export model=best.pt format=onnx`
 
 def import_yolo(path: Path, out: Path, mpp: float, labels: tuple[str, ...], stain: str) -> Card:
     """The classes are `labels`, or else those that the file names."""
-    check_size(path, path.stat().st_size)
+    MODEL_SIZE_LIMIT.check_file(path)
     try:
         model = onnx.load(path, "protobuf", load_external_data=False)
     except DecodeError:
