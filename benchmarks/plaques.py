@@ -11,7 +11,7 @@ from qp_tangle.cli.console import showing_progress
 from qp_tangle.evaluation.compare import compare
 from qp_tangle.evaluation.scores import Tally, intervals, total
 from qp_tangle.labels.dataset import Dataset, load_dataset
-from qp_tangle.models.catalogue import load_model
+from qp_tangle.methods.catalogue import load_model
 from qp_tangle.settings import LabelSettings
 from qp_tangle.tables import write_table
 from qp_tangle.training.options import TrainSettings

@@ -9,7 +9,7 @@ import torch
 import wsidata
 from lazyslide_models.base import SegmentationModel, SegmentationOutput
 
-from qp_tangle.models.catalogue import Model, load_model
+from qp_tangle.methods.catalogue import Model, load_model
 
 TILE_PX = 512
 

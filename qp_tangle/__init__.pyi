@@ -9,7 +9,7 @@ from .archive.folder import analyze_archive as analyze_archive
 from .errors import QpTangleError as QpTangleError
 from .evaluation.evaluate import evaluate as evaluate
 from .labels.outline import make_masks as make_masks
-from .models.catalogue import load_model as load_model
+from .methods.catalogue import load_model as load_model
 from .settings import ExampleSettings as ExampleSettings
 from .settings import LabelSettings as LabelSettings
 from .settings import MaskSettings as MaskSettings

@@ -13,7 +13,7 @@ from qp_tangle.archive.regions import parse_regions, regions_of, with_brain_regi
 from qp_tangle.archive.slides import ArchiveSlide, find_slides, slide_of_file
 from qp_tangle.errors import InputError, require_extra
 from qp_tangle.files import safe_name, write_json
-from qp_tangle.models.catalogue import load_model
+from qp_tangle.methods.catalogue import load_model
 from qp_tangle.progress import Progress
 from qp_tangle.settings import LabelSettings, MaskSettings, Settings
 from qp_tangle.slides.slide import Slide, open_slide

@@ -15,10 +15,10 @@ from qp_tangle.analysis.region_source import RegionSource
 from qp_tangle.analysis.slide import REPORT, SUMMARY, Result, regions_sha256
 from qp_tangle.analysis.work import Outcomes, Work, cause_of, run_here
 from qp_tangle.burden.summary import Summary
-from qp_tangle.detection.detect import check_threshold
 from qp_tangle.errors import InputError, QpTangleError, SlideError, require_extra
 from qp_tangle.files import Paths
-from qp_tangle.models.catalogue import Model, load_model
+from qp_tangle.methods.catalogue import Model, load_model
+from qp_tangle.methods.detect import check_threshold
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.settings import Settings
 from qp_tangle.slides.discovery import file_of, find_slides, fingerprint

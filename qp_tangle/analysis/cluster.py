@@ -26,7 +26,7 @@ from qp_tangle.analysis.slide import Result
 from qp_tangle.analysis.work import Outcomes, Work, cause_of
 from qp_tangle.errors import InputError, QpTangleError
 from qp_tangle.files import staged
-from qp_tangle.models.catalogue import Model, load_model
+from qp_tangle.methods.catalogue import Model, load_model
 from qp_tangle.models.names import bundled_files
 from qp_tangle.progress import Progress
 from qp_tangle.settings import Device

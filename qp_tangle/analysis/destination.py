@@ -13,7 +13,7 @@ from qp_tangle.analysis.slide import SUMMARY
 from qp_tangle.burden.summary import Summary
 from qp_tangle.errors import InputError
 from qp_tangle.files import sha256
-from qp_tangle.models.catalogue import Model
+from qp_tangle.methods.catalogue import Model
 from qp_tangle.settings import Settings
 
 

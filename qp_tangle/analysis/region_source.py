@@ -6,10 +6,10 @@ from pathlib import Path
 from qp_tangle.annotations.annotation import Annotation, report_left_out
 from qp_tangle.annotations.pairing import AnnotationSource
 from qp_tangle.annotations.project import project_file
-from qp_tangle.detection.anatomy import find_regions, load_region_model
 from qp_tangle.detection.regions import is_drawn_area, project_areas
 from qp_tangle.errors import AnnotationError, InputError, SlideError
-from qp_tangle.models.catalogue import Model
+from qp_tangle.methods.anatomy import find_regions, load_region_model
+from qp_tangle.methods.catalogue import Model
 from qp_tangle.slides.slide import Slide
 
 

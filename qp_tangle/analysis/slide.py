@@ -20,12 +20,12 @@ from qp_tangle.analysis.object_store import (
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.burden.census import Burden, Census
 from qp_tangle.burden.summary import Provenance, SlideFacts, Summary
-from qp_tangle.detection.detect import check_resolution, detect
 from qp_tangle.detection.features import FEATURES
 from qp_tangle.detection.regions import WHOLE, Regions, is_exclusion, merged
 from qp_tangle.errors import SlideError
 from qp_tangle.files import sha256, staged, write_json
-from qp_tangle.models.catalogue import Model
+from qp_tangle.methods.catalogue import Model
+from qp_tangle.methods.detect import check_resolution, detect
 from qp_tangle.progress import Progress, silent
 from qp_tangle.reports.slide_report import write_slide_report
 from qp_tangle.settings import Settings

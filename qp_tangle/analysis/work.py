@@ -12,7 +12,7 @@ from typing import Protocol
 from qp_tangle.analysis.slide import Result, analyze_slide
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.errors import InputError, QpTangleError, SlideError
-from qp_tangle.models.catalogue import Model
+from qp_tangle.methods.catalogue import Model
 from qp_tangle.parallel import core_count, stoppable_map
 from qp_tangle.progress import Progress, prefixed, silent, tracked
 from qp_tangle.settings import Settings

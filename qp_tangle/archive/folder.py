@@ -19,10 +19,10 @@ from qp_tangle.archive.regions import regions_of, with_brain_region
 from qp_tangle.archive.results import Slot, publish_result, result_id, stored_burden
 from qp_tangle.archive.slides import PARALLEL_REQUESTS, ArchiveSlide, find_slides
 from qp_tangle.archive.table import write_folder_table
-from qp_tangle.detection.anatomy import load_region_model
 from qp_tangle.errors import InputError, QpTangleError, SlideError
 from qp_tangle.files import safe_name
-from qp_tangle.models.catalogue import Model
+from qp_tangle.methods.anatomy import load_region_model
+from qp_tangle.methods.catalogue import Model
 from qp_tangle.parallel import ordered_map
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.settings import Settings

@@ -12,11 +12,11 @@ from qp_tangle.archive.client import Record
 from qp_tangle.archive.document import mark
 from qp_tangle.archive.drawn import drawn_by_people, name_of, named, split_names
 from qp_tangle.archive.slides import ArchiveSlide
-from qp_tangle.detection.classify import choose_forests
 from qp_tangle.detection.regions import Regions, is_drawn_area
 from qp_tangle.errors import InputError, QpTangleError, SlideError
 from qp_tangle.geometry import shapes
-from qp_tangle.models.catalogue import Model
+from qp_tangle.methods.catalogue import Model
+from qp_tangle.methods.classifier import choose_forests
 from qp_tangle.settings import Settings
 from qp_tangle.slides.slide import MAX_SIDE_PX
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from qp_tangle.burden.grades import cerad_like_grade, is_tangle, nftdetector_score
 from qp_tangle.burden.hotspot import find_hotspot
-from qp_tangle.detection.classify import choose_forests
 from qp_tangle.detection.objects import AREA, Objects
 from qp_tangle.detection.regions import WHOLE, Regions
 from qp_tangle.geometry.indexing import ranges
+from qp_tangle.methods.classifier import choose_forests
 from qp_tangle.models.card import Card
 
 _RECORD = np.dtype([("center", "f8", 2), ("area_um2", "f8"), ("zone", "i8")])

@@ -112,8 +112,8 @@ def regions(
         auto takes a GPU if there is one.
     """
     from qp_tangle.annotations.formats import write_annotations
-    from qp_tangle.detection.anatomy import find_regions, load_region_model
     from qp_tangle.labels.files import new_labels
+    from qp_tangle.methods.anatomy import find_regions, load_region_model
     from qp_tangle.slides.slide import open_slide
 
     with new_labels(out) as draft, open_slide(slide, mpp) as opened:

@@ -20,7 +20,7 @@ TrainOptions = Annotated[TrainSettings | None, flat("Training")]
 @app.command(name="list")
 def list_models() -> None:
     """List the bundled models."""
-    from qp_tangle.models.catalogue import STAIN, load_model
+    from qp_tangle.methods.catalogue import STAIN, load_model
     from qp_tangle.models.names import bundled_files
 
     cards = [STAIN, *(load_model(name, "cpu").card for name in bundled_files())]
@@ -37,7 +37,7 @@ def show(model: ModelName, /, *, json: bool = False) -> None:
     json
         Print the whole card as JSON.
     """
-    from qp_tangle.models.catalogue import load_model
+    from qp_tangle.methods.catalogue import load_model
 
     card = load_model(model, "cpu").card
     if json:

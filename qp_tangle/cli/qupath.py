@@ -124,7 +124,7 @@ def script(*, model: ModelName, out: Path) -> None:
     out
         The scripts folder of a project, or QuPath's folder of shared scripts.
     """
-    from qp_tangle.models.catalogue import load_model
+    from qp_tangle.methods.catalogue import load_model
     from qp_tangle.qupath.script import write_script
 
     load_model(model, "cpu")

@@ -145,7 +145,7 @@ def raters(
         auto takes a GPU if there is one.
     """
     from qp_tangle.evaluation.raters import rate_boxes, rate_calls
-    from qp_tangle.models.catalogue import load_model
+    from qp_tangle.methods.catalogue import load_model
     from qp_tangle.reports.page import format_number
 
     if labels:

@@ -4,12 +4,12 @@ import logging
 from dataclasses import replace
 from pathlib import Path
 
-from qp_tangle.detection.detect import check_threshold
 from qp_tangle.errors import InputError
 from qp_tangle.files import Paths
 from qp_tangle.labels.dataset import Dataset, LabelledSlide, load_dataset
+from qp_tangle.methods.catalogue import Model, load_model
+from qp_tangle.methods.detect import check_threshold
 from qp_tangle.models.card import Card
-from qp_tangle.models.catalogue import Model, load_model
 from qp_tangle.models.classes import find_class
 from qp_tangle.progress import Progress
 from qp_tangle.settings import LabelSettings, RunSettings

@@ -6,7 +6,6 @@ import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
-from qp_tangle.detection.detect import check_threshold
 from qp_tangle.evaluation.finds import Finds, run_model
 from qp_tangle.evaluation.matching import ANY_OVERLAP, MERGE_UM, match_boxes, merge_boxes
 from qp_tangle.evaluation.precision import LEAST_CONFIDENCE, Ranking
@@ -14,7 +13,8 @@ from qp_tangle.evaluation.scores import Tally
 from qp_tangle.geometry import shapes
 from qp_tangle.labels.dataset import LabelledSlide
 from qp_tangle.labels.targets import Target
-from qp_tangle.models.catalogue import Model
+from qp_tangle.methods.catalogue import Model
+from qp_tangle.methods.detect import check_threshold
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,8 @@ from qp_tangle.evaluation.report import write_evaluation_report
 from qp_tangle.evaluation.scores import intervals, total
 from qp_tangle.files import Paths
 from qp_tangle.labels.dataset import LabelledSlide
+from qp_tangle.methods.catalogue import Model
 from qp_tangle.models.card import Card
-from qp_tangle.models.catalogue import Model
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.reports.folder import ReportFolder
 from qp_tangle.settings import LabelSettings, RunSettings

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
-from qp_tangle.detection.detect import detect
 from qp_tangle.detection.regions import Regions, Zone
 from qp_tangle.evaluation.scores import SCORE_BINS, probability_bins
 from qp_tangle.geometry import shapes
 from qp_tangle.labels.dataset import LabelledSlide
 from qp_tangle.labels.targets import Target
-from qp_tangle.models.catalogue import STAIN, Model
+from qp_tangle.methods.catalogue import STAIN, Model
+from qp_tangle.methods.detect import detect
 from qp_tangle.slides.raster import Raster
 
 

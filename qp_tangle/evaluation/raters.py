@@ -19,7 +19,7 @@ from qp_tangle.evaluation.precision import IOUS, Ranking
 from qp_tangle.files import new_file
 from qp_tangle.geometry import shapes
 from qp_tangle.labels.dataset import Dataset, LabelledSlide
-from qp_tangle.models.catalogue import Model
+from qp_tangle.methods.catalogue import Model
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.reports.charts import Chart, chart
 from qp_tangle.reports.folder import ReportFolder

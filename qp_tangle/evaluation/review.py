@@ -20,7 +20,7 @@ from qp_tangle.files import Paths, staged, write_json
 from qp_tangle.labels.dataset import LabelledSlide
 from qp_tangle.labels.roles import is_rejected
 from qp_tangle.labels.targets import Target
-from qp_tangle.models.catalogue import Model
+from qp_tangle.methods.catalogue import Model
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.settings import LabelSettings, RunSettings
 

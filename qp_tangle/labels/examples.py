@@ -30,8 +30,8 @@ from qp_tangle.labels.roles import (
     is_named_region,
     is_rejected,
 )
+from qp_tangle.methods.catalogue import STAIN
 from qp_tangle.models.brain_regions import region_group
-from qp_tangle.models.catalogue import STAIN
 from qp_tangle.models.classes import AMBIGUOUS, NON_TAU, class_key, one_spelling
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.settings import ExampleSettings

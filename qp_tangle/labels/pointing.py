@@ -8,10 +8,10 @@ import numpy as np
 import shapely
 
 from qp_tangle.annotations.annotation import Annotation
-from qp_tangle.detection.detect import detect
 from qp_tangle.detection.regions import Regions
 from qp_tangle.geometry import shapes
-from qp_tangle.models.catalogue import STAIN, load_model
+from qp_tangle.methods.catalogue import STAIN, load_model
+from qp_tangle.methods.detect import detect
 from qp_tangle.models.classes import class_key
 from qp_tangle.settings import ExampleSettings
 from qp_tangle.slides.slide import Slide

@@ -16,7 +16,7 @@ from qp_tangle.annotations.project_image import Image
 from qp_tangle.burden.summary import Summary
 from qp_tangle.detection.regions import is_exclusion, project_areas
 from qp_tangle.errors import SlideError
-from qp_tangle.models.catalogue import Model
+from qp_tangle.methods.catalogue import Model
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.qupath.changes import Plan
 from qp_tangle.qupath.outcome import Outcome

@@ -10,11 +10,11 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from qp_tangle.annotations.annotation import Annotation
-from qp_tangle.detection.detect import detect
 from qp_tangle.detection.regions import Regions
 from qp_tangle.geometry import shapes
+from qp_tangle.methods.catalogue import STAIN, load_model
+from qp_tangle.methods.detect import detect
 from qp_tangle.models.brain_regions import CORTEX, DENTATE, PUTAMEN, STN_GP
-from qp_tangle.models.catalogue import STAIN, load_model
 from qp_tangle.models.classes import COILED_BODY, FRAGMENT, NON_TAU, TANGLE, TUFTED_ASTROCYTE
 from qp_tangle.simulation import cortex, glia, tau
 from qp_tangle.simulation.canvas import Canvas

@@ -9,8 +9,8 @@ import numpy as np
 
 from qp_tangle.errors import InputError
 from qp_tangle.labels.dataset import LabelledSlide
+from qp_tangle.methods.catalogue import Model, load_model
 from qp_tangle.models.card import Card, coarsest_for
-from qp_tangle.models.catalogue import Model, load_model
 from qp_tangle.simulation.slides import is_simulated
 from qp_tangle.slides.discovery import fingerprint
 from qp_tangle.slides.tissue import find_tissue

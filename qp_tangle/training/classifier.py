@@ -9,14 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
-from qp_tangle.detection.classify import as_input, decide, predict
 from qp_tangle.detection.features import FEATURES
 from qp_tangle.errors import InputError, ModelError
 from qp_tangle.evaluation.confusion import Confusion
 from qp_tangle.files import staged
 from qp_tangle.labels.examples import Examples
+from qp_tangle.methods.catalogue import STAIN, Model, load_model
+from qp_tangle.methods.classifier import as_input, decide, predict
 from qp_tangle.models.card import Card, Forest, Trial
-from qp_tangle.models.catalogue import STAIN, Model, load_model
 from qp_tangle.models.classes import AMBIGUOUS, NON_TAU
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.slides.stains import Stains

@@ -12,8 +12,8 @@ from qp_tangle.evaluation.finds import Finds, run_model
 from qp_tangle.evaluation.precision import LEAST_CONFIDENCE, Ranking
 from qp_tangle.evaluation.scores import total
 from qp_tangle.labels.dataset import Dataset, LabelledSlide
+from qp_tangle.methods.catalogue import Model, load_model
 from qp_tangle.models.card import Trial
-from qp_tangle.models.catalogue import Model, load_model
 from qp_tangle.progress import Progress, prefixed, silent, tracked
 from qp_tangle.training import cards
 from qp_tangle.training.cards import Trained

@@ -11,15 +11,15 @@ import numpy as np
 
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.annotations.formats import read_annotations, write_annotations
-from qp_tangle.detection.detect import detect
 from qp_tangle.detection.regions import Regions
 from qp_tangle.errors import InputError
 from qp_tangle.geometry import shapes
 from qp_tangle.labels.cases import Case
 from qp_tangle.labels.dataset import Dataset, LabelledSlide
 from qp_tangle.labels.targets import Target
+from qp_tangle.methods.catalogue import Model, load_model
+from qp_tangle.methods.detect import detect
 from qp_tangle.models.card import Card, Trial
-from qp_tangle.models.catalogue import Model, load_model
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.slides.discovery import file_of, find_slides
 from qp_tangle.slides.sampling import sample_fields

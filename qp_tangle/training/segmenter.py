@@ -10,8 +10,8 @@ import torch
 from qp_tangle.evaluation.compare import compare
 from qp_tangle.evaluation.scores import total
 from qp_tangle.labels.dataset import Dataset, LabelledSlide
+from qp_tangle.methods.catalogue import load_model
 from qp_tangle.models.card import Card, Trial
-from qp_tangle.models.catalogue import load_model
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.settings import Device
 from qp_tangle.training import cards

@@ -6,9 +6,9 @@ import pytest
 import shapely
 
 from qp_tangle import load_model, open_slide, read_annotations
-from qp_tangle.detection.detect import detect
 from qp_tangle.detection.regions import Regions
 from qp_tangle.evaluation.matching import match_boxes
+from qp_tangle.methods.detect import detect
 from qp_tangle.simulation import cortex
 from qp_tangle.simulation.canvas import Canvas
 from qp_tangle.simulation.fields import Look, photograph

@@ -3,9 +3,9 @@ import pytest
 import shapely
 
 from qp_tangle.annotations.annotation import Annotation
-from qp_tangle.detection.boxes import settle
 from qp_tangle.detection.regions import Regions
 from qp_tangle.detection.reinhard import color_statistics, normalized
+from qp_tangle.methods.detector import settle
 
 ROWS = np.array(
     [

@@ -8,13 +8,13 @@ import shapely
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.annotations.formats import read_annotations
 from qp_tangle.detection import joining
-from qp_tangle.detection.detect import detect
 from qp_tangle.detection.engine import class_masks
 from qp_tangle.detection.objects import shape_features
 from qp_tangle.detection.regions import Regions
 from qp_tangle.evaluation.matching import match_boxes
 from qp_tangle.geometry import shapes
-from qp_tangle.models.catalogue import load_model
+from qp_tangle.methods.catalogue import load_model
+from qp_tangle.methods.detect import detect
 from qp_tangle.slides.raster import Raster
 from qp_tangle.slides.slide import open_slide
 from qp_tangle.slides.stains import Stains

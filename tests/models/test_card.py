@@ -1,7 +1,7 @@
 import pytest
 
+from qp_tangle.methods.catalogue import STAIN
 from qp_tangle.models.card import Card
-from qp_tangle.models.catalogue import STAIN
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,9 @@ import pytest
 import shapely
 
 from qp_tangle import Annotation, load_model, read_annotations, write_annotations
-from qp_tangle.detection.classify import as_input, decide, predict
 from qp_tangle.detection.features import FEATURES
 from qp_tangle.labels.examples import load_examples
+from qp_tangle.methods.classifier import as_input, decide, predict
 from qp_tangle.models.brain_regions import CORTEX, DENTATE
 from qp_tangle.models.card import Forest
 from qp_tangle.settings import ExampleSettings

@@ -10,8 +10,8 @@ import torch
 
 from qp_tangle.errors import ModelError
 from qp_tangle.limits import MIB, SizeLimit
+from qp_tangle.methods.catalogue import MODEL_SIZE_LIMIT
 from qp_tangle.models.card import Architecture, Card
-from qp_tangle.models.catalogue import MODEL_SIZE_LIMIT
 from qp_tangle.simulation.fields import Look, simulate_field
 from qp_tangle.training.foreign.source import origin
 from qp_tangle.training.networks.architectures import Segmenter

@@ -14,8 +14,8 @@ from onnx.external_data_helper import uses_external_data
 from qp_tangle.annotations.annotation import MALFORMED
 from qp_tangle.errors import ModelError
 from qp_tangle.files import staged
+from qp_tangle.methods.catalogue import MODEL_SIZE_LIMIT
 from qp_tangle.models.card import METADATA_KEY, Card
-from qp_tangle.models.catalogue import MODEL_SIZE_LIMIT
 from qp_tangle.models.session import Session
 from qp_tangle.training.foreign.source import origin
 from qp_tangle.training.model_file import save

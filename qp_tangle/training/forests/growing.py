@@ -11,8 +11,8 @@ from sklearn.metrics import average_precision_score, precision_recall_curve
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from qp_tangle.detection.classify import DECIMALS
 from qp_tangle.evaluation.scores import f1
+from qp_tangle.methods.classifier import DECIMALS
 from qp_tangle.models.brain_regions import CORTEX, DENTATE, PUTAMEN, STN_GP
 from qp_tangle.parallel import core_count
 from qp_tangle.training.options import ClassifierSettings

@@ -15,8 +15,8 @@ from onnxscript import optimizer
 from qp_tangle.detection.decoding import CHECK_PX
 from qp_tangle.errors import ModelError
 from qp_tangle.files import staged
+from qp_tangle.methods.catalogue import Model
 from qp_tangle.models.card import Architecture, Card
-from qp_tangle.models.catalogue import Model
 from qp_tangle.models.session import Session
 from qp_tangle.training.model_file import save
 from qp_tangle.training.networks.architectures import Detector, Network, Segmenter

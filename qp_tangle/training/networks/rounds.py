@@ -17,8 +17,8 @@ from qp_tangle.geometry import shapes
 from qp_tangle.geometry.boxes import merge_overlapping
 from qp_tangle.labels.dataset import LabelledSlide
 from qp_tangle.labels.targets import Target
+from qp_tangle.methods.catalogue import load_model
 from qp_tangle.models.card import Card, ColorStatistics
-from qp_tangle.models.catalogue import load_model
 from qp_tangle.models.classes import find_class
 from qp_tangle.progress import Progress, prefixed, tracked
 from qp_tangle.training import cards

@@ -13,8 +13,8 @@ from qp_tangle.archive.client import Archive
 from qp_tangle.archive.regions import with_brain_region
 from qp_tangle.archive.slides import ArchiveSlide, find_slides, slide_of_file
 from qp_tangle.errors import SlideError
+from qp_tangle.methods.catalogue import STAIN, Model
 from qp_tangle.models.card import METADATA_KEY, Forest
-from qp_tangle.models.catalogue import STAIN, Model
 from qp_tangle.models.names import bundled_files
 from qp_tangle.slides.slide import open_slide
 

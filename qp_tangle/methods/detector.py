@@ -12,7 +12,7 @@ from qp_tangle.detection.reinhard import normalizer
 from qp_tangle.detection.tiles import CELL_PX, Tile, plan_tiles
 from qp_tangle.geometry import shapes
 from qp_tangle.geometry.boxes import merge_overlapping, suppress
-from qp_tangle.models.catalogue import Model
+from qp_tangle.methods.catalogue import Model
 from qp_tangle.progress import Progress
 from qp_tangle.slides.slide import Slide
 from qp_tangle.slides.source import WHITE

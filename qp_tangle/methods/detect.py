@@ -6,8 +6,6 @@ from dataclasses import replace
 import numpy as np
 import shapely
 
-from qp_tangle.detection.boxes import find_boxes
-from qp_tangle.detection.classify import classify
 from qp_tangle.detection.engine import Observer, Scorer, find_blobs
 from qp_tangle.detection.joining import Blobs
 from qp_tangle.detection.objects import Objects, filled
@@ -15,7 +13,9 @@ from qp_tangle.detection.regions import Regions
 from qp_tangle.errors import InputError, SlideError
 from qp_tangle.geometry import shapes
 from qp_tangle.geometry.tracing import trace_runs
-from qp_tangle.models.catalogue import Model
+from qp_tangle.methods.catalogue import Model
+from qp_tangle.methods.classifier import classify
+from qp_tangle.methods.detector import find_boxes
 from qp_tangle.progress import Progress, silent
 from qp_tangle.slides.raster import Raster
 from qp_tangle.slides.slide import Slide

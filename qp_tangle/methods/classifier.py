@@ -8,9 +8,9 @@ from qp_tangle.detection.features import pixel_features
 from qp_tangle.detection.objects import Objects, shape_features
 from qp_tangle.detection.regions import Regions
 from qp_tangle.errors import InputError, SlideError
+from qp_tangle.methods.catalogue import Model
 from qp_tangle.models.brain_regions import region_group
 from qp_tangle.models.card import Card, Forest
-from qp_tangle.models.catalogue import Model
 from qp_tangle.models.classes import AMBIGUOUS
 from qp_tangle.slides.slide import Slide
 from qp_tangle.slides.stains import Stains

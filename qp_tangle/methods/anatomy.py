@@ -5,11 +5,11 @@ from pathlib import Path
 import shapely
 
 from qp_tangle.annotations.annotation import Annotation
-from qp_tangle.detection.detect import detect
 from qp_tangle.detection.regions import Regions
 from qp_tangle.errors import ModelError, SlideError
 from qp_tangle.geometry import shapes
-from qp_tangle.models.catalogue import Model, load_model
+from qp_tangle.methods.catalogue import Model, load_model
+from qp_tangle.methods.detect import detect
 from qp_tangle.progress import Progress, silent
 from qp_tangle.settings import Device
 from qp_tangle.slides.slide import Slide

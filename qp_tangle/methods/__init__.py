@@ -1,0 +1,1 @@
+"""Each kind of model, and the catalogue that loads one."""
