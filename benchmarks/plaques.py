@@ -48,7 +48,7 @@ def load_fold(work: Path, fold: str) -> tuple[Dataset, Dataset]:
 def score_by_slide(model: Path, boxes: Dataset) -> list[Tally]:
     loaded, tallies = load_model(model), dict[str, list[Tally]]()
     for image in boxes.slides:
-        rows = compare(image, loaded, least_iou=LEAST_IOU)
+        rows = compare(image, loaded, min_iou=LEAST_IOU)
         tallies.setdefault(image.case.name, []).extend(row.tally for row in rows)
     return [total(of_slide) for of_slide in tallies.values()]
 

@@ -53,7 +53,7 @@ def read(path: Path, frame: Frame) -> list[Annotation]:
     if table.rows and is_summary(next(filter(None, table.rows[-1].values))):
         raise table.rows[-1].error("it sums up the others, and is no shape", "Delete it")
     geometries = _geometries(table, layout, frame.mpp if layout in _MICRONS and frame.mpp else 1)
-    fields = [next((key for key in keys if key in table.headers), "") for keys in _FIELDS]
+    fields = [table.first_key(keys) for keys in _FIELDS]
     others = [key for key in table.headers if key not in {*layout, *fields, *"czt", "color"}]
     has_planes = not table.headers.keys().isdisjoint("czt")
     label, name, identifier, image = fields

@@ -33,7 +33,7 @@ def evaluate(
     out
         Folder for the tables and the report.
     iou
-        The least overlap at which two boxes are the same object. The default is the paper's.
+        The minimum overlap at which two boxes are the same object. The default is the paper's.
     """
     from qp_tangle.evaluation.evaluate import evaluate
     from qp_tangle.reports.page import format_number
@@ -66,7 +66,7 @@ def review_export(
     reading: LabelOptions = None,
     running: RunOptions = None,
 ) -> None:
-    """Write the labels together with the model's unmatched and least sure finds.
+    """Write the labels together with the model's false positives, for an expert to review.
 
     Parameters
     ----------
@@ -130,7 +130,7 @@ def raters(
     Parameters
     ----------
     sources
-        A table of the raters' calls. Or, with --labels, the slides on which they drew.
+        A table of the raters' ratings. Or, with --labels, the slides on which they drew.
     out
         Folder for the tables, the consensus and the report.
     labels
@@ -138,33 +138,33 @@ def raters(
     consensus
         How many raters must agree. Default: half of them, and at least two.
     iou
-        The least overlap at which two boxes are the same object.
+        The minimum overlap at which two boxes are the same object.
     model
         A model to score against each rater.
     device
         auto takes a GPU if there is one.
     """
-    from qp_tangle.evaluation.raters import rate_boxes, rate_calls
+    from qp_tangle.evaluation.raters import agreement_from_boxes, agreement_from_table
     from qp_tangle.methods.catalogue import load_model
     from qp_tangle.reports.page import format_number
 
     if labels:
         loaded = load_model(model, device) if model else None
         with console.showing_progress() as progress:
-            record = rate_boxes(
+            record = agreement_from_boxes(
                 sources,
                 labels,
                 out,
-                least=consensus,
-                least_iou=iou,
+                min_raters=consensus,
+                min_iou=iou,
                 model=loaded,
                 reading=reading,
                 progress=progress,
             )
     elif model or len(sources) > 1:
-        raise InputError("Give one table of calls, or slides with --labels for each rater.")
+        raise InputError("Give one table of ratings, or slides with --labels for each rater.")
     else:
-        record = rate_calls(sources[0], out, consensus)
+        record = agreement_from_table(sources[0], out, consensus)
     console.out.print(
         f"{len(record['raters'])} raters and {record['items']:,} objects: "
         f"Fleiss' kappa is {format_number(record['fleiss_kappa'])}."

@@ -1,4 +1,4 @@
-"""How far raters agree, from their calls on the same items."""
+"""How far raters agree, from their ratings on the same items."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from qp_tangle.geometry.boxes import overlaps
 
 
 @dataclass(frozen=True)
-class Calls:
+class Ratings:
     raters: list[str]
     classes: list[str]
     codes: np.ndarray
@@ -31,7 +31,7 @@ class Calls:
         return np.column_stack([(self.codes == n).sum(axis=0) for n in range(len(self.classes))])
 
     def pairs(self) -> list[dict[str, object]]:
-        """The share of equal calls, and Cohen's kappa, over the items that both raters saw."""
+        """The share of equal ratings, and Cohen's kappa, over the items that both raters saw."""
         side, rows = len(self.classes) + 1, []
         for (first, a), (second, b) in combinations(zip(self.raters, self.codes, strict=True), 2):
             counts = np.bincount(a.astype(int) * side + b, minlength=side**2)
@@ -66,7 +66,7 @@ def fleiss_kappa(votes: np.ndarray) -> float:
     return _kappa(observed, ((votes / raters).mean(axis=0) ** 2).sum())
 
 
-def group_boxes(by_rater: Sequence[np.ndarray], least_iou: float) -> list[dict[int, int]]:
+def group_boxes(by_rater: Sequence[np.ndarray], min_iou: float) -> list[dict[int, int]]:
     """Objects, each as the index of its box for every rater who drew it.
 
     The best overlaps are joined first, and no object has two boxes of one rater.
@@ -76,7 +76,7 @@ def group_boxes(by_rater: Sequence[np.ndarray], least_iou: float) -> list[dict[i
         (-iou, (a, i), (b, j))
         for a, b in combinations(range(len(by_rater)), 2)
         for i, j, iou, _ in zip(*overlaps(by_rater[a], by_rater[b]), strict=True)
-        if iou >= least_iou
+        if iou >= min_iou
     ]
     for _, one, other in sorted(links):
         if groups[one].keys().isdisjoint(groups[other]):

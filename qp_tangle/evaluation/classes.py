@@ -1,4 +1,4 @@
-"""Labels in the words of the model that they test."""
+"""Matching the classes of labels with those of the model that they test."""
 
 import logging
 from dataclasses import replace
@@ -33,7 +33,10 @@ def load_with_labels(
 
 
 def model_classes(dataset: Dataset, card: Card) -> dict[str, str]:
-    """The model's name for each class of label that it finds. One on each side is the same."""
+    """The model's name for each class of label that it detects.
+
+    Where the labels and the model each have one class, they are taken to mean the same.
+    """
     if len(dataset.classes) == len(card.classes) == 1:
         return {dataset.classes[0]: card.classes[0]}
     names = {label: find_class(label, card.classes) for label in dataset.classes}
@@ -41,7 +44,7 @@ def model_classes(dataset: Dataset, card: Card) -> dict[str, str]:
 
 
 def with_model_classes(dataset: Dataset, card: Card) -> list[LabelledSlide]:
-    """The slides, labelled in the model's words."""
+    """The slides, with their labels renamed to the model's classes."""
     if card.kind == "regions":
         raise InputError(f"{card.name} finds regions, and not objects. Its card has its scores.")
     if not (names := model_classes(dataset, card)):

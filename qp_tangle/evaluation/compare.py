@@ -1,4 +1,4 @@
-"""A model's finds beside the labels, region by region."""
+"""A model's predictions beside the labels, region by region."""
 
 from dataclasses import dataclass, replace
 
@@ -6,9 +6,9 @@ import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
-from qp_tangle.evaluation.finds import Finds, run_model
 from qp_tangle.evaluation.matching import ANY_OVERLAP, MERGE_UM, match_boxes, merge_boxes
-from qp_tangle.evaluation.precision import LEAST_CONFIDENCE, Ranking
+from qp_tangle.evaluation.precision import MIN_CONFIDENCE, Ranking
+from qp_tangle.evaluation.predictions import Predictions, run_model
 from qp_tangle.evaluation.scores import Tally
 from qp_tangle.geometry import shapes
 from qp_tangle.labels.dataset import LabelledSlide
@@ -26,13 +26,14 @@ class Comparison:
     area: BaseGeometry
     label: str
     targets: list[Target]
-    found: np.ndarray
+    predicted: np.ndarray
+    """The model's outlines or boxes."""
     confidence: np.ndarray
-    partner: np.ndarray
-    """For each found outline, its index in `targets`, or -1."""
+    matched_target: np.ndarray
+    """For each predicted outline, its index in `targets`, or -1."""
     tally: Tally
     ranking: Ranking
-    """Of a detector, this also holds the finds below the threshold."""
+    """Of a detector, this also holds the predictions below the threshold."""
     stained_percent: float
 
     @property
@@ -41,39 +42,59 @@ class Comparison:
 
     @property
     def missed(self) -> list[Target]:
-        return [self.targets[i] for i in np.setdiff1d(np.arange(len(self.targets)), self.partner)]
+        return [
+            self.targets[i] for i in np.setdiff1d(np.arange(len(self.targets)), self.matched_target)
+        ]
 
 
 def compare(
     labelled: LabelledSlide,
     model: Model,
     threshold: float | None = None,
-    least_iou: float = ANY_OVERLAP,
+    min_iou: float = ANY_OVERLAP,
     region: str | None = None,
 ) -> list[Comparison]:
+    """Run a model on a labelled slide, and give a comparison for each class and region.
+
+    Parameters
+    ----------
+    labelled
+        The slide, with its labels named as the model names its classes.
+    model
+        Any model of objects.
+    threshold
+        In place of the thresholds on the model's card.
+    min_iou
+        The overlap of two boxes from which they are the same object.
+    region
+        The slide's brain region, for a classifier that has a forest for each.
+    """
     check_threshold(model, threshold)
     card, rows = model.card, []
     if card.kind == "detector":
-        finds = run_model(labelled, model, min(LEAST_CONFIDENCE, threshold or 1))
-        for own, usual in zip(finds, card.thresholds, strict=True):
-            rows += compare_boxes(own, threshold or usual, least_iou)
+        predictions = run_model(labelled, model, min(MIN_CONFIDENCE, threshold or 1))
+        for own, usual in zip(predictions, card.thresholds, strict=True):
+            rows += compare_boxes(own, threshold or usual, min_iou)
     else:
         for own in run_model(labelled, model, threshold, region):
-            rows += _compare_outlines(own, 0 if card.forests else MERGE_UM, least_iou)
+            rows += _compare_outlines(own, 0 if card.forests else MERGE_UM, min_iou)
     return rows
 
 
-def compare_boxes(finds: Finds, threshold: float, least_iou: float) -> list[Comparison]:
-    """A detector's finds. Those below `threshold` only extend the curves."""
-    return _by_region(finds, least_iou, threshold=threshold)
+def compare_boxes(predictions: Predictions, threshold: float, min_iou: float) -> list[Comparison]:
+    """A detector's predictions. Those below `threshold` only extend the curves."""
+    return _by_region(predictions, min_iou, threshold=threshold)
 
 
-def _compare_outlines(finds: Finds, merge_um: float, least_iou: float) -> list[Comparison]:
+def _compare_outlines(
+    predictions: Predictions, merge_um: float, min_iou: float
+) -> list[Comparison]:
     """Outlines are compared by their pixels too. Near ones count as one object."""
-    found, drawn = map(shapely.STRtree, (finds.outlines, [t.outline for t in finds.targets]))
+    predicted_tree = shapely.STRtree(predictions.outlines)
+    true_tree = shapely.STRtree([target.outline for target in predictions.targets])
     rows = []
-    for row in _by_region(finds, least_iou, merge_um=merge_um):
-        predicted, true = (_covered(row.area, tree) for tree in (found, drawn))
+    for row in _by_region(predictions, min_iou, merge_um=merge_um):
+        predicted, true = _covered(row.area, predicted_tree), _covered(row.area, true_tree)
         both = (predicted & true).area
         neither = row.area.area - predicted.area - true.area + both
         areas = np.maximum([both, predicted.area - both, true.area - both, neither], 0)
@@ -90,44 +111,47 @@ def _covered(area: BaseGeometry, tree: shapely.STRtree) -> BaseGeometry:
 
 
 def _by_region(
-    finds: Finds, least_iou: float, threshold: float = 0, merge_um: float = 0
+    predictions: Predictions, min_iou: float, threshold: float = 0, merge_um: float = 0
 ) -> list[Comparison]:
     """Matched over the whole slide, so that a pair astride two regions is still a pair."""
-    slide, true_boxes = finds.slide, shapes.as_array(target.box for target in finds.targets)
-    boxes, box_of = merge_boxes(finds.outlines, merge_um / slide.mpp)
+    slide = predictions.slide
+    true_boxes = shapes.as_array(target.box for target in predictions.targets)
+    boxes, box_of = merge_boxes(predictions.outlines, merge_um / slide.mpp)
     confidence = np.zeros(len(boxes))
-    np.maximum.at(confidence, box_of, finds.confidence)
-    counted, partner = confidence >= threshold, np.full(len(boxes), -1)
-    partner[counted] = match_boxes(boxes[counted], true_boxes, least_iou)
+    np.maximum.at(confidence, box_of, predictions.confidence)
+    counted = confidence >= threshold
+    match = np.full(len(boxes), -1)
+    match[counted] = match_boxes(boxes[counted], true_boxes, min_iou)
     ranking = Ranking.of(boxes, confidence, true_boxes)
 
     areas = shapely.STRtree([area for _, area in slide.regions])
     true_regions = areas.nearest(shapely.centroid(true_boxes))
-    box_regions = finds.regions[np.unique(box_of, return_index=True)[1]]
-    box_regions[partner >= 0] = true_regions[partner[partner >= 0]]
-    labelled, ranked, outlined = (
-        _members(regions, len(areas))
-        for regions in (true_regions, box_regions, box_regions[box_of])
-    )
+    box_regions = predictions.regions[np.unique(box_of, return_index=True)[1]]
+    box_regions[match >= 0] = true_regions[match[match >= 0]]
+    targets_by_region = _members(true_regions, len(areas))
+    boxes_by_region = _members(box_regions, len(areas))
+    outlines_by_region = _members(box_regions[box_of], len(areas))
     rows = []
     for index, (name, area) in enumerate(slide.regions):
-        members, own = labelled[index], ranked[index]
-        here = outlined[index][counted[box_of[outlined[index]]]]
-        hits, paired = np.count_nonzero(partner[own] >= 0), partner[box_of[here]]
-        objects = hits, np.count_nonzero(counted[own]) - hits, len(members) - hits
+        target_ids, box_ids = targets_by_region[index], boxes_by_region[index]
+        outline_ids = outlines_by_region[index]
+        outline_ids = outline_ids[counted[box_of[outline_ids]]]
+        paired = match[box_of[outline_ids]]
+        hits = np.count_nonzero(match[box_ids] >= 0)
+        objects = hits, np.count_nonzero(counted[box_ids]) - hits, len(target_ids) - hits
         rows.append(
             Comparison(
                 slide,
                 name,
                 area,
-                finds.label,
-                targets=[finds.targets[member] for member in members],
-                found=finds.outlines[here],
-                confidence=finds.confidence[here],
-                partner=np.where(paired >= 0, np.searchsorted(members, paired), -1),
-                tally=Tally(np.zeros(4), np.array(objects), finds.histograms[index]),
-                ranking=ranking.only(own, len(members)),
-                stained_percent=float(finds.stained_percent[index]),
+                predictions.label,
+                targets=[predictions.targets[i] for i in target_ids],
+                predicted=predictions.outlines[outline_ids],
+                confidence=predictions.confidence[outline_ids],
+                matched_target=np.where(paired >= 0, np.searchsorted(target_ids, paired), -1),
+                tally=Tally(np.zeros(4), np.array(objects), predictions.histograms[index]),
+                ranking=ranking.subset(box_ids, len(target_ids)),
+                stained_percent=float(predictions.stained_percent[index]),
             )
         )
     return rows

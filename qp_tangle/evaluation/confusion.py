@@ -1,4 +1,4 @@
-"""Scores of classes that were given to objects, against their true ones."""
+"""Scores of objects' predicted classes, against their true ones."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,21 +15,25 @@ from qp_tangle.models.classes import AMBIGUOUS
 class Confusion:
     classes: tuple[str, ...]
     counts: np.ndarray
-    """A row for each true class. A column for each given one, and last for the ambiguous."""
+    """A row for each true class. A column for each predicted one, and last for the ambiguous."""
 
     @classmethod
-    def of(cls, truth: np.ndarray, called: np.ndarray, classes: Sequence[str]) -> Self:
+    def of(cls, truth: np.ndarray, predicted: np.ndarray, classes: Sequence[str]) -> Self:
+        """From each object's true and predicted class. The latter may be `AMBIGUOUS`."""
         counts = [
-            [np.sum((truth == a) & (called == b)) for b in (*classes, AMBIGUOUS)] for a in classes
+            [np.sum((truth == a) & (predicted == b)) for b in (*classes, AMBIGUOUS)]
+            for a in classes
         ]
         return cls(tuple(classes), np.array(counts))
 
     def by_class(self) -> dict[str, dict[str, float]]:
         """An ambiguous object counts as missed."""
         true, labelled = self.counts.diagonal(), self.counts.sum(axis=1)
-        called = self.counts.sum(axis=0)[:-1]
+        predicted = self.counts.sum(axis=0)[:-1]
         with np.errstate(invalid="ignore"):
-            scores = np.c_[true / called, true / labelled, f1(true, called - true, labelled - true)]
+            scores = np.c_[
+                true / predicted, true / labelled, f1(true, predicted - true, labelled - true)
+            ]
         return {
             label: dict(zip(("precision", "recall", "f1"), row, strict=True))
             for label, row in zip(self.classes, scores.tolist(), strict=True)
@@ -37,12 +41,17 @@ class Confusion:
 
     def scores(self) -> dict[str, float]:
         """Pansuwan et al. leave ambiguous objects out of their F1, so that is given too."""
-        clear = type(self)(self.classes, self.counts * np.r_[[1] * len(self.classes), 0])
-        f1s = [[scores["f1"] for scores in c.by_class().values()] for c in (self, clear)]
-        strict, lenient = np.nan_to_num(f1s)[:, self.counts.any(axis=1)]
+        unambiguous = self.counts.copy()
+        unambiguous[:, -1] = 0
         return {
-            "macro_f1": float(np.mean(strict)),
-            "macro_f1_without_ambiguous": float(np.mean(lenient)),
+            "macro_f1": self._macro_f1(self.counts),
+            "macro_f1_without_ambiguous": self._macro_f1(unambiguous),
             "kappa": cohen_kappa(np.pad(self.counts, [(0, 1), (0, 0)])),
             "ambiguous_share": float(self.counts[:, -1].sum() / self.counts.sum()),
         }
+
+    def _macro_f1(self, counts: np.ndarray) -> float:
+        """The mean over the classes of which any object is labelled."""
+        by_class = Confusion(self.classes, counts).by_class()
+        f1_scores = np.nan_to_num([scores["f1"] for scores in by_class.values()])
+        return float(f1_scores[self.counts.any(axis=1)].mean())

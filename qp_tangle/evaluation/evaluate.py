@@ -45,10 +45,29 @@ def evaluate(
     """Score a model against labels, in the regions that they mark as searched.
 
     Writes scores.json, slides.csv, regions.csv and report.html into `out`, and returns the first:
-    `record["classes"]["NFT"]["scores"]["object_f1"]["pooled"]` is one score. Two boxes are the same
-    object from an overlap of `iou`.
+    `record["classes"]["NFT"]["scores"]["object_f1"]["pooled"]` is one score.
+
+    Parameters
+    ----------
+    slides
+        Slides, folders of them, or QuPath projects.
+    labels
+        An annotation file, a folder with one for each slide, or a QuPath project.
+    model
+        The name of a bundled model, an ONNX file, or a loaded model.
+    out
+        The folder for the tables and the report.
+    iou
+        The intersection over union from which two boxes are the same object.
+    reading
+        How to read the labels: their classes, the case sheet and the pixel size.
+    running
+        How to run the model: its threshold, device and brain region.
+    progress
+        Called with a stage's name and the fraction of it that is done.
     """
-    running, inputs = running or RunSettings(), (Path(labels), reading.cases if reading else None)
+    running = running or RunSettings()
+    inputs = [Path(labels), reading.cases if reading else None]
     folder = ReportFolder(Path(out), "scores.json", "evaluate", inputs)
     folder.check_free(["slides.csv", "regions.csv", "report.html"])
     model, dataset = load_with_labels(model, running, slides, labels, reading, progress)
@@ -66,7 +85,7 @@ def evaluate(
         "device": model.device,
         "threshold": running.threshold,
         "least_iou": iou,
-        "warnings": _warn_of_seen(labelled, card),
+        "warnings": _warn_of_training_images(labelled, card),
         "classes": {own[0].label: _overall(own) for own in _grouped(rows, lambda r: r.label)},
     }
     by_region = [{"slide": "", "region": row.region} | _row([row], card) for row in rows]
@@ -78,7 +97,7 @@ def evaluate(
     return record
 
 
-def _warn_of_seen(slides: Sequence[LabelledSlide], card: Card) -> list[str]:
+def _warn_of_training_images(slides: Sequence[LabelledSlide], card: Card) -> list[str]:
     if not (seen := [s.path.name for s in slides if fingerprint(s.path) in card.seen_images]):
         return []
     warning = (
@@ -101,7 +120,7 @@ def _grouped(
 def _row(rows: list[Comparison], card: Card) -> dict[str, Any]:
     tally, area = total([row.tally for row in rows]), sum(row.area_mm2 for row in rows)
     true, false, missed = tally.objects.tolist()
-    labelled, found = (true + missed) / area, (true + false) / area
+    labelled_per_mm2, predicted_per_mm2 = (true + missed) / area, (true + false) / area
     median = card.median_tissue_area_mm2 if is_tangle(rows[0].label) else None
     return {
         "slide": rows[0].slide.path.name,
@@ -112,10 +131,10 @@ def _row(rows: list[Comparison], card: Card) -> dict[str, Any]:
         "true": true,
         "false": false,
         "missed": missed,
-        "annotator_per_mm2": labelled,
-        "model_per_mm2": found,
-        "annotator_score": nftdetector_score(labelled, median),
-        "model_score": nftdetector_score(found, median),
+        "annotator_per_mm2": labelled_per_mm2,
+        "model_per_mm2": predicted_per_mm2,
+        "annotator_score": nftdetector_score(labelled_per_mm2, median),
+        "model_score": nftdetector_score(predicted_per_mm2, median),
         **tally.scores(),
     }
 
@@ -132,6 +151,13 @@ def _overall(rows: list[Comparison]) -> dict[str, Any]:
         mean = float(np.mean(defined)) if defined else None
         scores[name] = {"pooled": value, "interval": bounds.get(name), "mean_of_regions": mean}
     true, false, missed = total(cases).objects.tolist()
-    counts = {"true": true, "false": false, "missed": missed}
-    precision = {"average_precision": Ranking.pooled([row.ranking for row in rows]).over_ious()}
-    return {"cases": len(cases), "regions": len(rows), **counts, "scores": scores, **precision}
+    ranking = Ranking.pooled([row.ranking for row in rows])
+    return {
+        "cases": len(cases),
+        "regions": len(rows),
+        "true": true,
+        "false": false,
+        "missed": missed,
+        "scores": scores,
+        "average_precision": ranking.average_precision_by_iou(),
+    }

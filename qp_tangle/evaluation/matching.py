@@ -1,4 +1,4 @@
-"""Pairing found objects with labelled ones by their boxes, as Ghandian et al. do."""
+"""Pairing predicted objects with labelled ones by their boxes, as Ghandian et al. do."""
 
 import numpy as np
 import shapely
@@ -18,11 +18,16 @@ def merge_boxes(geometries: np.ndarray, within_px: float) -> tuple[np.ndarray, n
     return enclose_linked(geometries, *centers.query_pairs(within_px, output_type="ndarray").T)
 
 
-def match_boxes(found: np.ndarray, truth: np.ndarray, least_iou: float = ANY_OVERLAP) -> np.ndarray:
-    """For each found box, its true box, or -1. The best overlaps are paired first."""
-    a, b, iou, _ = overlaps(found, truth)
-    partner, taken = np.full(len(found), -1), np.zeros(len(truth), bool)
+def match_boxes(
+    predicted: np.ndarray, truth: np.ndarray, min_iou: float = ANY_OVERLAP
+) -> np.ndarray:
+    """For each predicted box, the index of its true box, or -1.
+
+    The best overlaps are paired first, down to an intersection over union of `min_iou`.
+    """
+    a, b, iou, _ = overlaps(predicted, truth)
+    match, taken = np.full(len(predicted), -1), np.zeros(len(truth), bool)
     for pair in np.argsort(-iou, kind="stable"):
-        if iou[pair] >= least_iou and partner[a[pair]] < 0 and not taken[b[pair]]:
-            partner[a[pair]], taken[b[pair]] = b[pair], True
-    return partner
+        if iou[pair] >= min_iou and match[a[pair]] < 0 and not taken[b[pair]]:
+            match[a[pair]], taken[b[pair]] = b[pair], True
+    return match

@@ -32,22 +32,22 @@ class RatedSlide:
     def boxes(self, rater: str, label: str) -> np.ndarray:
         return shapes.as_array(t.box for t in self.drawn[rater] if t.label == label)
 
-    def calls(self, least_iou: float) -> Iterator[dict[str, str]]:
-        """For each object that anyone drew, what every rater made of it."""
+    def ratings(self, min_iou: float) -> Iterator[dict[str, str]]:
+        """For each object that anyone drew, the class that each rater gave it."""
         boxes = [shapes.as_array(t.box for t in targets) for targets in self.drawn.values()]
-        for group in group_boxes(boxes, least_iou):
+        for group in group_boxes(boxes, min_iou):
             yield {
                 rater: targets[group[number]].label if number in group else NOT_DRAWN
                 for number, (rater, targets) in enumerate(self.drawn.items())
             }
 
-    def consensus(self, classes: Sequence[str], least: int, least_iou: float) -> LabelledSlide:
-        """The mean box of each object that `least` raters or more drew with one class."""
+    def consensus(self, classes: Sequence[str], min_raters: int, min_iou: float) -> LabelledSlide:
+        """The mean box of each object that `min_raters` raters or more drew with one class."""
         targets = []
         for label in classes:
             boxes = [self.boxes(rater, label) for rater in self.drawn]
-            for group in group_boxes(boxes, least_iou):
-                if len(group) >= least:
+            for group in group_boxes(boxes, min_iou):
+                if len(group) >= min_raters:
                     box = shapely.box(*np.mean([boxes[r][i].bounds for r, i in group.items()], 0))
                     targets.append(Target.drawn(label, box))
         return replace(self.slide, targets=targets)
@@ -59,7 +59,10 @@ def read_panel(
     settings: LabelSettings | None,
     progress: Progress,
 ) -> tuple[tuple[str, ...], list[RatedSlide]]:
-    """The classes, and the slides that all raters saw. A rater is named after their labels."""
+    """The classes, and the slides that all raters saw.
+
+    `labels` has a file or folder for each rater, who is named after it.
+    """
     names = [path.resolve().name if path.is_dir() else path.stem for path in labels]
     if len(set(names)) < len(names):
         names = [path.resolve().parent.name for path in labels]
@@ -74,7 +77,8 @@ def read_panel(
     spelling = one_spelling(name for dataset in datasets for name in dataset.classes)
     by_path = [{slide.path: slide for slide in dataset.slides} for dataset in datasets]
     rated = []
-    for path, slide in sorted({p: s for own in by_path for p, s in own.items()}.items()):
+    labelled = {slide.path: slide for dataset in datasets for slide in dataset.slides}
+    for path, slide in sorted(labelled.items()):
         # A table cannot list an image in which its rater found nothing. A folder can.
         if any(path not in own and at.is_dir() for own, at in zip(by_path, labels, strict=True)):
             continue
@@ -100,18 +104,18 @@ def read_panel(
     return tuple(sorted(used)), rated
 
 
-def overlap(
-    rated: Sequence[RatedSlide], raters: tuple[str, str], label: str, least_iou: float
+def shared_fraction(
+    rated: Sequence[RatedSlide], raters: tuple[str, str], label: str, min_iou: float
 ) -> float:
     """The agreement of Wong et al.: the objects that both drew, of those that either did."""
     pairs = [[slide.boxes(rater, label) for rater in raters] for slide in rated]
-    both = sum(np.count_nonzero(match_boxes(one, other, least_iou) >= 0) for one, other in pairs)
+    both = sum(np.count_nonzero(match_boxes(one, other, min_iou) >= 0) for one, other in pairs)
     either = sum(len(one) + len(other) for one, other in pairs) - both
     return float(both / either) if either else np.nan
 
 
 def rank_raters(rated: Sequence[RatedSlide], label: str) -> Iterator[Ranking]:
-    """Each rater's boxes as finds of equal confidence, against each other rater's."""
+    """Each rater's boxes as predictions of equal confidence, against each other rater's."""
     for one, other in permutations(rated[0].drawn, 2):
         pairs = [(slide.boxes(one, label), slide.boxes(other, label)) for slide in rated]
         yield Ranking.pooled([Ranking.of(a, np.ones(len(a)), b) for a, b in pairs])

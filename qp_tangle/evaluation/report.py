@@ -1,5 +1,6 @@
 """The evaluation page: scores, agreement maps, and close-ups of the errors."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -31,11 +32,14 @@ def write_evaluation_report(
     false = [
         (row, outline, confidence)
         for row in comparisons
-        for outline, confidence, partner in zip(row.found, row.confidence, row.partner, strict=True)
-        if partner < 0
+        for outline, confidence, match in zip(
+            row.predicted, row.confidence, row.matched_target, strict=True
+        )
+        if match < 0
     ]
     false.sort(key=lambda item: -item[2])
     missed = [(row, target.outline) for row in comparisons for target in row.missed]
+    stride = max(1, math.ceil(len(missed) / _CLOSE_UPS))
     by_burden = {
         label: [
             (row.stained_percent, row.tally.scores()["object_f1"])
@@ -64,22 +68,20 @@ def write_evaluation_report(
         slides=slides,
         curves=_curves(rankings, record["least_iou"]),
         by_burden=chart(by_burden, "Stained area of the region, %", "Object F1"),
-        densities=chart(densities, "Labelled per mm²", "Found per mm²"),
+        densities=chart(densities, "Labelled per mm²", "Predicted per mm²"),
         maps=[(row, _agreement_map(row, card.kind == "detector")) for row in ranked[:_MAPS]],
         regions=len(comparisons),
         errors={
-            "False finds, most confident first": [
+            "False positives, most confident first": [
                 _close_up(r, o, FALSE) for r, o, _ in false[:_CLOSE_UPS]
             ],
-            "Missed": [
-                _close_up(r, o, MISSED) for r, o in missed[:: -(-len(missed) // _CLOSE_UPS) or 1]
-            ],
+            "Missed": [_close_up(r, o, MISSED) for r, o in missed[::stride]],
         },
     )
 
 
-def _curves(rankings: dict[str, Ranking], least_iou: float) -> dict[str, Chart]:
-    curves = {label: ranking.curve(least_iou) for label, ranking in rankings.items()}
+def _curves(rankings: dict[str, Ranking], min_iou: float) -> dict[str, Chart]:
+    curves = {label: ranking.curve(min_iou) for label, ranking in rankings.items()}
     precision = {label: np.c_[c.recall, c.precision] for label, c in curves.items()}
     f1 = {label: np.c_[c.confidence, c.f1] for label, c in curves.items()}
     average = {
@@ -88,8 +90,8 @@ def _curves(rankings: dict[str, Ranking], least_iou: float) -> dict[str, Chart]:
     }
     return {
         "precision": chart(precision, "Recall", "Precision", joined=True, top=1),
-        "f1": chart(f1, "Least confidence", "F1", joined=True, top=1),
-        "average": chart(average, "Least IoU", "Average precision", joined=True, top=1),
+        "f1": chart(f1, "Minimum confidence", "F1", joined=True, top=1),
+        "average": chart(average, "Minimum IoU", "Average precision", joined=True, top=1),
     }
 
 
@@ -101,12 +103,14 @@ def _agreement_map(row: Comparison, of_boxes: bool) -> np.ndarray:
     view.tint(inside, (0, 0, 0), 0.3)
     if of_boxes:  # filled, they would hide what they are about
         view.outline(shapes.as_array(target.box for target in row.missed), MISSED, 3)
-        view.outline(row.found[row.partner < 0], FALSE, 3)
-        view.outline(row.found[row.partner >= 0], TRUE, 3)
+        view.outline(row.predicted[row.matched_target < 0], FALSE, 3)
+        view.outline(row.predicted[row.matched_target >= 0], TRUE, 3)
         return view.pixels
-    found, truth = view.mask(row.found), view.mask(shapes.as_array(t.outline for t in row.targets))
-    for mask, color in ((found & truth, TRUE), (found & ~truth, FALSE), (truth & ~found, MISSED)):
-        view.tint(mask & inside, color, 0.9)
+    predicted = view.mask(row.predicted) & inside
+    truth = view.mask(shapes.as_array(target.outline for target in row.targets)) & inside
+    view.tint(predicted & truth, TRUE, 0.9)
+    view.tint(predicted & ~truth, FALSE, 0.9)
+    view.tint(truth & ~predicted, MISSED, 0.9)
     return view.pixels
 
 

@@ -47,21 +47,29 @@ def export_review(
     running: RunSettings | None = None,
     progress: Progress = silent,
 ) -> Counter[str]:
-    """Write each slide's labels with the model's unmatched finds, for QuPath and HistomicsUI.
+    """Write each slide's labels with the model's false positives, for QuPath and HistomicsUI.
 
-    The `unsure` labels per slide that the model was least confident of are flagged too.
+    Returns how many objects are flagged `Proposed`, and how many `Unsure`. The other parameters
+    are those of `evaluate`.
+
+    Parameters
+    ----------
+    out
+        A new or empty folder.
+    unsure
+        How many labels to flag on each slide, of those that the model was least confident of.
     """
     _refuse_if_used(out)
     running, counts = running or RunSettings(), Counter[str]()
     model, dataset = load_with_labels(model, running, slides, labels, reading, progress)
     labelled = with_model_classes(dataset, model.card)
-    words = {name: label for label, name in model_classes(dataset, model.card).items()}
-    if clashes := [word for word in words.values() if word.partition(" ")[0] in _COLORS]:
+    label_names = {name: label for label, name in model_classes(dataset, model.card).items()}
+    if clashes := [name for name in label_names.values() if name.partition(" ")[0] in _COLORS]:
         raise InputError(f"A review flags objects with the class {clashes[0]}. Rename yours.")
     with staged(out.resolve()) as draft:
         for slide in tracked(labelled, len(labelled), "Comparing", progress):
             rows = compare(slide, model, running.threshold, region=running.region)
-            items, name = _for_review(slide, rows, words, unsure), slide.path.name
+            items, name = _for_review(slide, rows, label_names, unsure), slide.path.name
             counts.update(filter(None, map(flag_of, items)))
             write_annotations(draft / "histomicsui" / f"{name}.json", items)
             write_annotations(draft / "qupath" / f"{name}.geojson", items)
@@ -82,20 +90,20 @@ def _refuse_if_used(out: Path) -> None:
 
 
 def _for_review(
-    slide: LabelledSlide, rows: list[Comparison], words: dict[str, str], unsure: int
+    slide: LabelledSlide, rows: list[Comparison], label_names: dict[str, str], unsure: int
 ) -> list[Annotation]:
     rejected = shapely.STRtree([item.geometry for item in slide.annotations if is_rejected(item)])
     proposals, matched = [], list[tuple[float, Target]]()
     for row in rows:
-        is_new = row.partner < 0
-        partners = [row.targets[index] for index in row.partner[~is_new]]
-        matched += zip(row.confidence[~is_new], partners, strict=True)
-        is_new[rejected.query(shapely.convex_hull(row.found), "intersects")[0]] = False
-        label = f"{PROPOSED} {words.get(row.label, row.label)}"
+        is_new = row.matched_target < 0
+        targets = [row.targets[index] for index in row.matched_target[~is_new]]
+        matched += zip(row.confidence[~is_new], targets, strict=True)
+        is_new[rejected.query(shapely.convex_hull(row.predicted), "intersects")[0]] = False
+        label = f"{PROPOSED} {label_names.get(row.label, row.label)}"
         proposals += [
             Annotation(outline, label, color=_COLORS[PROPOSED], measurements={CONFIDENCE: score})
             for outline, score in zip(
-                row.found[is_new], row.confidence[is_new].round(3).tolist(), strict=True
+                row.predicted[is_new], row.confidence[is_new].round(3).tolist(), strict=True
             )
         ]
     doubtful = {id(target.mark) for _, target in sorted(matched, key=itemgetter(0))[:unsure]}

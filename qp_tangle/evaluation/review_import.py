@@ -20,7 +20,17 @@ from qp_tangle.labels.roles import REJECTED, is_rejected
 
 
 def import_review(folder: Path, out: Path | None = None) -> tuple[Path, Counter[str]]:
-    """Write the next version of the labels from the files saved in `folder`/reviewed."""
+    """Write the next version of the labels from the files saved in `folder`/reviewed.
+
+    Returns its folder, and how many objects were accepted, rejected, added, removed or undecided.
+
+    Parameters
+    ----------
+    folder
+        What `export_review` wrote.
+    out
+        A new folder. Default: beside the old labels, ending in -v2, -v3 and so on.
+    """
     try:
         manifest = Manifest.model_validate_json((folder / MANIFEST).read_bytes())
     except (OSError, ValidationError):
@@ -70,7 +80,14 @@ def _merge(
     result += [item for item in exported if item.id not in present and item.locked]
     gone = [item for item in exported if item.id not in present and not item.locked]
     labels = [item for item in exported if flag_of(item) != PROPOSED and not item.locked]
-    if len(lost := [item for item in gone if flag_of(item) != PROPOSED]) > max(2, len(labels) / 2):
+    lost = [item for item in gone if flag_of(item) != PROPOSED]
+    if gone and not any(present):
+        raise InputError(
+            f"The reviewed file of {name} holds none of the objects that went out for review. "
+            "Export all objects and not a selection, or delete that file to leave the slide as it "
+            f"was. To reject every proposal, class them {REJECTED}."
+        )
+    if lost and (len(lost) == len(labels) or len(lost) > max(2, len(labels) / 2)):
         raise InputError(
             f"The reviewed file of {name} lacks {len(lost)} of its {len(labels)} labels. "
             f"Export all objects and not a selection. To remove that many, class them {REJECTED}."

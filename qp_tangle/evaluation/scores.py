@@ -8,7 +8,7 @@ from scipy.special import logit
 
 SCORE_BINS = 1024
 _RESAMPLES = 2000
-_LEAST_CASES = 3
+_MIN_CASES = 3
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,9 @@ class Tally:
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(
-            *(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
+            self.pixels + other.pixels,
+            self.objects + other.objects,
+            self.histogram + other.histogram,
         )
 
     def scores(self) -> dict[str, float]:
@@ -45,11 +47,14 @@ def probability_bins(probabilities: np.ndarray) -> np.ndarray:
 
 def intervals(cases: Sequence[Tally]) -> dict[str, tuple[float, float]]:
     """95% percentile intervals from resampling whole cases. None with fewer than three."""
-    if (count := len(cases)) < _LEAST_CASES:
+    if (count := len(cases)) < _MIN_CASES:
         return {}
     weights = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _RESAMPLES)
-    columns = zip(*(vars(case).values() for case in cases), strict=True)
-    resampled = _scores(*(np.tensordot(weights, np.array(c, float), 1) for c in columns))
+    resampled = _scores(
+        weights @ np.array([case.pixels for case in cases], float),
+        weights @ np.array([case.objects for case in cases], float),
+        np.tensordot(weights, np.array([case.histogram for case in cases], float), 1),
+    )
     bounds = {}
     for name, values in resampled.items():
         if np.isfinite(values).any():

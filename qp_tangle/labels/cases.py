@@ -39,8 +39,8 @@ def read_cases(path: Path | None, slide_names: list[str]) -> dict[str, Case]:
         ),
         "the columns slide and case",
     )
-    image_key = next(key for key in IMAGE_KEYS if key in table.headers)
-    case_key = next((key for key in _CASE_KEYS if key in table.headers), image_key)
+    image_key = table.first_key(IMAGE_KEYS)
+    case_key = table.first_key(_CASE_KEYS) or image_key
     if case_key == image_key:
         logger.warning("%s has no column named case, so each slide is a case.", path.name)
     listed: dict[str, Case] = {}

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -48,6 +48,10 @@ class Table:
         self._marks: dict[str | None, set[str]] = {}
         if twice := [header for key, header in self.headers.items() if counts[key] > 1]:
             raise InputError(f"{path.name} has more than one column named {twice[0]}. Rename one.")
+
+    def first_key(self, keys: Iterable[str]) -> str:
+        """The first of `keys` that is a column's, or else an empty text."""
+        return next((key for key in keys if key in self.headers), "")
 
     def texts(self, key: str) -> list[str]:
         if (place := self.places.get(key)) is None:

@@ -8,8 +8,8 @@ import numpy as np
 
 from qp_tangle.errors import InputError
 from qp_tangle.evaluation.compare import Comparison, compare_boxes
-from qp_tangle.evaluation.finds import Finds, run_model
-from qp_tangle.evaluation.precision import LEAST_CONFIDENCE, Ranking
+from qp_tangle.evaluation.precision import MIN_CONFIDENCE, Ranking
+from qp_tangle.evaluation.predictions import Predictions, run_model
 from qp_tangle.evaluation.scores import total
 from qp_tangle.labels.dataset import Dataset, LabelledSlide
 from qp_tangle.methods.catalogue import Model, load_model
@@ -86,14 +86,15 @@ def cross_validate(
         rest = [slide for slide in slides if folds[slide.case.name] != fold]
         path = trainer.learn(rest, prefixed(progress, f"Fold {fold}")).path
         runs[fold] = path, held_out, _run(load_model(path, device), held_out, progress)
-    first, scored = {fold: _compared(finds, {}) for fold, (*_, finds) in runs.items()}, {}
-    for fold, (path, held_out, finds) in runs.items():
+    first = {fold: _compared(predictions, {}) for fold, (*_, predictions) in runs.items()}
+    scored = {}
+    for fold, (path, held_out, predictions) in runs.items():
         others = [row for other, rows in first.items() if other != fold for row in rows]
         thresholds = _choose_thresholds(trainer.classes, others)
         if trainer.merged:  # which boxes are joined depends on the thresholds
             model = _finished(load_model(path, device), thresholds, trainer.merged)
-            finds = _run(model, held_out, progress)
-        scored[fold] = _compared(finds, thresholds)
+            predictions = _run(model, held_out, progress)
+        scored[fold] = _compared(predictions, thresholds)
     return scored
 
 
@@ -115,16 +116,20 @@ def _finished(model: Model, thresholds: Mapping[str, float], merged: tuple[str, 
     return replace(model, card=model.card.model_copy(update=changes))
 
 
-def _run(model: Model, slides: Sequence[LabelledSlide], progress: Progress) -> list[Finds]:
+def _run(model: Model, slides: Sequence[LabelledSlide], progress: Progress) -> list[Predictions]:
     each = tracked(slides, len(slides), "Testing", progress)
-    return [finds for slide in each for finds in run_model(slide, model, LEAST_CONFIDENCE)]
+    return [
+        predictions for slide in each for predictions in run_model(slide, model, MIN_CONFIDENCE)
+    ]
 
 
-def _compared(found: Sequence[Finds], thresholds: Mapping[str, float]) -> list[Comparison]:
+def _compared(found: Sequence[Predictions], thresholds: Mapping[str, float]) -> list[Comparison]:
     return [
         row
-        for finds in found
-        for row in compare_boxes(finds, thresholds.get(finds.label, CONFIDENT), COUNTING_IOU)
+        for predictions in found
+        for row in compare_boxes(
+            predictions, thresholds.get(predictions.label, CONFIDENT), COUNTING_IOU
+        )
     ]
 
 

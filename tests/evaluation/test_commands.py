@@ -81,6 +81,18 @@ def test_a_partial_export_is_not_taken_for_deletions(cli, arguments, tmp_path):
     assert not (tmp_path / "labels-v2").exists()
 
 
+@pytest.mark.parametrize("content", ["", "[]", '{"type": "FeatureCollection", "features": []}'])
+@pytest.mark.parametrize("clicks", [0, 2])
+def test_an_empty_reviewed_file_is_refused(cli, arguments, tmp_path, content, clicks):
+    labels = [Annotation(shapely.Point(spot), "NFT") for spot in SPOTS[:clicks]]
+    write_annotations(tmp_path / "labels/slide.geojson", labels)
+    cli("review", "export", *arguments, tmp_path / "labels", "--out", tmp_path / "review")
+    (tmp_path / "review/reviewed/slide.geojson").write_text(content)
+    code, text = cli("review", "import", tmp_path / "review")
+    assert (code, "holds none of the objects" in text) == (2, True)
+    assert not (tmp_path / "labels-v2").exists()
+
+
 def test_histomicsui_clicks_without_a_group_and_an_export_without_regions(cli, arguments, tmp_path):
     cli("review", "export", *arguments, tmp_path / "labels", "--out", tmp_path / "review")
     document = json.loads((tmp_path / "review/histomicsui/slide.tif.json").read_bytes())
@@ -153,7 +165,7 @@ def test_a_class_named_like_a_flag_survives_a_review(cli, arguments, tmp_path):
 
 
 @pytest.mark.parametrize("model", ["stain", "nft-simulated", "amyloid", "psp-simulated"])
-def test_a_field_without_labels_or_finds_is_a_result(cli, write_slide, tmp_path, model):
+def test_a_field_without_labels_or_predictions_is_a_result(cli, write_slide, tmp_path, model):
     slide, labels = write_slide(np.full((99, 99, 3), 225, np.uint8), 0.5), tmp_path / "slide.csv"
     labels.touch()
     label = "CAA" if model == "amyloid" else "NFT"

@@ -21,7 +21,9 @@ def test_average_precision_equals_an_independent_implementations(seed):
             for box, score in zip(found, confidence, strict=True)
         ]
     expected = [get_pascal_voc_metrics(gold, predicted, iou)["x"].ap for iou in IOUS]
-    assert list(Ranking.pooled(rankings).over_ious().values()) == pytest.approx(expected)
+    assert list(Ranking.pooled(rankings).average_precision_by_iou().values()) == pytest.approx(
+        expected
+    )
 
 
 def test_equal_confidences_give_precision_times_recall_in_any_order():

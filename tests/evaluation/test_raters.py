@@ -9,7 +9,7 @@ from statsmodels.stats.inter_rater import aggregate_raters, fleiss_kappa
 
 from qp_tangle import Annotation, read_annotations, write_annotations
 from qp_tangle.errors import InputError
-from qp_tangle.evaluation.calls import read_calls
+from qp_tangle.evaluation.rating_table import read_ratings
 
 
 def test_kappas_of_nine_raters_equal_the_libraries(cli, data, tmp_path):
@@ -21,9 +21,9 @@ def test_kappas_of_nine_raters_equal_the_libraries(cli, data, tmp_path):
             dict(zip(row["groups"].split(";"), row["labels"].split(";"), strict=True))
             for row in csv.DictReader(file)
         ]
-    calls = np.array([list(row.values()) for row in rows])
-    assert record["fleiss_kappa"] == pytest.approx(fleiss_kappa(aggregate_raters(calls)[0]))
-    assert record["classes"]["iNFT"]["consensus"] == ((calls == "iNFT").sum(axis=1) >= 7).sum()
+    ratings = np.array([list(row.values()) for row in rows])
+    assert record["fleiss_kappa"] == pytest.approx(fleiss_kappa(aggregate_raters(ratings)[0]))
+    assert record["classes"]["iNFT"]["consensus"] == ((ratings == "iNFT").sum(axis=1) >= 7).sum()
     assert len(record["pairs"]) == 36
     for pair in record["pairs"]:
         columns = ([row[pair[key]] for row in rows] for key in ("first", "second"))
@@ -34,13 +34,13 @@ def test_kappas_of_nine_raters_equal_the_libraries(cli, data, tmp_path):
     "text",
     [
         "item,A,B\n1,NFT,none\n2,nft,NFT\n3,NFT,\n",
-        "Calls\n\nItem;Rater;Class\n1;A;NFT\n1;B;none\n2;a;NFT\n\n2;B;NFT\n3;A;NFT\n",
+        "Ratings\n\nItem;Rater;Class\n1;A;NFT\n1;B;none\n2;a;NFT\n\n2;B;NFT\n3;A;NFT\n",
         "item,raters,calls\n1,A;B,NFT;none\n2,B; A,NFT; NFT\n3,A,NFT\n",
     ],
 )
 def test_each_layout_gives_the_same_calls(tmp_path, text):
-    (path := tmp_path / "calls.csv").write_text(text)
-    assert [item.calls for item in read_calls(path)] == [
+    (path := tmp_path / "ratings.csv").write_text(text)
+    assert [item.ratings for item in read_ratings(path)] == [
         {"A": "NFT", "B": "none"},
         {"A": "NFT", "B": "NFT"},
         {"A": "NFT"},
@@ -51,16 +51,16 @@ def test_each_layout_gives_the_same_calls(tmp_path, text):
     ("text", "cause"),
     [
         ("item,A,B,size\n1,x,x,12\n", "size does not use"),
-        ("item,rater,class\n1,A,x\n1,A,y\n", "line 3: A has called"),
-        ("item,raters,calls\n1,A;B,x\n", "2 raters and 1 calls"),
+        ("item,rater,class\n1,A,x\n1,A,y\n", "line 3: A has rated"),
+        ("item,raters,ratings\n1,A;B,x\n", "2 raters and 1 ratings"),
         ("item,rater,class\n1,A,x\n", "has 1 raters"),
         ("item,A,B,length,breadth\n1,x,x,3,3\n", "does not use"),
     ],
 )
 def test_doubtful_tables_are_refused(tmp_path, text, cause):
-    (path := tmp_path / "calls.csv").write_text(text)
+    (path := tmp_path / "ratings.csv").write_text(text)
     with pytest.raises(InputError, match=cause):
-        read_calls(path)
+        read_ratings(path)
 
 
 def test_raters_draw_their_own_boxes(cli, write_slide, tmp_path):
@@ -89,12 +89,12 @@ def test_raters_draw_their_own_boxes(cli, write_slide, tmp_path):
 
 
 def test_a_rerun_replaces_only_the_files_that_it_wrote(cli, tmp_path):
-    (calls := tmp_path / "calls.csv").write_text("item,Ann,Bo\n1,NFT,NFT\n2,NFT,none\n")
+    (ratings := tmp_path / "ratings.csv").write_text("item,Ann,Bo\n1,NFT,NFT\n2,NFT,none\n")
     record, mine = tmp_path / "out/agreement.json", tmp_path / "out/consensus.csv"
     record.parent.mkdir()
     mine.write_text("mine")
     record.write_text('{"format_version": 1, "command": "raters", "files": ["agreement.json"]}')
-    assert "is in the way" in cli("raters", calls, "--out", record.parent)[1]
+    assert "is in the way" in cli("raters", ratings, "--out", record.parent)[1]
     assert mine.read_text() == "mine"
     record.write_text('{"format_version": 1}')  # as 0.2.0 left it, with its consensus.csv
-    assert cli("raters", calls, "--out", record.parent)[0] == 0
+    assert cli("raters", ratings, "--out", record.parent)[0] == 0

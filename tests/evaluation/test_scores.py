@@ -53,4 +53,4 @@ def test_near_boxes_merge_and_each_label_is_matched_once():
     assert (group.tolist(), merged[0].bounds) == ([0, 0, 0, 1, 2], (0, 0, 34, 10))
     truth = shapely.box([108, 0], 0, [210, 5], 10)
     assert match_boxes(merged, truth).tolist() == [1, -1, 0]
-    assert match_boxes(merged, truth, least_iou=0.1).tolist() == [1, -1, -1]
+    assert match_boxes(merged, truth, min_iou=0.1).tolist() == [1, -1, -1]

@@ -7,7 +7,7 @@ import torch
 
 from qp_tangle import load_model
 from qp_tangle.detection.decoding import OFFSET_PX, SIDE_PX, decode
-from qp_tangle.evaluation.finds import run_model
+from qp_tangle.evaluation.predictions import run_model
 from qp_tangle.labels.dataset import load_dataset
 from qp_tangle.progress import silent
 from qp_tangle.training import detector

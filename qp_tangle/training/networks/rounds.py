@@ -94,7 +94,7 @@ class DetectorTrainer:
             finds = [
                 Target.drawn(row.label, box)
                 for row in compare(slide, model)
-                for box in np.delete(row.found, taken.query(row.found)[0])
+                for box in np.delete(row.predicted, taken.query(row.predicted)[0])
             ]
             result.append(replace(slide, targets=slide.targets + finds))
         return result

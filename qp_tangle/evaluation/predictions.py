@@ -18,7 +18,7 @@ from qp_tangle.slides.raster import Raster
 
 
 @dataclass(frozen=True)
-class Finds:
+class Predictions:
     """What a model found of one class on one slide, and what was labelled."""
 
     slide: LabelledSlide
@@ -36,38 +36,44 @@ class Finds:
 
 def run_model(
     labelled: LabelledSlide, model: Model, threshold: float | None, region: str | None = None
-) -> list[Finds]:
-    """One entry for each of the model's classes."""
+) -> list[Predictions]:
+    """One entry for each of the model's classes. The parameters are those of `compare`."""
     classes, stains = model.card.classes, labelled.stains
     zones = [Zone(area, (name,)) for name, area in labelled.regions]
     shapely.prepare([zone.area for zone in zones])
     regions = Regions(dict(labelled.regions), shapely.MultiPolygon(), labelled.searched, zones)
     truth = [[target for target in labelled.targets if target.label == name] for name in classes]
-    census = _PixelCensus(labelled, truth, counts_scores=not model.card.forests)
+    counter = _PixelCounter(labelled, truth, counts_scores=not model.card.forests)
     with labelled.open() as slide:
-        found = detect(
-            slide, model, regions, threshold=threshold, stains=stains, region=region, observe=census
+        detections = detect(
+            slide,
+            model,
+            regions,
+            threshold=threshold,
+            stains=stains,
+            region=region,
+            observe=counter,
         )
-        batches = list(found)
-    finds = []
+        batches = list(detections)
+    predictions = []
     for index, label in enumerate(classes):
         own = [batch for batch in batches if batch.label == label]
-        finds.append(
-            Finds(
+        predictions.append(
+            Predictions(
                 labelled,
                 label,
                 truth[index],
                 outlines=np.concatenate([np.empty(0, object), *(batch.outlines for batch in own)]),
                 confidence=np.concatenate([np.empty(0), *(batch.confidence for batch in own)]),
                 regions=np.concatenate([np.empty(0, int), *(batch.zones for batch in own)]),
-                histograms=census.histograms[index],
-                stained_percent=100 * census.stained / np.maximum(census.seen, 1),
+                histograms=counter.histograms[index],
+                stained_percent=100 * counter.stained / np.maximum(counter.pixel_count, 1),
             )
         )
-    return finds
+    return predictions
 
 
-class _PixelCensus:
+class _PixelCounter:
     """Counts each region's probabilities and stained pixels as the engine passes over them."""
 
     def __init__(
@@ -78,7 +84,7 @@ class _PixelCensus:
         self._truth = [shapely.STRtree([target.outline for target in group]) for group in truth]
         self._lock = threading.Lock()
         self.histograms = np.zeros((len(truth), len(labelled.regions), 2, SCORE_BINS), np.int64)
-        self.seen, self.stained = np.zeros((2, len(labelled.regions)), np.int64)
+        self.pixel_count, self.stained = np.zeros((2, len(labelled.regions)), np.int64)
 
     def __call__(
         self, raster: Raster, x: int, y: int, pixels: np.ndarray, scores: np.ndarray | None
@@ -104,7 +110,7 @@ class _PixelCensus:
                     own.flat = np.bincount(codes, minlength=own.size)
             with self._lock:
                 self.histograms[:, index] += counts
-                self.seen[index] += len(stained)
+                self.pixel_count[index] += len(stained)
                 self.stained[index] += np.count_nonzero(stained)
 
 
