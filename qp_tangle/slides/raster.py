@@ -1,9 +1,10 @@
 """A slide at one resolution, in which a pixel has the same value whichever window reads it."""
 
+import copy
 import math
 import random
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import product
 
 import cv2
@@ -21,6 +22,9 @@ _CACHED_PX = 3200
 _STEP_PRECISION = 64
 _THIN_PX = 64
 _SHUFFLER = random.Random()
+
+Recolor = Callable[[np.ndarray, int, int], np.ndarray]
+"""From a window's pixels, and the x and y of its corner, to new pixels."""
 
 
 class Pyramid:
@@ -57,6 +61,7 @@ class Raster:
         self._block_height = level.block_height * self._stacked
         self._block_mean = math.gcd(mean, self._block_height, level.block_width * level.is_tiled)
         self._window_mean = mean // self._block_mean
+        self._recolor: Recolor | None = None
 
         self.downsample = level.downsample * mean * self._step
         self.mpp = slide_mpp * self.downsample
@@ -70,8 +75,18 @@ class Raster:
         size = 3 * level.width * stored_rows / mean**2
         return not level.is_tiled or size <= self._pyramid.cache_bytes
 
+    def recolored(self, recolor: Recolor) -> "Raster":
+        """The same raster, but that `recolor` is applied to each window that is read."""
+        raster = copy.copy(self)
+        raster._recolor = recolor
+        return raster
+
     def read(self, x: int, y: int, width: int, height: int) -> np.ndarray:
         """A window as uint8 RGB (height, width, 3), white beyond the slide."""
+        pixels = self._resample(x, y, width, height)
+        return self._recolor(pixels, x, y) if self._recolor else pixels
+
+    def _resample(self, x: int, y: int, width: int, height: int) -> np.ndarray:
         step = self._step
         if step == 1:
             return self._read_mean(x, y, width, height)
