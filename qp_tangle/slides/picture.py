@@ -9,9 +9,10 @@ from PIL import Image
 from qp_tangle.slides.source import (
     NOT_BRIGHTFIELD,
     Level,
+    Source,
     UnusableError,
     check_block,
-    opaque,
+    on_white,
 )
 
 _BLOCK_PX = 1024
@@ -19,9 +20,7 @@ _BLOCK_PX = 1024
 Image.MAX_IMAGE_PIXELS = None  # `check_block` takes its place, with a higher limit
 
 
-class PictureSource:
-    pixel_size_um: tuple[float, float] | None = None
-
+class PictureSource(Source):
     def __init__(self, path: Path) -> None:
         self.format, self._lock = path.suffix[1:].upper(), threading.Lock()
         self._image = Image.open(path)
@@ -42,4 +41,4 @@ class PictureSource:
         right, bottom = np.minimum((x + _BLOCK_PX, y + _BLOCK_PX), self._image.size).tolist()
         with self._lock:  # the first crop decodes the whole file
             block = self._image.crop((x, y, right, bottom))
-        return opaque(np.asarray(block if block.mode == "RGB" else block.convert("RGBA")))
+        return on_white(np.asarray(block if block.mode == "RGB" else block.convert("RGBA")))

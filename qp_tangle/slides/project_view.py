@@ -1,10 +1,8 @@
 """A slide's file as a QuPath project shows it: with its crop, pixel size and stains."""
 
-import math
 from pathlib import Path
 from typing import TypeVar
 
-import numpy as np
 from pydantic import ValidationError
 
 from qp_tangle.annotations.project import image_at
@@ -12,10 +10,8 @@ from qp_tangle.annotations.project_image import Image
 from qp_tangle.annotations.qpdata import read_stains
 from qp_tangle.errors import AnnotationError, SlideError, describe_invalid
 from qp_tangle.settings import SlideSettings
-from qp_tangle.slides.raster import Pyramid, Raster
-from qp_tangle.slides.source import Level, Source
-
-_BLOCK_PX, _STRIP_PX = 1024, 64
+from qp_tangle.slides.canvas import cropped
+from qp_tangle.slides.source import Source
 
 S = TypeVar("S", bound=SlideSettings)
 
@@ -33,29 +29,17 @@ def with_own_stains(settings: S, slide: Path) -> S:
         raise SlideError(str(error)) from None  # it fails this slide alone
 
 
-class ProjectView:
+class ProjectView(Source):
     def __init__(self, source: Source, image: Image) -> None:
         self._source, self.format, self.levels = source, source.format, source.levels
         self.pixel_size_um = image.pixel_size_um or source.pixel_size_um
+        self.warnings = source.warnings
         size = source.levels[0].width, source.levels[0].height
         corner = image.corner_in(size)
         if image.size_px and image.size_px != size:
-            pyramid = Pyramid(source.levels)
-            self.levels = [_cropped(pyramid, level, corner, image.size_px) for level in self.levels]
+            self.levels = cropped(source.levels, corner, image.size_px)
+        else:
+            self.scenes = source.scenes
 
     def close(self) -> None:
         self._source.close()
-
-
-def _cropped(
-    pyramid: Pyramid, level: Level, corner: tuple[int, int], size: tuple[int, int]
-) -> Level:
-    raster = Raster(pyramid, level.downsample, 1)
-    x, y = (round(value / level.downsample) for value in corner)
-    width, height = (math.ceil(side / level.downsample) for side in size)
-    across, down = (_BLOCK_PX, _BLOCK_PX) if level.is_tiled else (width, _STRIP_PX)
-
-    def read_block(column: int, row: int) -> np.ndarray:
-        return raster.read(x + column * across, y + row * down, across, down)
-
-    return Level(level.downsample, width, height, across, down, read_block)

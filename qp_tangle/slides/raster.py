@@ -13,7 +13,7 @@ from cachetools import LRUCache, cached
 
 from qp_tangle.parallel import ordered_map
 from qp_tangle.progress import Progress, silent, tracked
-from qp_tangle.slides.source import WHITE, Level
+from qp_tangle.slides.source import WHITE, Level, blank, is_blank
 
 _CACHE_BYTES = 160_000_000
 _WINDOW_PX = 2048
@@ -39,6 +39,12 @@ class Pyramid:
         self.cache_bytes = max(_CACHE_BYTES, 3 * width * height)
         cache: LRUCache = LRUCache(self.cache_bytes, lambda block: block.nbytes)
         self.block = cached(cache, condition=threading.Condition())(_read_block)
+
+    def shared_with(self, levels: Sequence[Level]) -> "Pyramid":
+        """A pyramid of other levels, whose blocks go into this one's cache."""
+        other = copy.copy(self)
+        other.levels = levels
+        return other
 
 
 class Raster:
@@ -166,8 +172,8 @@ def _shrink(pixels: np.ndarray, factor: int) -> np.ndarray:
     if factor == 1:
         return pixels
     height, width = (-(-side // factor) for side in pixels.shape[:2])
-    if pixels.strides[0] == 0:  # a blank block
-        return np.broadcast_to(pixels[0, 0], (height, width, 3))
+    if is_blank(pixels):
+        return blank(width, height)
     below, beside = height * factor - pixels.shape[0], width * factor - pixels.shape[1]
     if below or beside:
         pixels = cv2.copyMakeBorder(pixels, 0, below, 0, beside, cv2.BORDER_REPLICATE)

@@ -1,51 +1,120 @@
-"""NDPI, MRXS, DICOM and other scanners' formats, through large-image."""
+"""NDPI, MRXS, SCN, DICOM and other scanners' formats, through OpenSlide."""
 
+import math
 import re
 from functools import partial
 from pathlib import Path
 
-import large_image
 import numpy as np
-from large_image_source_openslide import OpenslideFileTileSource
+import openslide
 
-from qp_tangle.slides.source import NOT_BRIGHTFIELD, Level, UnusableError, opaque
+from qp_tangle.slides.source import (
+    NOT_BRIGHTFIELD,
+    Level,
+    Scene,
+    Source,
+    UnusableError,
+    level_downsample,
+    on_white,
+)
 
-# Blocks are cached by the caller, in bytes. This cache counts tiles, and grows to 500 MB.
-large_image.config.setConfig("cache_tileCache_maximum", 16)
+_BLOCK_PX = 512
+_USABLE_TILE_PX = range(128, 2049)
+
+_Box = tuple[int, int, int, int]
+"""The x, y, width and height of an area, in OpenSlide's full-resolution pixels."""
 
 
-class ScannerSource:
+class ScannerSource(Source):
+    """The canvas is the scanned part of the slide, as QuPath and the archive show it."""
+
     def __init__(self, path: Path) -> None:
         self.format = path.suffix[1:].upper().replace("DCM", "DICOM")
         if path.suffix.lower() == ".mrxs":
             _check_mrxs(path)
-        source = self._source = OpenslideFileTileSource(path, style={"icc": False}, noCache=True)
-        # large-image passes over unreadable levels, and offers a coarser one as the slide.
-        if source._svslevels[-1]["svslevel"] != 0:
-            raise UnusableError("has parts missing: its full resolution cannot be read.")
-        scale = source.getNativeMagnification()
-        x, y = scale["mm_x"], scale["mm_y"]
-        self.pixel_size_um = (x * 1000, y * 1000) if x and y else None
-        # Stored levels only: large-image misplaces the ones it makes up on a slide with bounds.
-        stored = source._nonemptyLevelsList()
-        self.levels = [
-            Level(
-                2**step,
-                -(-source.sizeX // 2**step),
-                -(-source.sizeY // 2**step),
-                source.tileWidth,
-                source.tileHeight,
-                partial(self._read_block, z),
-            )
-            for step, z in enumerate(reversed(range(source.levels)))
-            if stored[z] is not None
-        ]
+        self._slide = openslide.OpenSlide(path)
+        try:
+            self._readable = self._readable_levels(path)
+        except BaseException:
+            self.close()
+            raise
+        properties = self._slide.properties
+        x, y = (float(properties.get(f"openslide.mpp-{axis}", 0)) for axis in "xy")
+        self.pixel_size_um = (x, y) if x and y else None
+        bounds = self._bounds()
+        self.levels = self._levels(bounds)
+        if properties["openslide.vendor"] == "leica":
+            self.scenes = self._regions(bounds)
 
     def close(self) -> None:
-        self._source._openslide.close()
+        self._slide.close()
 
-    def _read_block(self, z: int, column: int, row: int) -> np.ndarray:
-        return opaque(self._source.getTile(column, row, z, numpyAllowed="always"))
+    def _readable_levels(self, path: Path) -> list[int]:
+        """Some NDPI files have reduced levels that OpenSlide lists and cannot read."""
+        readable = []
+        for number in range(self._slide.level_count):
+            try:
+                self._slide.read_region((0, 0), number, (1, 1))
+                readable.append(number)
+            except openslide.OpenSlideError:
+                if number == 0:
+                    raise
+                self._slide.close()
+                self._slide = openslide.OpenSlide(path)  # after an error, every call fails
+        return readable
+
+    def _box(self, prefix: str) -> _Box | None:
+        properties = self._slide.properties
+        if f"{prefix}x" not in properties:
+            return None
+        x, y, width, height = (int(properties[prefix + k]) for k in ("x", "y", "width", "height"))
+        return x, y, width, height
+
+    def _bounds(self) -> _Box:
+        whole_width, whole_height = self._slide.dimensions
+        if bounds := self._box("openslide.bounds-"):
+            x, y, width, height = bounds
+            if 0 <= x < x + width <= whole_width and 0 <= y < y + height <= whole_height:
+                return bounds
+        return 0, 0, whole_width, whole_height
+
+    def _regions(self, bounds: _Box) -> list[Scene]:
+        """An SCN's first image is its macro image, if it has one."""
+        first = int("macro" in self._slide.associated_images)
+        scenes: list[Scene] = []
+        while box := self._box(f"openslide.region[{len(scenes)}]."):
+            x, y = box[0] - bounds[0], box[1] - bounds[1]
+            scenes.append(Scene(x, y, self._levels(box), first + len(scenes)))
+        return scenes
+
+    def _levels(self, box: _Box) -> list[Level]:
+        slide, levels = self._slide, []
+        tile = [
+            int(slide.properties.get(f"openslide.level[0].tile-{side}", 0))
+            for side in ("width", "height")
+        ]
+        across, down = tile if all(side in _USABLE_TILE_PX for side in tile) else [_BLOCK_PX] * 2
+        for number in self._readable:
+            downsample = level_downsample(slide.dimensions, slide.level_dimensions[number])
+            width, height = (math.ceil(side / downsample) for side in box[2:])
+            read_block = partial(self._read_block, box, number, downsample, (across, down))
+            levels.append(Level(downsample, width, height, across, down, read_block))
+        return levels
+
+    def _read_block(
+        self,
+        box: _Box,
+        number: int,
+        downsample: float,
+        size: tuple[int, int],
+        column: int,
+        row: int,
+    ) -> np.ndarray:
+        # OpenSlide divides by a reduction of its own, such as 16.002, taken from rounded sizes.
+        scale = self._slide.level_downsamples[number]
+        x = math.ceil((box[0] / downsample + column * size[0]) * scale)
+        y = math.ceil((box[1] / downsample + row * size[1]) * scale)
+        return on_white(np.asarray(self._slide.read_region((x, y), number, size)))
 
 
 def _check_mrxs(path: Path) -> None:

@@ -1,10 +1,10 @@
 """Opening a slide of any format, with a checked pixel size and errors that name the cause."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
 
@@ -19,7 +19,7 @@ from qp_tangle.settings import is_plausible_mpp
 from qp_tangle.slides.discovery import PICTURES, TIFFS, absolute, dicom_levels, is_zarr
 from qp_tangle.slides.project_view import ProjectView
 from qp_tangle.slides.raster import Pyramid, Raster
-from qp_tangle.slides.source import NOT_BRIGHTFIELD, WHITE, Level, Source, UnusableError
+from qp_tangle.slides.source import NOT_BRIGHTFIELD, WHITE, Level, Scene, Source, UnusableError
 
 MAX_FIELD_MM2 = 4.0
 """An image up to this size is a field: a close-up of tissue, and not a whole slide."""
@@ -43,7 +43,11 @@ class Slide:
 
     def __init__(self, path: Path, source: Source, mpp: float | None) -> None:
         self.path, self.name, self.format = path, path.name, source.format
-        self.levels = [self._guarded(level) for level in source.levels]
+        self.levels = self._guarded(source.levels)
+        self.scenes = [
+            replace(scene, levels=self._guarded(scene.levels)) for scene in source.scenes
+        ] or [Scene(0, 0, self.levels)]
+        """The separately scanned areas. Labels and macro images are not among them."""
         self.width, self.height = self.levels[0].width, self.levels[0].height
         self.last_overview: Overview | None = None
         self._source, self._given_mpp, self._pyramid = source, mpp, Pyramid(self.levels)
@@ -118,12 +122,12 @@ class Slide:
         if _is_darkfield(pixels):
             raise SlideError(f"{self.name} is dark, as fluorescence scans are. {NOT_BRIGHTFIELD}")
 
-    def _guarded(self, level: Level) -> Level:
-        def read_block(column: int, row: int) -> np.ndarray:
+    def _guarded(self, levels: Sequence[Level]) -> list[Level]:
+        def read_block(level: Level, column: int, row: int) -> np.ndarray:
             with _explained(self.path, "is damaged: part of it cannot be read"):
                 return level.read_block(column, row)
 
-        return replace(level, read_block=read_block)
+        return [replace(level, read_block=partial(read_block, level)) for level in levels]
 
 
 def open_slide(path: str | Path, mpp: float | None = None) -> Slide:

@@ -14,6 +14,7 @@ from qp_tangle.slides.source import (
     NOT_BRIGHTFIELD,
     WHITE,
     Level,
+    Source,
     UnusableError,
     check_block,
     level_downsample,
@@ -32,7 +33,7 @@ def is_plain_tiff(path: Path) -> bool:
         return not (special or page.software.startswith("MedScan") or page.photometric == 3)
 
 
-class TiffSource:
+class TiffSource(Source):
     def __init__(self, path: Path) -> None:
         self._tiff = tifffile.TiffFile(path)
         self._lock = threading.Lock()

@@ -12,6 +12,7 @@ from qp_tangle.slides.source import (
     NOT_BRIGHTFIELD,
     WHITE,
     Level,
+    Source,
     UnusableError,
     check_block,
     level_downsample,
@@ -23,7 +24,7 @@ _MICRONS_PER_UNIT = {"nanometer": 1e-3, "micrometer": 1.0, "millimeter": 1e3, "m
 _LEAST_BLOCK_PX = 512
 
 
-class ZarrSource:
+class ZarrSource(Source):
     def __init__(self, path: Path) -> None:
         node = zarr.open(path, mode="r")
         if isinstance(node, zarr.Group) and not _multiscales(node) and "0" in node:
