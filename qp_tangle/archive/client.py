@@ -101,11 +101,14 @@ class Archive(Connection):
                     f"{file['size']}. Upload or import it again."
                 )
 
-    def beginning(self, file: Record, size_bytes: int) -> bytes:
-        path, span = f"file/{file['_id']}/download", {"endByte": min(size_bytes, file["size"])}
-        return self._retried(
-            lambda: b"".join(self._chunks("GET", path, span)), f"send {file['name']}"
-        )
+    def read_range(self, file: Record, start: int, size_bytes: int) -> bytes:
+        """Part of a file, which is shorter than `size_bytes` only where the file ends."""
+        span = {"offset": start, "endByte": min(start + size_bytes, file["size"])}
+        return self.content(f"file/{file['_id']}/download", **span)
+
+    def content(self, path: str, **parameters: Any) -> bytes:
+        """An answer that is not JSON, such as a picture."""
+        return self._retried(lambda: b"".join(self._chunks("GET", path, parameters)), f"GET {path}")
 
     def ensure_item(self, folder_id: str, name: str) -> Record:
         """The folder's item of that name, which is created if there is none."""

@@ -130,7 +130,7 @@ class _Finder:
         from pydicom.filereader import read_partial
 
         try:
-            start = io.BytesIO(self._archive.beginning(file, _DICOM_HEADER_BYTES))
+            start = io.BytesIO(self._archive.read_range(file, 0, _DICOM_HEADER_BYTES))
             return read_partial(start, lambda tag, *_: tag > _SERIES_UID).SeriesInstanceUID
         except DisconnectedError:
             raise
