@@ -175,3 +175,11 @@ def test_a_damaged_project_is_named(tmp_path, text):
 
 def test_thumbnails_are_no_slides(example):
     assert [path.name for path in find_slides([example().parent])] == ["ihc.tif", "stack.tif"]
+
+
+def test_an_export_replaces_no_file(example, cli, tmp_path):
+    (out := tmp_path / "out").mkdir()
+    (out / "stack.tif.geojson").write_text("corrected by hand")
+    code, printed = cli("qupath", "export", example(), "--out", out)
+    assert (code, "stack.tif.geojson exists" in printed) == (2, True)
+    assert [file.read_text() for file in out.iterdir()] == ["corrected by hand"]
