@@ -16,6 +16,7 @@ from qp_tangle.geometry.tracing import trace_runs
 from qp_tangle.methods.catalogue import Model
 from qp_tangle.methods.classifier import classify
 from qp_tangle.methods.detector import find_boxes
+from qp_tangle.methods.pixels import network_raster
 from qp_tangle.progress import Progress, silent
 from qp_tangle.slides.raster import Raster
 from qp_tangle.slides.slide import Slide
@@ -56,7 +57,8 @@ def detect(
     thresholds = card.thresholds if threshold is None else (threshold,) * len(card.classes)
     stains = stains if stains and stains != Stains() else Stains(*card.stain_vectors or ())
     if card.kind == "detector":
-        found = find_boxes(slide, model, regions.analysed, thresholds, progress, tile_px, observe)
+        raster, area = network_raster(slide, card, stains.given_background), regions.analysed
+        found = find_boxes(slide, raster, model, area, thresholds, progress, tile_px, observe)
         for label, boxes, confidence in found:
             zones = regions.locate_boxes(boxes)
             yield Objects.within(regions, label, boxes, confidence, zones, slide.mpp)
@@ -80,7 +82,7 @@ def _outline(
     """The objects of a segmenter, or those of the stain."""
     card = model.card
     if model.session and not card.thresholds_stain:
-        raster = slide.at(card.mpp)
+        raster = network_raster(slide, card, stains.given_background)
         cuts = tuple(min(card.outline_threshold, least) for least in thresholds)
         scorer = Scorer(model.session.run, cuts, card.context_px, model.session.workers)
     else:

@@ -14,6 +14,7 @@ from qp_tangle.geometry import shapes
 from qp_tangle.geometry.boxes import merge_overlapping, suppress
 from qp_tangle.methods.catalogue import Model
 from qp_tangle.progress import Progress
+from qp_tangle.slides.raster import Raster
 from qp_tangle.slides.slide import Slide
 from qp_tangle.slides.source import WHITE
 
@@ -29,6 +30,7 @@ _BATCH = 20_000
 
 def find_boxes(
     slide: Slide,
+    raster: Raster,
     model: Model,
     area: BaseGeometry,
     thresholds: tuple[float, ...],
@@ -39,7 +41,7 @@ def find_boxes(
     """Yield batches of a class, its boxes near `area` in full-resolution pixels, and confidence."""
     card, session = model.card, model.session
     assert session is not None
-    raster, margin, recolor = slide.at(card.mpp), card.context_px, normalizer(slide, card.reinhard)
+    margin, recolor = card.context_px, normalizer(slide, card.reinhard)
 
     def find(tile: Tile, pixels: np.ndarray) -> np.ndarray:
         if observe:

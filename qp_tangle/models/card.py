@@ -96,6 +96,8 @@ class Card(_Record):
     """A detector joins overlapping boxes of these classes."""
     checked_classes: tuple[str, ...] = ()
     """A second network looks at a crop around each find of these classes, and may drop it."""
+    white_balanced: bool = False
+    """Whether it learned from pixels that were multiplied by 255 over their glass's colour."""
     reinhard: ColorStatistics | None = None
     """What each slide's colours are normalised to, before the network sees them."""
     screening: Forest | None = None

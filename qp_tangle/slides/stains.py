@@ -22,6 +22,11 @@ class Stains:
     def of(cls, settings: SlideSettings) -> Self:
         return cls(settings.hematoxylin, settings.dab, settings.background)
 
+    @property
+    def given_background(self) -> Vector | None:
+        """None where it is the default, and the glass is to be measured."""
+        return None if self.background == Stains.background else self.background
+
     @cached_property
     def matrix(self) -> np.ndarray:
         """Unit rows: haematoxylin, DAB and the residual."""

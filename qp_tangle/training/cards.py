@@ -49,10 +49,16 @@ def run_name(*identity: object) -> str:
     return hashlib.sha1(repr(identity).encode()).hexdigest()[:12]
 
 
-def of_network(recipe: Recipe) -> dict[str, Any]:
+def of_network(recipe: Recipe, white_balanced: bool = True) -> dict[str, Any]:
     """The fields of a card that are enough to run a network, until `origin` completes them."""
-    sizes = {"mpp": recipe.mpp, "coarsest_mpp": coarsest_for(recipe.mpp)}
-    return sizes | {"architecture": recipe.architecture, "stain": "", "trained_on": ""}
+    return {
+        "mpp": recipe.mpp,
+        "coarsest_mpp": coarsest_for(recipe.mpp),
+        "white_balanced": white_balanced,
+        "architecture": recipe.architecture,
+        "stain": "",
+        "trained_on": "",
+    }
 
 
 def origin(

@@ -125,7 +125,7 @@ class DetectorTrainer:
             min_area_um2=0,
             checked_classes=checked,
             reinhard=colors,
-            **cards.of_network(recipe),
+            **cards.of_network(recipe, white_balanced=colors is None),
         )
         path = run / f"{cards.run_name(checked)}.onnx"
         if worker.leads and not path.exists():

@@ -20,7 +20,10 @@ from qp_tangle.labels.dataset import LabelledSlide
 from qp_tangle.models.card import ColorStatistics
 from qp_tangle.progress import Progress, tracked
 from qp_tangle.slides.discovery import file_of
+from qp_tangle.slides.raster import Raster
 from qp_tangle.slides.slide import Slide
+from qp_tangle.slides.stains import Stains
+from qp_tangle.slides.white_balance import white_balance
 
 IGNORED = 255
 """In a patch's fourth channel: 0 is background, and 1, 2, … are the classes."""
@@ -49,7 +52,10 @@ def cut_patches(
     progress: Progress,
     colors: ColorStatistics | None = None,
 ) -> list[Patch]:
-    """The slides' regions, normalised to any `colors`. What `folder` holds is not cut again."""
+    """The slides' regions, white-balanced or else normalised to `colors`.
+
+    What `folder` holds is not cut again.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     patches = []
     with FileLock(folder / "lock"):  # under torchrun, one process cuts and the others reuse
@@ -90,6 +96,15 @@ def _cores(area: shapely.Geometry) -> Iterator[shapely.MultiPolygon]:
                 yield core
 
 
+def _recolored(
+    slide: Slide, raster: Raster, stains: Stains, colors: ColorStatistics | None
+) -> Raster:
+    if colors is None:
+        return white_balance(slide, stains.given_background).raster(raster)
+    normalize = normalizer(slide, colors)
+    return raster.recolored(lambda pixels, x, y: normalize(pixels))
+
+
 class _Cutter:
     """Cuts one slide. Its arrays have one entry per target, in the pixels of `raster`."""
 
@@ -103,9 +118,10 @@ class _Cutter:
     ) -> None:
         self.raster, self._classes, targets = slide.at(mpp), classes, labelled.targets
         # A slide's colours are measured once, and not at all if its patches are there.
-        self._recolorer = cache(partial(normalizer, slide, colors))
+        self._recolored = cache(partial(_recolored, slide, self.raster, labelled.stains, colors))
         scale, stat = 1 / self.raster.downsample, file_of(labelled.path).stat()
-        self._identity = labelled.path, stat.st_size, stat.st_mtime_ns, scale, classes, colors
+        coloring = colors or labelled.stains.background
+        self._identity = labelled.path, stat.st_size, stat.st_mtime_ns, scale, classes, coloring
         self._outlines = shapes.scaled(shapes.as_array(t.outline for t in targets), scale)
         self._boxes = shapely.STRtree(shapes.scaled([t.box for t in targets], scale))
         self._numbers = np.array(
@@ -126,8 +142,7 @@ class _Cutter:
         if not path.exists():
             (x, y), (width, height) = corner.tolist(), size.tolist()
             data = np.zeros((height, width, 4), np.uint8)
-            self.raster.read_large(x, y, data[..., :3])
-            data[..., :3] = self._recolorer()(data[..., :3])
+            self._recolored().read_large(x, y, data[..., :3])
             for number in classes:
                 data[shapes.rasterize(outlines[numbers == number], width, height), 3] = number
             # Where a click gave no mask, an object of unknown shape lies.
