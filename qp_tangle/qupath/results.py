@@ -45,10 +45,9 @@ def result_changes(
     removed = frozenset(item.id for item in stale)
     staying = data.parents.keys() - removed
     areas = chosen_regions(project_areas(data.objects, card.classes))
-    places = zip(detections, holders(detections, areas), holders(detections, edited), strict=True)
-    # A person's version of a lesion stands for it.
-    new = [(item, parent) for item, parent, twin in places if not twin and item.id not in staying]
-    put = sealed([item for item, _ in new], card.name, [parent for _, parent in new])
+    corrected = _corrected(detections, edited)
+    new = [item for item in detections if item.id not in corrected and item.id not in staying]
+    put = sealed(new, card.name, holders(new, areas))
 
     names = {item.id: region_name(item) for item in regions} | ({} if partial else {"": WHOLE})
     analysed = merged(regions)
@@ -71,6 +70,28 @@ def holders(items: Sequence[Annotation], areas: Sequence[Annotation]) -> list[st
         for area in sorted(areas, key=lambda item: -item.geometry.area):
             result[tree.query(merged([area]), "intersects")] = area.id
     return result.tolist()
+
+
+def _corrected(detections: Sequence[Annotation], edited: Sequence[Annotation]) -> set[str]:
+    """The ids of the detections for which a person's version stands. Each stands for one at most.
+
+    That is the one with its id, or else the one that lies in it and overlaps it best.
+    """
+    corrected = {item.id for item in detections} & {item.id for item in edited}
+    others = [item for item in edited if item.id not in corrected]
+    if not (others and detections):
+        return corrected
+    outlines = shapes.as_array(item.geometry for item in detections)
+    tree = shapely.STRtree(shapely.point_on_surface(outlines))
+    for item in others:
+        area, overlaps = merged([item]), {}
+        for index in tree.query(area, "intersects"):
+            if (key := detections[index].id) not in corrected:
+                outline = merged([detections[index]])
+                overlaps[key] = (area & outline).area / (area | outline).area
+        if overlaps:
+            corrected.add(max(overlaps, key=overlaps.__getitem__))
+    return corrected
 
 
 def _burden(summary: Summary, region: str | None) -> dict[str, float]:

@@ -8,16 +8,22 @@ from dataclasses import dataclass
 from qp_tangle.annotations.annotation import MALFORMED, Annotation, shifted, stable_id
 from qp_tangle.annotations.archive_json import SYNCED, document_class
 from qp_tangle.annotations.identity import sealed
+from qp_tangle.archive.access import readers_of, restrict_like
 from qp_tangle.archive.client import Archive, Record, attributes
 from qp_tangle.archive.document import HOTSPOT, is_edited, mark
 from qp_tangle.archive.transport import ArchiveError
 from qp_tangle.sync.elements import Element, joined, likeness, read_part, shapes_of, to_elements
 from qp_tangle.sync.merge import Edits, versions
+from qp_tangle.sync.origins import Origins
 
 logger = logging.getLogger(__name__)
 
 OBJECTS_PER_DOCUMENT = 10_000
 """The server stores a whole document again at each edit, and may refuse one of over 100 MB."""
+_RESTORED = "restored"
+"""The kind of document that takes objects whose own has gone. New objects never join them."""
+
+_Patches = dict[str, list[Record]]
 
 
 @dataclass(frozen=True)
@@ -29,7 +35,21 @@ class _Place:
 
 
 class ItemAnnotations:
-    """`corner` is where the project's origin lies on the item's slide."""
+    """The archive's side of a sync.
+
+    Parameters
+    ----------
+    archive, item
+        Whose annotations these are.
+    listed
+        The item's annotations, without their elements.
+    known
+        The objects of each annotation at the last sync.
+    origins
+        Where objects have been. It is brought up to date.
+    corner
+        Where the project's origin lies on the item's slide.
+    """
 
     def __init__(
         self,
@@ -37,8 +57,10 @@ class ItemAnnotations:
         item: Record,
         listed: list[Record],
         known: Mapping[str, list[str]],
+        origins: Origins,
         corner: tuple[int, int],
     ) -> None:
+        self._origins = origins
         self._archive, self._item, self._corner = archive, item, corner
         self._listed = {record["_id"]: record for record in listed}
         self.documents = {
@@ -53,13 +75,14 @@ class ItemAnnotations:
             )
         self._places: dict[str, _Place] = {}
         self.objects = versions([item for key in self._listed for item in self._read(key)])
+        origins.record(self.documents)
 
     def apply(self, edits: Edits) -> None:
         """Only the elements that change are sent, so that work on the others is safe."""
         # Elements that bear the id of an object that changes get their own.
         edits = {k: self.objects[k] for k, p in self._places.items() if p.bears in edits} | edits
         kept = shifted([version.item for version in edits.values() if version], *self._corner)
-        patches: dict[str, list[Record]] = defaultdict(list)
+        patches: _Patches = defaultdict(list)
         for place in (self._places[key] for key, version in edits.items() if version is None):
             patches[place.document] += _patch(place.elements, [])
         changed = [item for item in kept if item.id in self._places]
@@ -70,9 +93,13 @@ class ItemAnnotations:
             patches[place.document] += _patch(place.elements, new)
         added = defaultdict(list)
         for item in (item for item in kept if item.id not in self._places):
-            added["annotations" if item.kind == "annotation" else "detections"].append(item)
-        for kind, items in added.items():
-            self._add(kind, items, patches)
+            kind = "annotations" if item.kind == "annotation" else "detections"
+            added[kind, self._origins.get(item.id)].append(item)
+        for (kind, origin), items in added.items():
+            items.sort(key=lambda item: item.label)  # which the server ingests far faster
+            for start in range(0, len(items), OBJECTS_PER_DOCUMENT):
+                batch = items[start : start + OBJECTS_PER_DOCUMENT]
+                self._add(kind, origin, batch, patches)
         failures = []
         for document, patch in patches.items():
             try:
@@ -82,22 +109,37 @@ class ItemAnnotations:
         if failures:
             raise failures[0]
 
-    def _add(self, kind: str, items: list[Annotation], patches: dict[str, list[Record]]) -> None:
-        items.sort(key=lambda item: item.label)  # which the server ingests far faster
+    def _add(
+        self, kind: str, origin: str | None, items: list[Annotation], patches: _Patches
+    ) -> None:
+        """An object that has been in the archive goes back to where it was, or to its readers."""
+        shaped = zip(items, shapes_of(items), strict=True)
+        elements = [element for item, parts in shaped for element in to_elements(item, parts)]
         own = [key for key, r in self._listed.items() if attributes(r).get(SYNCED) == kind]
-        for start in range(0, len(items), OBJECTS_PER_DOCUMENT):
-            batch = items[start : start + OBJECTS_PER_DOCUMENT]
-            new = [
-                e for pair in zip(batch, shapes_of(batch), strict=True) for e in to_elements(*pair)
-            ]
-            roomy = [k for k in own if len(self.documents[k]) + len(batch) <= OBJECTS_PER_DOCUMENT]
-            if roomy:
-                patches[roomy[0]] += _patch([], new)
-            else:
-                name = f"QuPath {kind} {len(own) + 1}" if own else f"QuPath {kind}"
-                content = {"name": name, "attributes": {SYNCED: kind}, "elements": new}
-                own.append(self._archive.create_annotation(self._item["_id"], content)["_id"])
-            self.documents.setdefault((roomy or own[-1:])[0], []).extend(item.id for item in batch)
+        roomy = [k for k in own if len(self.documents[k]) + len(items) <= OBJECTS_PER_DOCUMENT]
+        name = f"QuPath {kind} {len(own) + 1}" if own else f"QuPath {kind}"
+        if origin is not None and origin not in self._listed:
+            document = self._create(f"QuPath {kind}, restored", _RESTORED, [], like=origin)
+        elif origin or roomy:
+            document = origin or roomy[0]
+        elif own and (readers := readers_of(self._archive, own[-1])) and not readers.is_public:
+            document = self._create(name, kind, [], like=own[-1])
+        else:
+            document, elements = self._create(name, kind, elements), []
+        if elements:
+            patches[document] += _patch([], elements)
+        self.documents[document] += [item.id for item in items]
+        self._origins.record({document: [item.id for item in items]})
+
+    def _create(
+        self, name: str, kind: str, elements: list[Element], like: str | None = None
+    ) -> str:
+        content = {"name": name, "attributes": {SYNCED: kind}, "elements": elements}
+        record = self._archive.create_annotation(self._item["_id"], content)
+        if like is not None:
+            restrict_like(self._archive, record, [like])
+        self._listed[record["_id"]], self.documents[record["_id"]] = record, []
+        return record["_id"]
 
     def _change(self, document: str, patch: list[Record]) -> None:
         now = {r["_id"]: r["_version"] for r in self._archive.annotations(self._item["_id"])}
@@ -135,8 +177,11 @@ class ItemAnnotations:
         for group in sorted(groups.values(), key=lambda group: (-len(group), _first_id(group))):
             parts, elements = zip(*group, strict=True)
             key = parts[0].id
-            if key in self._places or key in self.hidden:
-                key = stable_id(f"{document} {_first_id(group)}".encode())
+            is_taken = key in self._places or key in self.hidden
+            if is_taken or self._origins.get(key, document) != document:
+                # A copy stays its own object once the original has gone, for its readers differ.
+                copy_key = stable_id(f"{document} {_first_id(group)}".encode())
+                key = copy_key if is_taken or copy_key in self._origins else key
             self._places[key] = _Place(document, list(elements), parts[0].id)
             items.append(joined(parts, key))
         self.documents[document] = [item.id for item in items]

@@ -28,14 +28,15 @@ _MULTIPART = (shapely.multipoints, shapely.multilinestrings, shapely.multipolygo
 def read_part(element: Element, document_class: str) -> Annotation | None:
     if (item := read_element(element, document_class)) is None:
         return None
+    group, text = element.get("group", ""), element.get("label", {}).get("value", "")
     if not isinstance(extra := element.get("user", {}).get(SYNCED), dict):
+        item = item if group else replace(item, label=document_class, name=text)
         return replace(item, id=as_uuid(item.id))
-    group = element.get("group", "")
     return replace(
         item,
         id=as_uuid(item.id),
         label="" if group == DEFAULT_GROUP and not extra.get("has_class") else group,
-        name=element.get("label", {}).get("value", ""),
+        name=text,
         measurements={**item.measurements, **{k: float(v) for k, v in extra.get("numbers", [])}},
         metadata={**item.metadata, **extra.get("texts", {})},
         locked=bool(extra.get("locked")),

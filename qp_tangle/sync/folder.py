@@ -8,24 +8,26 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from qp_tangle.annotations.annotation import Annotation, stable_id
-from qp_tangle.annotations.formats import write_annotations
 from qp_tangle.annotations.project import open_project
-from qp_tangle.annotations.project_folder import OWN_FOLDER
 from qp_tangle.annotations.project_image import Image
 from qp_tangle.archive.client import Archive, Record
-from qp_tangle.archive.slides import find_slides
+from qp_tangle.archive.slides import ArchiveSlide, find_slides
 from qp_tangle.archive.transport import ArchiveError
+from qp_tangle.archive.viewer import size_of, stated_mpp
 from qp_tangle.errors import AnnotationError, SlideError
 from qp_tangle.files import sha256
+from qp_tangle.names import listing
 from qp_tangle.progress import Progress, prefixed, silent
-from qp_tangle.qupath.writer import Writer, timestamp
+from qp_tangle.qupath.writer import Writer
 from qp_tangle.sync import slides
 from qp_tangle.sync.archive_side import ItemAnnotations
+from qp_tangle.sync.content import is_same_slide
 from qp_tangle.sync.exchange import Exchange
 from qp_tangle.sync.merge import Edits, Objects
-from qp_tangle.sync.pairing import image_key, pair, read_mapping
+from qp_tangle.sync.pairing import by_path, pair, read_mapping
 from qp_tangle.sync.project_side import ImageObjects
-from qp_tangle.sync.state import State
+from qp_tangle.sync.state import Entry
+from qp_tangle.sync.store import Store
 
 logger = logging.getLogger(__name__)
 
@@ -60,7 +62,21 @@ def sync(
     options: SyncOptions | None = None,
     progress: Progress = silent,
 ) -> Report:
-    """Merge each image's objects with its item's. A project that does not exist is created."""
+    """Merge each image's objects with its item's.
+
+    Parameters
+    ----------
+    project
+        A QuPath project's folder or file. One that does not exist is created.
+    archive
+        A connection, as `connect` gives it.
+    folder
+        The archive's folder: its id, its address in a browser, or a path such as `Brains/Tau`.
+    options
+        Those of `qp-tangle sync`.
+    progress
+        Called with each stage's name, and the fraction that is done.
+    """
     options, writer = options or SyncOptions(), Writer(Path(project))
     record = archive.folder(folder)
     if not (options.dry_run or writer.file.exists()):
@@ -71,48 +87,42 @@ def sync(
 
 class _Run:
     def __init__(
-        self, writer: Writer, archive: Archive, folder: Record, options: SyncOptions, tell: Progress
+        self,
+        writer: Writer,
+        archive: Archive,
+        folder: Record,
+        options: SyncOptions,
+        progress: Progress,
     ) -> None:
         self.writer, self.archive, self.folder, self.options = writer, archive, folder, options
-        self.tell, self.report = tell, Report()
-        self.home = writer.folder / OWN_FOLDER / "sync" / folder["_id"]
-        self.trash = writer.folder / OWN_FOLDER / "deleted" / timestamp()
-        self.slides = {slide.name: slide for slide in find_slides(archive, folder, tell)}
+        self.progress, self.report = progress, Report()
+        self.store = Store(writer.folder, folder["_id"])
+        self.slides = by_path(find_slides(archive, folder, progress))
+        self.uploaded_names: set[str] = set()
 
     def run(self) -> Report:
-        options, items = self.options, {at: slide.item for at, slide in self.slides.items()}
+        options, items = self.options, {path: slide.item for path, slide in self.slides.items()}
         project = open_project(self.writer.file) if self.writer.file.exists() else None
-        images = project.images if project else []
-        synced = {s.image: s.item for s in map(State.load, sorted(self.home.glob("*.json")))}
         mapping = (
             read_mapping(options.mapping, project, items) if options.mapping and project else {}
         )
-        # A slide that was downloaded lies in a folder that is named after its item.
-        homes = {image_key(image): Path(image.uri).parent.name for image in images}
-        ids = {item["_id"] for item in items.values()}
-        synced = {key: name for key, name in homes.items() if name in ids} | synced
-        pairs = pair(images, items, synced, mapping)
-        self.taken = set(pairs.items.values())
+        images = project.images if project else []
+        pairs = pair(images, items, self.store.states(), mapping, self.is_same_slide)
+        self.report.failures |= {image.name: cause for image, cause in pairs.failures.items()}
 
         # Kept until all have arrived, so that a run that stops is completed by the next.
-        creating = self.home / "creating"
+        creating = self.store.states_folder / "creating"
         download = options.download or not project or creating.exists()
         if not (project or options.dry_run):
             creating.parent.mkdir(parents=True, exist_ok=True)
             creating.touch()
-        for image, at in pairs.items.items():
-            self.attempt(image.name, self.sync_pair, image, items[at])
-        for image in images:
-            if image not in pairs.items and image not in mapping and image_key(image) in synced:
-                self.report.failures[image.name] = (
-                    f"The item of {image.name} is no longer in the folder, or you may not read it. "
-                    "Its objects were left as they are. To pair it anew, use --mapping."
-                )
-        lone_slides = [at for at in pairs.lone_items if items[at].get("largeImage")]
+        for image, path in pairs.items.items():
+            self.attempt(image.name, self.resume_pair, image, self.slides[path])
+        lone_slides = [path for path in pairs.lone_items if items[path].get("largeImage")]
         for image in pairs.lone_images if options.upload else []:
             self.attempt(image.name, self.upload, image)
-        for at in lone_slides if download else []:
-            self.attempt(at, self.download, at)
+        for path in lone_slides if download else []:
+            self.attempt(path, self.download, path)
         if not options.dry_run:
             creating.unlink(missing_ok=True)
         if pairs.lone_images and not options.upload:
@@ -121,71 +131,72 @@ class _Run:
             _warn("archive", lone_slides, "--download")
         return self.report
 
+    def is_same_slide(self, image: Image, path: str) -> bool:
+        self.progress(f"Comparing {image.name}", 0)
+        return is_same_slide(image, self.slides[path])
+
     def attempt(self, name: str, step: Callable[..., None], *arguments: object) -> None:
-        self.tell(f"Syncing {name}", len(self.report.changes) / max(1, len(self.slides)))
+        self.progress(f"Syncing {name}", len(self.report.changes) / max(1, len(self.slides)))
         try:
             step(*arguments)
         except (SlideError, AnnotationError, ArchiveError) as error:
             self.report.failures[name] = str(error) if name in str(error) else f"{name}: {error}"
 
     def upload(self, image: Image) -> None:
-        # Or two images would share an item, and get each other's objects.
-        if (name := image.find_file().name) in self.taken:
-            raise SlideError(
-                f"{image.name} cannot be uploaded, since the item {name} is another image's. "
-                "Upload it under another name, and pair it with --mapping."
-            )
-        self.taken.add(name)
         if not self.options.dry_run:
             self.sync_pair(image, slides.upload(self.archive, self.folder["_id"], image))
+        elif (name := image.find_file().name) in self.slides or name in self.uploaded_names:
+            raise slides.name_is_taken(image)
+        else:
+            self.uploaded_names.add(name)
         self.report.uploads.append(image.name)
 
-    def download(self, at: str) -> None:
+    def download(self, path: str) -> None:
         if not self.options.dry_run:
-            slide = self.slides[at]
-            self.sync_pair(slides.download(slide, self.writer, prefixed(self.tell, at)), slide.item)
-        self.report.downloads.append(at)
+            slide, progress = self.slides[path], prefixed(self.progress, path)
+            self.sync_pair(slides.download(slide, self.writer, progress), slide.item)
+        self.report.downloads.append(path)
+
+    def resume_pair(self, image: Image, slide: ArchiveSlide) -> None:
+        item = slide.item
+        if self.options.upload and not self.options.dry_run and not item.get("largeImage"):
+            item = slides.make_viewable(self.archive, item, slide.file)  # an upload was cut short
+        self.sync_pair(image, item)
 
     def sync_pair(self, image: Image, item: Record) -> None:
-        if self.options.upload and not self.options.dry_run and not item.get("largeImage"):
-            item = slides.upload(self.archive, item["folderId"], image)  # was cut short
-        path = self.home / f"{image.number}.json"
-        state = State(image=image_key(image), item=item["_id"])
-        if path.exists() and (stored := State.load(path)).image == state.image:
-            state = stored if stored.item == state.item else state
-        if state.base and not image.saved_file():
-            raise SlideError(
-                f"{image.data_file} is missing, and {image.name} was left as it is. Restore that "
-                f"file, or delete {path} to fetch the archive's objects again."
-            )
+        state = self.store.state_of(image, item["_id"])
         listed = self.archive.annotations(item["_id"])
-        if (signature := self.signature(image, listed)) == state.at_rest:
+        if (signature := self.signature(image, item, listed)) == state.at_rest:
             self.report.changes[image.name] = {}
             return
-        corner = image.corner_in(slides.size_of(self.archive, item))
+        corner = image.corner_in(size_of(self.archive, item))
+        slides.warn_of_other_pixel_size(self.archive, item, image)
+        origins = self.store.origins_of(image)
         ours = ImageObjects(image, self.writer, self.folder["_id"])
-        theirs = ItemAnnotations(self.archive, item, listed, state.documents, corner)
+        theirs = ItemAnnotations(self.archive, item, listed, state.documents, origins, corner)
         exchange = Exchange(state, ours, theirs, self.options.annotations_only)
         plan = exchange.plan()
+        origins.update({twin: origins[key] for key, twin in plan.conflicts.items()})
         state.at_rest = "" if plan.pull or plan.push or theirs.hidden else signature
 
         def set_aside(items: list[Annotation]) -> None:
-            write_annotations(self.trash / f"{image.name}.geojson", items)
-            self.report.deleted = self.trash
+            self.report.deleted = self.store.set_aside(image, items)
 
         if not self.options.dry_run:
-            exchange.carry_out(plan, lambda: state.save(path), set_aside)
+            exchange.carry_out(plan, lambda: self.store.save(image, state, origins), set_aside)
         self.report.conflicts[image.name] = len(plan.conflicts)
         self.report.changes[image.name] = {
             "project": _counted(plan.pull, ours.objects),
             "archive": _counted(plan.push, theirs.objects),
         }
 
-    def signature(self, image: Image, listed: list[Record]) -> str:
+    def signature(self, image: Image, item: Record, listed: list[Record]) -> str:
         """Changes whenever either side is saved. It spares reading both, where neither was."""
-        saved, versions = image.saved_file(), [(a["_id"], a["_version"]) for a in listed]
-        facts = saved and sha256(saved), image.project.class_colors(), self.options.annotations_only
-        return stable_id(repr([facts, versions]).encode())
+        saved = image.saved_file()
+        ours = saved and sha256(saved), Entry.of(image), image.project.class_colors()
+        theirs = [(record["_id"], record["_version"]) for record in listed]
+        pixel_sizes = image.pixel_size_um, stated_mpp(item)
+        return stable_id(repr([ours, theirs, pixel_sizes, self.options.annotations_only]).encode())
 
 
 def _counted(edits: Edits, before: Objects) -> Counter[str]:
@@ -196,5 +207,5 @@ def _counted(edits: Edits, before: Objects) -> Counter[str]:
 
 
 def _warn(side: str, names: list[str], option: str) -> None:
-    listed = ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
-    logger.warning("Only the %s has %s. To copy slides over, add %s.", side, listed, option)
+    message = "Only the %s has %s. To copy slides over, add %s."
+    logger.warning(message, side, listing(names, 5), option)

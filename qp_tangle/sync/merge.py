@@ -31,7 +31,8 @@ class Merge:
     """To make in the project, first."""
     push: Edits = field(default_factory=dict)
     """To make in the archive, after which the sides are equal."""
-    conflicts: list[str] = field(default_factory=list)
+    conflicts: dict[str, str] = field(default_factory=dict)
+    """For each object that both sides edited, the id that the archive's version gets."""
 
 
 def versions(items: Sequence[Annotation]) -> dict[str, Version]:
@@ -72,11 +73,10 @@ def merge(
         elif theirs is None:
             result.push[key] = ours
         else:
-            result.conflicts.append(key)
+            twin = result.conflicts[key] = stable_id(f"{key} {there}".encode())
             kept = result.pull[key] = _flagged(ours.item, FROM_PROJECT, key)
             if kept.digest != there:  # or else an earlier sync has settled it in this way
                 result.push[key] = kept
-                twin = stable_id(f"{key} {there}".encode())
                 if twin not in project and twin not in archive:
                     copy = _flagged(theirs.item, FROM_ARCHIVE, twin)
                     result.pull[twin] = result.push[twin] = copy

@@ -7,12 +7,13 @@ from typing import Self
 
 from pydantic import BaseModel, Field, ValidationError
 
+from qp_tangle.annotations.project_image import Image
 from qp_tangle.errors import InputError
 from qp_tangle.files import write_bytes
 from qp_tangle.limits import GIB, SizeLimit
 from qp_tangle.sync.merge import Objects, digest_of
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _REMEDY = "Delete it: the next sync then keeps all that either side has"
 _SIZE_LIMIT = SizeLimit(GIB, _REMEDY)
 _REMEMBERED_PULLS = 20
@@ -27,10 +28,30 @@ class Pull(BaseModel):
     base_before: Digests
 
 
+class Entry(BaseModel):
+    """What tells an image from a later one that QuPath has given the same number."""
+
+    project_created: int
+    uri: str
+    corner_px: tuple[int, int]
+    size_px: tuple[int, int] | None
+
+    @classmethod
+    def of(cls, image: Image) -> Self:
+        return cls(
+            project_created=image.project.record.get("createTimestamp", 0),
+            uri=image.uri,
+            corner_px=image.corner_px,
+            size_px=image.size_px,
+        )
+
+
 class State(BaseModel):
+    """Its file is named after the number of the image's entry."""
+
     format_version: int = Field(FORMAT_VERSION, le=FORMAT_VERSION)
-    image: str
-    """The entry's number, and the random name that QuPath gave it."""
+    entry: Entry | None = None
+    """Format 1 has none."""
     item: str
     base: dict[str, str] = {}
     """Each object's digest."""
@@ -53,7 +74,18 @@ class State(BaseModel):
                 raise InputError(f"{path} is from a later qp-tangle. Upgrade this one.") from None
         raise InputError(f"{path} is damaged. {_REMEDY}.")
 
+    def is_of(self, image: Image) -> bool:
+        """Whether this is the image's past: by its entry, or else by what its data file holds."""
+        if self.entry == Entry.of(image):
+            return True
+        if not image.saved_file():
+            return bool(self.base) and self.entry is None  # which is then reported as missing
+        data = image.read()
+        has_stamp = bool(self.stamp) and self.stamp in data.properties.values()
+        return has_stamp or not self.base.keys().isdisjoint(data.parents)
+
     def save(self, path: Path) -> None:
+        self.format_version = FORMAT_VERSION
         write_bytes(path, self.model_dump_json().encode())
 
     def catch_up(self, stamp: str, archive: Objects) -> None:

@@ -2,10 +2,14 @@
 
 import json
 from dataclasses import replace
+from itertools import permutations
 
+import numpy as np
 import shapely
+import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from qp_tangle.annotations import qpdata
 from qp_tangle.annotations.annotation import Annotation, Plane
@@ -14,6 +18,7 @@ from qp_tangle.annotations.project import open_project
 from qp_tangle.geometry import shapes
 from qp_tangle.qupath.changes import Changes, Plan
 from qp_tangle.qupath.encoding import encode
+from qp_tangle.qupath.writer import Writer
 
 points = st.tuples(st.floats(-100, 300_000), st.floats(-100, 300_000)) | st.just((1, 1))
 geometries = st.one_of(
@@ -108,3 +113,19 @@ def test_each_shape_gets_its_burden_and_zero_is_a_result(cli, new_project, spott
     )
     assert [i.measurements["stain: DAB count"] for i in objects if i.label == "Cortex"] == [3, 6, 0]
     assert [item.geometry.area for item in objects if item.label == "DAB"] == [100] * 6
+
+
+def test_a_locked_box_stands_for_itself_and_not_for_its_neighbour(cli, new_project, data, tmp_path):
+    field = tmp_path / "field.tif"
+    source = next((data / "amyloid").rglob("cw17-020_0_0_7.jpg"))
+    tifffile.imwrite(field, np.asarray(Image.open(source)))
+    project = new_project(("field.tif", field, []))
+    command = "qupath", "analyze", project, "--model", "amyloid", "--mpp", "0.5"
+    assert cli(*command)[0] == 0
+    image = open_project(project).images[0]
+    before = image.read().objects
+    holding = [a for a, b in permutations(before, 2) if a.geometry.contains(b.geometry.centroid)]
+    with Writer(project) as writer:
+        writer.write(image, image.read(), Changes([replace(holding[0], locked=True)]))
+    assert cli(*command)[0] == 0
+    assert {item.id for item in image.read().objects} == {item.id for item in before}

@@ -1,4 +1,9 @@
 import json
+import os
+import subprocess
+import sys
+import uuid
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,11 +34,34 @@ class Lab:
         return {item.name: item for item in self.image.read().objects}
 
     def in_qupath(self, delete=(), **edits):
-        objects = self.objects()
-        put = [replace(objects[name], **values) for name, values in edits.items()]
-        changes = Changes(put, frozenset(objects[name].id for name in delete))
+        """Edit objects, by name or id, and save the project: with QuPath, or else a stand-in."""
+        objects = self.objects() | {item.id: item for item in self.image.read().objects}
+        deleted = [objects[name].id for name in delete]
+        edits = {objects[name].id: values for name, values in edits.items()}
+        if os.environ.get("PAQUO_QUPATH_DIR"):
+            script = Path(__file__).with_name("edit_in_qupath.py")
+            arguments = self.image.project.file, json.dumps([deleted, edits])
+            subprocess.run([sys.executable, script, *arguments], check=True)
+            return
+        put = [replace(objects[key], **values) for key, values in edits.items()]
         with Writer(self.project) as writer:
-            writer.write(self.image, self.image.read(), changes)
+            writer.write(self.image, self.image.read(), Changes(put, frozenset(deleted)))
+        self.save_project_as_qupath_does()
+
+    def save_project_as_qupath_does(self):
+        images = open_project(self.project).images
+        with self.project_record() as record:
+            record.update(version="0.7.0", uri=(self.project / "project.qpproj").as_uri())
+            record["modifyTimestamp"] += 1
+            for entry, image in zip(record["images"], images, strict=True):
+                entry["randomizedName"] = str(uuid.uuid4())
+                entry["serverBuilder"]["uri"] = f"file:{image.find_file().as_uri()[7:]}"
+
+    @contextmanager
+    def project_record(self):
+        file = self.project / "project.qpproj"
+        yield (record := json.loads(file.read_bytes()))
+        write_bytes(file, json.dumps(record).encode())
 
     @property
     def item(self):
@@ -48,12 +76,12 @@ class Lab:
         ]
         return [element for element in every if element.get("label", {}).get("value") == name]
 
-    def in_archive(self, delete=(), **edits):
+    def in_archive(self, delete=(), document="QuPath annotations", **edits):
         """As HistomicsUI saves: one operation for each element that changed, which is the first."""
         patch = [("replace", self.elements(name)[0] | values) for name, values in edits.items()]
         patch += [("remove", element) for name in delete for element in self.elements(name)]
         body = [{"op": op, "path": f"elements/id:{e['id']}", "value": e} for op, e in patch]
-        document = self.documents()["QuPath annotations"]["_id"]
+        document = self.documents()[document]["_id"]
         self.girder.sendRestRequest("PATCH", f"annotation/{document}", json=body, jsonResp=False)
 
     def snapshot(self):

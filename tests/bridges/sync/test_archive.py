@@ -11,6 +11,7 @@ import shapely
 from girder_client import GirderClient
 
 from qp_tangle import read_annotations
+from qp_tangle.annotations.identity import model_of, unedited_ids
 from qp_tangle.annotations.project import open_project
 from qp_tangle.archive.client import Archive
 from qp_tangle.archive.transport import ArchiveError
@@ -212,12 +213,10 @@ def test_many_objects_fill_several_documents(lab, monkeypatch):
 
 
 def test_a_crop_is_shifted_on_the_item(lab):
-    file = lab.project / "project.qpproj"
-    record = json.loads(file.read_bytes())
-    entry, region = record["images"][0], {"x": 10, "y": 20, "width": 240, "height": 230}
-    inner = entry["serverBuilder"]
-    entry["serverBuilder"] = {"builderType": "cropped", "builder": inner, "region": region}
-    file.write_text(json.dumps(record))
+    with lab.project_record() as record:
+        entry, region = record["images"][0], {"x": 10, "y": 20, "width": 240, "height": 230}
+        inner = entry["serverBuilder"]
+        entry["serverBuilder"] = {"builderType": "cropped", "builder": inner, "region": region}
     lab.sync("--upload")
     assert lab.elements("single point")[0]["center"] == [15.5, 26.25, 0]
     assert AT_REST in lab.sync()
@@ -226,9 +225,44 @@ def test_a_crop_is_shifted_on_the_item(lab):
 @pytest.mark.skipif(not os.environ.get("PAQUO_QUPATH_DIR"), reason="needs PAQUO_QUPATH_DIR")
 def test_a_project_is_created_from_a_folder(synced, tmp_path):
     before, synced.project = synced.objects(), tmp_path / "new"
+    synced.girder.addMetadataToItem(synced.item, {"pixel_size_um": 0.4})
     assert "Download ihc.tif" in synced.sync("--dry-run")
     assert not synced.project.exists()
     assert "Downloaded ihc.tif" in synced.sync()
     assert fingerprints(synced.objects().values()) == fingerprints(before.values())
     assert open_project(synced.project).images[0].find_file().is_relative_to(synced.project)
+    synced.in_qupath()
+    assert synced.image.pixel_size_um == (0.4, 0.4)
+    assert AT_REST in synced.sync()
+
+
+def test_the_projects_pixel_size_goes_with_an_upload(lab):
+    def set_pixel_size(mpp):
+        with lab.project_record() as record:
+            calibration = record["images"][0]["serverBuilder"]["metadata"]["pixelCalibration"]
+            calibration["pixelWidth"]["value"] = calibration["pixelHeight"]["value"] = mpp
+
+    set_pixel_size(0.4)
+    assert "pixels of" not in lab.sync("--upload")
+    assert lab.girder.getItem(lab.item)["meta"] == {"pixel_size_um": 0.4}
+    set_pixel_size(0.5)
+    assert "0.5 µm in the project, and of 0.4 µm in the archive" in lab.sync()
+
+
+def test_a_label_without_a_group_is_a_name(synced, draw):
+    draw({"_id": synced.item}, "Tangles", ("doubtful", 1, 1, 5, 5))
+    synced.sync()
+    assert synced.objects()["doubtful"].label == "Tangles"
+
+
+def test_results_in_another_colour_than_their_class_are_not_edited(synced, tmp_path):
+    classes = synced.project / "classifiers/classes.json"
+    classes.write_text('{"pathClasses": [{"name": "DAB", "color": -16776961}]}')
+    options = "--model", "stain", "--tissue", "none", "--mpp", "0.25", "--out", tmp_path / "out"
+    assert synced.cli("archive", "analyze", synced.folder["_id"], *options)[0] == 0
+    synced.sync()
+    synced.in_qupath()
+    objects = synced.image.read().objects
+    results = {item.id for item in objects if model_of(item) == "stain"}
+    assert results == unedited_ids(objects) != set()
     assert AT_REST in synced.sync()

@@ -45,7 +45,7 @@ class World:
 
     def __init__(self):
         self.sides = {"project": Side(self.step), "archive": Side(self.step)}
-        self.stored = State(image="1", item="a").model_dump_json()
+        self.stored = State(item="a").model_dump_json()
         self.steps_left, self.numbers = -1, count()
         self.wanted, self.set_aside = set(), set()
 
@@ -175,7 +175,7 @@ def test_stored_state_of_format_1_opens_and_later_ones_are_refused(tmp_path):
     text = '{"format_version": 1, "image": "1 x", "item": "a", "base": {"k": "0123"}}'
     (path := tmp_path / "1.json").write_text(text)
     assert State.load(path).base == {"k": "0123"}
-    path.write_text(text.replace(": 1", ": 2"))
+    path.write_text(text.replace(": 1", ": 3"))
     with pytest.raises(InputError, match="later qp-tangle"):
         State.load(path)
 
