@@ -73,6 +73,8 @@ class Frame:
 
     size_px: tuple[int, int] | None = None
     mpp: float | None = None
+    path: Path | None = None
+    """The slide itself, for formats that need its metadata and for tables that name folders."""
 
     def __post_init__(self) -> None:
         if self.mpp is not None and not is_plausible_mpp(self.mpp):

@@ -1,4 +1,4 @@
-"""QuPath's GeoJSON. Reads the dialects of 0.2 to 0.6, and writes what 0.4 and later import."""
+"""GeoJSON. Reads that of QuPath 0.2 to 0.6 and of others, and writes what QuPath 0.4 on imports."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -13,6 +13,7 @@ import shapely
 from shapely.geometry import shape
 from shapely.geometry.base import BaseGeometry
 
+from qp_tangle.annotations import archive_geojson
 from qp_tangle.annotations.annotation import (
     DEFAULT_PLANE,
     Annotation,
@@ -23,8 +24,9 @@ from qp_tangle.annotations.annotation import (
     report_left_out,
     unpack_color,
 )
-from qp_tangle.geometry.shapes import as_array, rounded
+from qp_tangle.geometry import shapes
 from qp_tangle.parallel import ordered_map
+from qp_tangle.tables import CLASS_KEYS, column_key
 
 KINDS_BY_CLASS = {  # QuPath 0.2 put these where later versions put the id
     "PathAnnotationObject": "annotation",
@@ -33,38 +35,67 @@ KINDS_BY_CLASS = {  # QuPath 0.2 put these where later versions put the id
     "PathTileObject": "tile",
     "TMACoreObject": "tmaCore",
 }
+_QUPATH_KEYS = {
+    "objectType",
+    "object_type",
+    "classification",
+    "name",
+    "color",
+    "colorRGB",
+    "isLocked",
+    "isMissing",
+    "measurements",
+    "metadata",
+    "parent",
+    "childObjects",
+}
 _NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 _BATCH = 10_000
 
 
 def convert_early(node: dict[str, Any]) -> Any:
     """As json's `object_hook`, this frees each feature's lists of vertices while the rest parse."""
-    is_leaf = node.get("type") == "Feature" and "childObjects" not in _properties(node)
-    return _annotation(node) if is_leaf and node.get("geometry") and _kind(node) != "root" else node
+    if node.get("type") != "Feature" or not node.get("geometry") or _kind(node) == "root":
+        return node
+    is_leaf = _properties(node).keys().isdisjoint(("childObjects", "annotation"))
+    return _annotation(node) if is_leaf else node
 
 
 def read(document: Any, path: Path) -> list[Annotation]:
-    found = list(_walk(document))
-    report_left_out(path, ["feature" for item in found if item is None], "no geometry")
-    return [item for item in found if item]
+    annotations, skipped, document_class = [], [], ""
+    for node, parent in _features(document):
+        if isinstance(node, Annotation):
+            item = node
+        elif node.get("geometry"):
+            item = _annotation(node)
+            if (name := archive_geojson.document_class(_properties(node))) is not None:
+                document_class = name
+        else:
+            skipped.append("feature")
+            continue
+        if parent or document_class:
+            item = replace(item, parent=parent or item.parent, label=item.label or document_class)
+        annotations.append(item)
+    report_left_out(path, skipped, "no geometry")
+    return annotations
 
 
-def _walk(node: Any, parent: str = "") -> Iterator[Annotation | None]:
-    """None stands for a feature without a geometry."""
+def _features(node: Any, parent: str = "") -> Iterator[tuple[Any, str]]:
+    """Each feature, which `convert_early` may have converted, with the id of its parent."""
     if isinstance(node, Annotation):
-        yield replace(node, parent=parent) if parent else node
+        yield node, parent
     elif isinstance(node, list):
         for item in node:
-            yield from _walk(item, parent)
+            yield from _features(item, parent)
     elif "features" in node or "root" in node:
-        yield from _walk(node.get("features", node.get("root")))
+        yield from _features(node.get("features", node.get("root")))
     elif node["type"].lower() != "feature":
-        yield _annotation({"geometry": node})
+        yield {"geometry": node, "properties": node.get("properties")}, parent
     elif _kind(node) == "root":
-        yield from _walk(_properties(node).get("childObjects", []))
+        yield from _features(_properties(node).get("childObjects", []))
     else:
-        yield from _walk(_annotation(node), parent) if node.get("geometry") else [None]
-        yield from _walk(_properties(node).get("childObjects", []), str(node.get("id") or ""))
+        yield node, parent
+        yield from _features(_properties(node).get("childObjects", []), str(node.get("id") or ""))
 
 
 def _properties(feature: dict[str, Any]) -> dict[str, Any]:
@@ -79,10 +110,13 @@ def _kind(feature: dict[str, Any]) -> str:
 
 def _annotation(feature: dict[str, Any]) -> Annotation:
     properties, geometry = _properties(feature), feature["geometry"]
+    class_key = _class_key(properties)
+    if class_key.lower() in ("", "label") and archive_geojson.is_element(properties):
+        return archive_geojson.read_feature(properties, _shape(geometry))
     measurements = properties.get("measurements") or {}
     if isinstance(measurements, list):
         measurements = {item["name"]: item["value"] for item in measurements}
-    classification = properties.get("classification") or properties.get("class") or ""
+    classification = properties.get(class_key, "")
     identifier = str(feature.get("id") or "")
     nucleus = feature.get("nucleusGeometry")
     color, own_color = _color(classification), _color(properties)
@@ -94,7 +128,7 @@ def _annotation(feature: dict[str, Any]) -> Annotation:
         kind=_kind(feature),
         color=color or own_color,
         measurements={k: math.nan if v is None else float(v) for k, v in measurements.items()},
-        metadata={k: str(v) for k, v in (properties.get("metadata") or {}).items()},
+        metadata=_metadata(properties, class_key),
         locked=bool(properties.get("isLocked")),
         plane=Plane(**geometry["plane"]) if "plane" in geometry else DEFAULT_PLANE,
         is_ellipse=bool(geometry.get("isEllipse")),
@@ -108,19 +142,53 @@ def _shape(geometry: dict[str, Any]) -> BaseGeometry:
     match geometry:
         case {"type": "Polygon", "coordinates": [[[_, _], _, _, _, *_] as ring]}:
             return shapely.polygons(np.array(ring, float))  # the usual case, five times as fast
+        case {"type": "Polygon", "coordinates": rings}:
+            return _polygon(rings)
+        case {"type": "MultiPolygon", "coordinates": parts}:
+            return shapely.MultiPolygon([_polygon(rings) for rings in parts])
+        case {"type": "LineString", "coordinates": vertices}:
+            return shapes.line(vertices)
     return shapely.force_2d(shape(geometry))
 
 
-def _label(classification: str | dict[str, Any]) -> str:
-    if isinstance(classification, str):
-        return classification
+def _polygon(rings: list[Any]) -> shapely.Polygon:
+    """Also of rings with too few vertices, which `without_degenerate` then leaves out."""
+    if not (rings and rings[0]):
+        return shapely.Polygon()
+    shell, *holes = (shapes.ring_vertices(ring) for ring in rings if ring)
+    return shapely.Polygon(shell, holes)
+
+
+def _class_key(properties: dict[str, Any]) -> str:
+    """The property that holds the class. Programs other than QuPath have their own names for it."""
+    if properties.get("classification"):
+        return "classification"
+    others = (name for name in properties if name not in _QUPATH_KEYS)
+    given = {column_key(name): name for name in others if properties[name] not in (None, "")}
+    return next((given[key] for key in CLASS_KEYS if key in given), "")
+
+
+def _metadata(properties: dict[str, Any], class_key: str) -> dict[str, str]:
+    """QuPath's metadata, and the plain values of any properties that QuPath does not know."""
+    metadata = {key: str(value) for key, value in (properties.get("metadata") or {}).items()}
+    for key, value in properties.items():
+        if key not in _QUPATH_KEYS and key != class_key and isinstance(value, str | int | float):
+            metadata.setdefault(key, str(value))
+    return metadata
+
+
+def _label(classification: Any) -> str:
+    if isinstance(classification, list):
+        return ": ".join(map(_label, classification))
+    if not isinstance(classification, dict):
+        return str(classification)
     if "parentClass" in classification:
         return f"{_label(classification['parentClass'])}: {classification['name']}"
     return ": ".join(classification.get("names") or [classification.get("name") or ""])
 
 
-def _color(holder: str | dict[str, Any]) -> Color | None:
-    value = None if isinstance(holder, str) else holder.get("color", holder.get("colorRGB"))
+def _color(holder: Any) -> Color | None:
+    value = holder.get("color", holder.get("colorRGB")) if isinstance(holder, dict) else None
     if isinstance(value, list):
         return value[0], value[1], value[2]
     return unpack_color(value) if isinstance(value, int) else None
@@ -148,7 +216,9 @@ def write(path: Path, annotations: Sequence[Annotation]) -> None:
 
 def encode(annotations: Sequence[Annotation]) -> bytearray:
     """Features at QuPath's precision, each after a comma and on a line of its own."""
-    geometries = shapely.to_geojson(rounded(as_array(item.geometry for item in annotations)))
+    geometries = shapely.to_geojson(
+        shapes.rounded(shapes.as_array(item.geometry for item in annotations))
+    )
     features = bytearray()
     for item, text in zip(annotations, geometries, strict=True):
         geometry: Any = orjson.Fragment(text)

@@ -19,7 +19,16 @@ from qp_tangle.annotations.annotation import (
 )
 from qp_tangle.errors import AnnotationError
 from qp_tangle.geometry import shapes
-from qp_tangle.tables import IMAGE_KEYS, Row, Table, column_key, is_summary, read_table, write_rows
+from qp_tangle.tables import (
+    CLASS_KEYS,
+    IMAGE_KEYS,
+    Row,
+    Table,
+    column_key,
+    is_summary,
+    read_table,
+    write_rows,
+)
 
 # The first layout whose columns are all present is the table's.
 _CORNERS = [
@@ -36,9 +45,7 @@ _CORNER_AND_SIZE = [
 _POINTS = [("x", "y"), ("xpx", "ypx"), ("centroidxpx", "centroidypx"), ("centroidx", "centroidy")]
 _MICRONS = [("centroidxum", "centroidyum"), ("xum", "yum")]
 _LAYOUTS: list[tuple[str, ...]] = [*_CORNERS, *_CORNER_AND_SIZE, *_POINTS, *_MICRONS]
-_LABEL_KEYS = ("class", "classification", "label", "classname", "category")
-_FIELDS = [_LABEL_KEYS, ("name",), ("objectid",), IMAGE_KEYS]
-_RESERVED = {*chain(*_CORNERS, *_CORNER_AND_SIZE), *"czt", "class", "name", "image", "color"}
+_RESERVED = {"class", "name", "image", "color"}.union(Plane._fields, *_CORNERS, *_CORNER_AND_SIZE)
 
 
 def read(path: Path, frame: Frame) -> list[Annotation]:
@@ -53,16 +60,17 @@ def read(path: Path, frame: Frame) -> list[Annotation]:
     if table.rows and is_summary(next(filter(None, table.rows[-1].values))):
         raise table.rows[-1].error("it sums up the others, and is no shape", "Delete it")
     geometries = _geometries(table, layout, frame.mpp if layout in _MICRONS and frame.mpp else 1)
-    fields = [table.first_key(keys) for keys in _FIELDS]
-    others = [key for key in table.headers if key not in {*layout, *fields, *"czt", "color"}]
-    has_planes = not table.headers.keys().isdisjoint("czt")
-    label, name, identifier, image = fields
+    label = table.first_key(key for key in CLASS_KEYS if any(table.texts(key)))
+    image = table.first_key(IMAGE_KEYS)
+    known = {label, image, "class", "name", "objectid", "color", *layout, *Plane._fields}
+    others = [key for key in table.headers if key not in known]
+    has_planes = bool(table.first_key(Plane._fields))
     return [
         Annotation(
             geometry,
             row.text(label),
-            row.text(name),
-            row.text(identifier),
+            row.text("name"),
+            row.text("objectid"),
             color=_color(row.text("color")),
             measurements=measurements,
             metadata=metadata,
@@ -101,7 +109,7 @@ def _color(text: str) -> Color | None:
 
 
 def _plane(row: Row) -> Plane:
-    return Plane(**{axis: int(row.number(axis)) for axis in "czt" if row.text(axis)})
+    return Plane(**{axis: int(row.number(axis)) for axis in Plane._fields if row.text(axis)})
 
 
 def write(path: Path, annotations: Sequence[Annotation]) -> None:

@@ -20,13 +20,23 @@ def as_array(geometries: Iterable[BaseGeometry]) -> np.ndarray:
 
 def polygon(shell: Any, holes: Any = ()) -> BaseGeometry:
     """What a person drew: a point or line if it has too few vertices to enclose anything."""
-    points = np.asarray(shell, float)[:, :2]
-    if len(points) < 3:
-        return line(points)
-    return shapely.Polygon(points, [np.asarray(hole, float)[:, :2] for hole in holes])
+    if len(shell) < 3:
+        return line(shell)
+    return shapely.Polygon(
+        ring_vertices(shell), [ring_vertices(hole) for hole in holes if len(hole)]
+    )
+
+
+def ring_vertices(vertices: Any) -> np.ndarray:
+    """The x and y of one vertex or more, repeated if they are too few for shapely."""
+    points = np.asarray(vertices, float)[:, :2]
+    return np.resize(points, (4, 2)) if len(points) < 3 else points
 
 
 def line(vertices: Any) -> BaseGeometry:
+    """A point if there is one vertex, and empty if there is none."""
+    if not len(vertices):
+        return shapely.LineString()
     points = np.asarray(vertices, float)[:, :2]
     return shapely.Point(points[0]) if len(points) == 1 else shapely.LineString(points)
 
@@ -66,7 +76,7 @@ def rounded(geometries: np.ndarray) -> np.ndarray:
     return result
 
 
-def scaled(geometries: Any, factor: float, shift: Any = (0, 0)) -> Any:
+def scaled(geometries: Any, factor: Any, shift: Any = (0, 0)) -> Any:
     """Multiply coordinates by `factor`, then add `shift`."""
     return shapely.transform(geometries, lambda xy: xy * factor + shift)
 

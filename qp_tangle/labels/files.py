@@ -15,6 +15,7 @@ from qp_tangle.errors import InputError
 from qp_tangle.files import Paths, new_file
 from qp_tangle.geometry import shapes
 from qp_tangle.labels.roles import single_clicks
+from qp_tangle.names import listing
 from qp_tangle.slides.discovery import find_slides
 from qp_tangle.slides.slide import Slide, open_slide
 
@@ -31,15 +32,10 @@ def read_labels(
     slides: Paths, labels: str | Path, mpp: float | None, warn: bool = True
 ) -> dict[Path, tuple[float, list[Annotation]]]:
     """Each labelled slide's µm per pixel, and its labels as single clicks and valid shapes."""
-    paths, source = find_slides(slides), AnnotationSource(Path(labels))
-    found, owners = {}, dict[Path, Path]()
+    paths = find_slides(slides)
+    source = AnnotationSource(Path(labels), [path.name for path in paths])
+    found = {}
     for path in filter(lambda path: source.files_for(path.name), paths):
-        for file in source.files_for(path.name) if source.path.is_dir() else []:
-            if (owner := owners.setdefault(file, path)) != path:
-                raise InputError(
-                    f"{file.name} fits both {owner.name} and {path.name}. Name it after one, "
-                    f"such as {path.name}{file.suffix}."
-                )
         with open_slide(path, mpp) as slide:
             if (annotations := source.read(path.name, slide.frame)) is not None:
                 found[path] = slide.mpp, annotations
@@ -53,8 +49,9 @@ def read_labels(
     if (unpaired := source.table_rows - sum(len(items) for _, items in found.values())) > 0:
         logger.warning("%s: %d rows name none of these slides.", source.path.name, unpaired)
     if warn and (missing := [path.name for path in paths if path not in found]):
-        listed = ", ".join(missing[:5]) + (", …" if len(missing) > 5 else "")
-        logger.warning("Left out %d slides that have no labels: %s.", len(missing), listed)
+        logger.warning(
+            "Left out %d slides that have no labels: %s.", len(missing), listing(missing, 5)
+        )
     return {path: (size, _valid(single_clicks(items))) for path, (size, items) in found.items()}
 
 

@@ -3,6 +3,8 @@
 import re
 from string import digits
 
+from qp_tangle.names import name_key
+
 CORTEX, PUTAMEN, DENTATE = "Cortex", "Putamen", "Dentate nucleus"
 STN_GP = "Subthalamic nucleus and globus pallidus"
 PLACES = (
@@ -51,7 +53,7 @@ def region_group(name: str) -> str:
     Every word has to fit, so the dentate gyrus and the cerebellar cortex are in no group.
     """
     # In `CA1` the digit is part of the name, and in `Hippocampus 2` it is not.
-    words = re.findall(r"[^\W\d_]+\d*", name.casefold().replace("sub-", "sub"))
+    words = re.findall(r"[^\W\d_]+\d*", name_key(name).replace("sub-", "sub"))
     words = [word for word in words if word.rstrip(digits) not in _FILLERS.split()]
     for group, known in _WORDS.items():
         fits = all(word in known or word.rstrip(digits) in known for word in words)
@@ -62,7 +64,7 @@ def region_group(name: str) -> str:
 
 def region_place(name: str) -> int | None:
     """Which of `PLACES` a name such as `PF` or `Frontal: Grey matter` means, if any."""
-    keys = [re.sub(r"[\W_]", "", part) for part in name.casefold().split(": ")]
+    keys = [re.sub(r"[\W_]", "", part) for part in name_key(name).split(": ")]
     if any(key.startswith("white") or key == "wm" for key in keys):
         return None
     return next((_PLACE_OF[key] for key in reversed(keys) if key in _PLACE_OF), None)

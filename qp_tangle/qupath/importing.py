@@ -13,7 +13,7 @@ from qp_tangle.analysis.overview import BURDEN
 from qp_tangle.annotations.annotation import Annotation, Frame, as_uuid, report_left_out, shifted
 from qp_tangle.annotations.formats import read_annotations
 from qp_tangle.annotations.identity import digests
-from qp_tangle.annotations.pairing import AnnotationSource
+from qp_tangle.annotations.pairing import AnnotationSource, image_name
 from qp_tangle.annotations.project import open_project
 from qp_tangle.annotations.project_image import Image
 from qp_tangle.annotations.qpdata import ImageData
@@ -74,7 +74,7 @@ def _files_by_image(source: Path) -> list[tuple[str, Path]]:
 
 
 def _image_name(file: Path) -> str:
-    return file.parent.name if file.name == GEOJSON else Path(file.name.removesuffix(".gz")).stem
+    return file.parent.name if file.name == GEOJSON else image_name(file)
 
 
 def _summary_beside(file: Path) -> Summary | None:
@@ -124,7 +124,7 @@ def _new(image: Image, data: ImageData, file: Path) -> Changes:
     """What the image has already, by id or else by content, stays as it is."""
     mpp = image.pixel_size_um[0] if image.pixel_size_um else None
     mpp = mpp if mpp and is_plausible_mpp(mpp) else None
-    items = AnnotationSource(file).read(image.name, Frame(image.size_px, mpp)) or []
+    items = AnnotationSource(file).read(image.name, Frame(image.size_px, mpp, image.path)) or []
     ids = [as_uuid(item.id or digest) for item, digest in zip(items, digests(items), strict=True)]
     repeats = Counter[str]()  # the archive's files give each part of a shape the same id
     put = []

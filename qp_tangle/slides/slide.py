@@ -84,9 +84,9 @@ class Slide:
     @property
     def frame(self) -> Frame:
         try:
-            return Frame((self.width, self.height), self.mpp)
+            return Frame((self.width, self.height), self.mpp, self.path)
         except SlideError:
-            return Frame((self.width, self.height))
+            return Frame((self.width, self.height), path=self.path)
 
     def at(self, mpp: float) -> Raster:
         """The slide at about `mpp`. A whole-number reduction within 5% spares the resampling."""

@@ -2,12 +2,21 @@
 
 from qp_tangle.tables.numbers import parse_number
 from qp_tangle.tables.reading import HeaderError, read_table, read_text
-from qp_tangle.tables.table import CASE_KEYS, IMAGE_KEYS, Row, Table, column_key, is_summary
+from qp_tangle.tables.table import (
+    CASE_KEYS,
+    CLASS_KEYS,
+    IMAGE_KEYS,
+    Row,
+    Table,
+    column_key,
+    is_summary,
+)
 from qp_tangle.tables.workbook import WORKBOOKS
 from qp_tangle.tables.writing import write_rows, write_table
 
 __all__ = [
     "CASE_KEYS",
+    "CLASS_KEYS",
     "IMAGE_KEYS",
     "WORKBOOKS",
     "HeaderError",

@@ -21,6 +21,16 @@ CASE_KEYS = tuple(
     for ending in ("", "id", "no", "number")
 )
 """The keys of a column that names each row's person, in order of preference."""
+CLASS_KEYS = (
+    "class",
+    "classification",
+    "label",
+    "classname",
+    "classlabel",
+    "category",
+    "pathclass",
+)
+"""The keys of a column or property that gives each shape's class, in order of preference."""
 _is_pair = re.compile("[1-9],[1-9]").fullmatch
 
 

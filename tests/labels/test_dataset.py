@@ -148,7 +148,7 @@ def test_outlines_on_glass_are_noticed(load, caplog, x, warns):
 def test_one_file_does_not_label_two_slides(write_slide, tmp_path):
     slides = [write_slide(np.full((99, 99, 3), 200, np.uint8), name=n) for n in ("a.tif", "a.tiff")]
     write_annotations(tmp_path / "labels/a.geojson", [Annotation(shapely.Point(40, 40))])
-    with pytest.raises(InputError, match=r"a\.geojson fits both a\.tif and a\.tiff"):
+    with pytest.raises(InputError, match=r"the name a fits both a\.tif and a\.tiff"):
         load_dataset(slides, tmp_path / "labels")
 
 
