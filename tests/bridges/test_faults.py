@@ -113,7 +113,7 @@ def test_a_second_run_is_turned_away(cli, archive, folder, upload, new_project, 
     [
         ('{"image": "1', "is damaged"),
         ('{"a": 1}', "is damaged"),
-        ('{"format_version": 2}', "later"),
+        ('{"format_version": 3}', "later"),
     ],
 )
 def test_a_bad_sync_state_is_named(cli, archive, folder, new_project, spotted, content, cause):
