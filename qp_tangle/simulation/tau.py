@@ -20,7 +20,7 @@ _THREADS = [  # width in µm, length in µm, number per mm² at the heaviest loa
 
 
 def paint_threads(canvas: Canvas, load: float, darkness: float) -> None:
-    """Neuropil threads and grains. `load` runs from 0, none, to 1, a dense felt."""
+    """Neuropil threads and grains. `load` runs from 0, none, to 1, confluent."""
     rng, whole = canvas.rng, canvas.whole()
     patchiness = np.clip(1 + 0.2 * canvas.noise(60), 0.3, 2)
     canvas.dab += load * canvas.tone.uniform(0, 0.2) * patchiness
@@ -92,6 +92,30 @@ def paint_tangle(
             shape -= shapely.Polygon(nucleus)
     shape = max(polygon_parts(shape)[0], key=lambda part: part.area)
     return shapely.transform(shapely.Polygon(shape.exterior), lambda xy: xy + center)
+
+
+def paint_stained_neuron(canvas: Canvas, center: np.ndarray, darkness: float) -> BaseGeometry:
+    """A neuron that tau fills out to its dendrites, as thick sections show it.
+
+    Returns the outline of its cell body, in µm.
+    """
+    rng, patch = canvas.rng, canvas.patch(center, 70)
+    area = np.clip(rng.lognormal(np.log(230), 0.7), 60, 1100)
+    soma = blob(rng, (area / np.pi) ** 0.5, rng.uniform(1, 2.2), rng.uniform(0.05, 0.16))
+    body, blur_um = patch.fill(soma, rng.uniform(0.4, 1.4)), rng.uniform(0.3, 1.2)
+    stain = body * (1 + rng.uniform(0.03, 0.2) * patch.noise(rng.uniform(1, 3)))
+    for root in soma[rng.choice(len(soma), rng.integers(1, 5), replace=False)]:
+        headings = np.arctan2(root[1], root[0]) + rng.normal(0, 0.15, 9).cumsum()
+        steps = rng.uniform(1.5, 5) * np.column_stack([np.cos(headings), np.sin(headings)])
+        path = 0.7 * root + np.vstack([np.zeros(2), steps.cumsum(axis=0)])
+        width_um, strength = rng.uniform(0.12, 0.3) * area**0.5, rng.uniform(0.4, 1)
+        for vertices, share in ((3, 1), (6, 0.65), (10, 0.4)):  # it tapers and fades
+            dendrite = patch.stroke(path[None, :vertices], share * width_um, blur_um)
+            stain = np.maximum(stain, strength * share**0.5 * dendrite)
+    strength = darkness * rng.uniform(0.7, 1.8)
+    patch.dab += strength * stain
+    patch.hematoxylin += strength * rng.uniform(0, 0.5) * body
+    return shapely.Polygon(soma + center).buffer(0)
 
 
 def _flame(rng: np.random.Generator, area: float) -> tuple[np.ndarray, np.ndarray]:

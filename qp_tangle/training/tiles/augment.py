@@ -7,6 +7,7 @@ from qp_tangle.slides.stains import Stains
 
 _STAINS = Stains().matrix
 _TO_RED = np.array([[0, 0, 0], [-0.1, 0.28, -0.25], [0, 0, 0]])
+_TO_VIOLET, _TO_OLIVE = np.array([-0.12, 0.15, -0.12]), np.array([0.04, -0.12, 0.2])
 _DENSITY = -np.log((np.arange(256, dtype=np.float32) + 1) / 256)
 
 
@@ -22,6 +23,42 @@ def placement(
     return np.column_stack([linear, center - linear.sum(axis=1) * tile_px / 2])
 
 
+def to_density(rgb: np.ndarray) -> np.ndarray:
+    """Optical density in natural logarithms, as float32."""
+    return cv2.LUT(rgb, _DENSITY)
+
+
+def from_density(density: np.ndarray) -> np.ndarray:
+    return cv2.convertScaleAbs(cv2.exp(-density), alpha=255)
+
+
+def white_balanced(rng: np.random.Generator, rgb: np.ndarray) -> np.ndarray:
+    """As if calibration had taken the brightest tissue, wholly or in part, for glass."""
+    density = to_density(rgb)
+    glass = np.percentile(density[::4, ::4], 3, axis=(0, 1)).astype(np.float32)
+    return from_density(density - glass * min(1, rng.uniform(0.3, 1.5)))
+
+
+def counterstained(rng: np.random.Generator, rgb: np.ndarray) -> np.ndarray:
+    """With a counterstain from blue to violet or none, and a chromogen from brown to olive."""
+    stains = _STAINS.copy()
+    stains[0] = (stains[0] + rng.uniform(-1, 1) * _TO_VIOLET) * max(0, rng.uniform(-0.3, 1.6))
+    stains[1] += rng.uniform(-0.6, 1) * _TO_OLIVE
+    density = to_density(rgb)
+    # Only blue pixels are counterstain: the darkest chromogen also seems to hold some.
+    blueness = np.clip(4 * (density[..., :1] - density[..., 2:]) + 0.8, 0, 1)
+    amounts = cv2.transform(density, np.linalg.inv(_STAINS).T)
+    change = (stains - _STAINS).astype(np.float32)
+    density += blueness * amounts[..., :1] * change[0] + amounts[..., 1:2] * change[1]
+    return from_density(density)
+
+
+def coarsened(rgb: np.ndarray, factor: float) -> np.ndarray:
+    """With the detail of a scan whose pixels are `factor` times as wide."""
+    small = cv2.resize(rgb, None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA)
+    return cv2.resize(small, rgb.shape[1::-1], interpolation=cv2.INTER_CUBIC)
+
+
 def restained(rng: np.random.Generator, rgb: np.ndarray, redness: float = 0) -> np.ndarray:
     """The same tissue with other stain strengths and hues, under another lamp.
 
@@ -31,24 +68,22 @@ def restained(rng: np.random.Generator, rgb: np.ndarray, redness: float = 0) -> 
     strength = np.exp(rng.normal(0, [0.22, 0.18, 0.3]))[:, None]
     mix = np.linalg.inv(_STAINS) @ (strength * (stains + rng.normal(0, 0.045, (3, 3))))
     shift = rng.uniform(-0.05, 0.1) + rng.normal(0, 0.015, 3)
-    density = cv2.transform(cv2.LUT(rgb, _DENSITY), -np.column_stack([mix.T, shift]))
-    return cv2.convertScaleAbs(cv2.exp(density), alpha=255)
+    density = cv2.transform(to_density(rgb), np.column_stack([mix.T, shift]))
+    return from_density(density)
 
 
 def destained(rng: np.random.Generator, rgb: np.ndarray) -> np.ndarray:
     """The same structures in haematoxylin, with a trace of their chromogen at most."""
-    density, darkest = cv2.LUT(rgb, _DENSITY), rng.uniform(0.3, 1)
+    density, darkest = to_density(rgb), rng.uniform(0.3, 1)
     grey = darkest * np.tanh(cv2.transform(density, np.full((1, 3), 1 / 3 / darkest)))
     hue = 1 + rng.uniform(0.3, 1) * (_STAINS[0] / _STAINS[0].mean() - 1)
-    density = cv2.addWeighted(
-        grey[..., None] * np.float32(hue), -1, density, -rng.uniform(0, 0.1), 0
-    )
-    return cv2.convertScaleAbs(cv2.exp(density), alpha=255)
+    density = cv2.addWeighted(grey[..., None] * np.float32(hue), 1, density, rng.uniform(0, 0.1), 0)
+    return from_density(density)
 
 
 def marred(rng: np.random.Generator, rgb: np.ndarray) -> np.ndarray:
     """With a fold, which may trap chromogen, or with dirt or a bubble's rim on the coverslip."""
-    side, density = len(rgb), cv2.LUT(rgb, _DENSITY)
+    side, density = len(rgb), to_density(rgb)
     shape, middle = np.zeros((side, side), np.float32), rng.uniform(0.2, 0.8, 2) * side
     if rng.random() < 0.6:
         path = middle + np.outer([-1, -0.3, 0.3, 1], rng.normal(0, side, 2))
@@ -62,7 +97,7 @@ def marred(rng: np.random.Generator, rgb: np.ndarray) -> np.ndarray:
         cv2.ellipse(shape, middle.astype(int).tolist(), axes, rng.uniform(0, 180), 0, 360, 1, rim)
         layer = rng.uniform(0.3, 3) * rng.uniform([0.8, 0.7, 0.6], 1.1)
     density += cv2.GaussianBlur(shape, (0, 0), rng.uniform(0.7, 4))[..., None] * layer
-    return cv2.convertScaleAbs(cv2.exp(-density), alpha=255)
+    return from_density(density)
 
 
 def rescanned(rng: np.random.Generator, rgb: np.ndarray) -> np.ndarray:
