@@ -20,11 +20,14 @@ from qp_tangle.slides.stains import Stains
 _CROP_PX, _GROUP = 200, 32
 _RADIUS_SHARE = 0.3
 """13.2 µm in a 44 µm crop."""
-_DARKEST = 40
+_DARKEST = 20
 """Below this level a pixel's density is mostly noise, and large enough to swamp Otsu's method."""
+_LEAST_CHROMOGEN_RATIO = 0.3
+"""To the counterstain. Nuclei have less."""
 _LEAST_CONTRAST = 0.08
 """Scaling would otherwise turn the noise of an unstained crop into blobs."""
-_BLUR_UM, _OPEN_UM, _CLOSE_UM = 0.35, 2.5, 2.5
+_BLUR_UM, _OPEN_UM, _CLOSE_UM = 0.7, 2.5, 2.5
+_BODY_BLUR_UM, _BODY_REACH_UM, _BODY_SHARE = 1.5, 6, 0.45
 
 
 @dataclass(frozen=True)
@@ -96,13 +99,12 @@ def _segment(raster: Raster, click: np.ndarray, crop_um: float, stains: Stains, 
         return _Crop(np.zeros((1, 1), bool), click, overflows=False)
     low = np.round(click - side / 2).astype(int)
     low, high = low.clip(0, size), (low + side).clip(0, size)
-    density = stains.dab_density(raster.read(*low.tolist(), *(high - low).tolist()), _DARKEST)
-    density = cv2.GaussianBlur(np.maximum(density, 0), (0, 0), zoom * _BLUR_UM / raster.mpp)
+    density = _chromogen(raster.read(*low.tolist(), *(high - low).tolist()), stains)
+    density = cv2.GaussianBlur(density, (0, 0), zoom * _BLUR_UM / raster.mpp)
     if np.ptp(density) < _LEAST_CONTRAST:
         return _Crop(np.zeros(density.shape, bool), low, overflows=False)
 
-    grey = cv2.normalize(density, None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
-    stained = cv2.threshold(grey, 0, 1, cv2.THRESH_OTSU)[1]
+    stained = (density > _threshold(density, click - low, zoom / raster.mpp)).view(np.uint8)
     stained = cv2.morphologyEx(stained, cv2.MORPH_OPEN, _disc(_OPEN_UM / raster.mpp))
     stained = cv2.morphologyEx(stained, cv2.MORPH_CLOSE, _disc(zoom * _CLOSE_UM / raster.mpp))
 
@@ -114,6 +116,35 @@ def _segment(raster: Raster, click: np.ndarray, crop_um: float, stains: Stains, 
     cut = areas[np.unique(np.r_[labels[0], labels[-1], labels[:, 0], labels[:, -1]])].sum()
     overflows = cut > max(1.5 * near[kept].sum(), 0.08 * side**2 * kept.any())
     return _Crop(kept[labels], low, bool(overflows))
+
+
+def _chromogen(pixels: np.ndarray, stains: Stains) -> np.ndarray:
+    """The optical density of the pixels that hold chromogen, as float32 (h, w).
+
+    Deconvolution alone gives a nearly black body less chromogen than the brown threads around it.
+    """
+    chromogen = stains.dab_density(pixels)
+    counterstain = stains.table(0)[pixels, np.arange(3)].sum(axis=2)
+    densities = -np.log10(np.maximum(pixels, _DARKEST) / stains.background)
+    total = densities.sum(axis=2) / stains.matrix[1].sum()
+    is_stained = chromogen > _LEAST_CHROMOGEN_RATIO * counterstain
+    return np.where(is_stained, total, chromogen).clip(0).astype(np.float32)
+
+
+def _threshold(density: np.ndarray, click: np.ndarray, px_per_um: float) -> float:
+    """Otsu's threshold, but no less than part of the way from the neuropil up to the clicked body.
+
+    Among dense threads, Otsu's method alone parts the threads from the gaps between them.
+    """
+    grey = cv2.normalize(density, None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
+    level = cv2.threshold(grey, 0, 1, cv2.THRESH_OTSU)[0]
+    otsu = density.min() + np.ptp(density) * (level + 0.5) / 255
+    smooth = cv2.GaussianBlur(density, (0, 0), _BODY_BLUR_UM * px_per_um)
+    rows, columns = np.indices(density.shape) + 0.5
+    distance_um = np.hypot(columns - click[0], rows - click[1]) / px_per_um
+    body = smooth[distance_um <= max(_BODY_REACH_UM, distance_um.min())].max()
+    neuropil = np.median(smooth[distance_um >= np.median(distance_um)])
+    return max(otsu, neuropil + _BODY_SHARE * (body - neuropil))
 
 
 def _disc(diameter_px: float) -> np.ndarray:

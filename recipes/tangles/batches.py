@@ -114,7 +114,7 @@ class TangleBatches(Dataset):
             covered = lesion[..., 2] > 0.15
             if (taken & covered).any():
                 continue
-            # In a thin section a cell takes the place of the neuropil, and in a thick one it lies over it.
+            # In a thin section a cell displaces the neuropil, and in a thick one it lies over it.
             displaced = rng.uniform(0.4, 1) * np.minimum(lesion[..., 2:], 1)
             density += displaced * (ground - density) + rng.uniform(0.55, 1.25) * lesion
             labels[inside > 0.5] = 1
