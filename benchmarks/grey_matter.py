@@ -10,7 +10,8 @@ import shapely
 
 from benchmarks.inputs import DATA
 from qp_tangle import Annotation, open_slide, write_annotations
-from qp_tangle.methods.anatomy import find_regions, load_region_model
+from qp_tangle.methods.catalogue import load_region_model
+from qp_tangle.methods.detect import find_regions
 from qp_tangle.slides.tissue import find_tissue
 from qp_tangle.training.job import train
 from qp_tangle.training.options import TrainSettings

@@ -14,6 +14,8 @@ Vector = tuple[float, float, float]
 
 HEMATOXYLIN: Vector = (0.65, 0.70, 0.29)
 DAB: Vector = (0.27, 0.57, 0.78)
+STAIN_VECTORS = ("hematoxylin", "dab", "background")
+"""The names of the settings for colour deconvolution."""
 CROP_UM = 44.0
 _PLAUSIBLE_MPP = 0.05, 20.0
 
@@ -24,6 +26,10 @@ def is_plausible_mpp(mpp: float) -> bool:
 
 class Options(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    def without_defaults(self) -> Self:
+        """A copy in which the values that equal their defaults count as not given."""
+        return type(self)(**self.model_dump(exclude_defaults=True))
 
 
 class SlideSettings(Options):

@@ -119,7 +119,7 @@ def settings_from(options: type[T], arguments: argparse.Namespace) -> T:
         elif text and (info.default is not None or text.strip("0.")):
             given[name] = text
     try:
-        return options(**given)
+        return options(**given).without_defaults()  # a form sends every value
     except ValidationError as error:
         raise InputError(describe_invalid(error)) from None
 

@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 
 from qp_tangle.models.names import bundled_files
-from qp_tangle.settings import LabelSettings, MaskSettings, Settings
+from qp_tangle.settings import STAIN_VECTORS, LabelSettings, MaskSettings, Settings
 from qp_tangle.training.options import TrainSettings
 
 from .form import ADVANCED, CONNECTION, Form, Input, inputs_of
 
 MASKS, TRAIN = "PointsToMasks", "TrainModel"
 NO_MODEL, NO_START = "Choose a model", "Nothing"
-_STAIN_VECTORS = ("hematoxylin", "dab", "background")
 
 _SLIDE = (
     Input("image", "slide", "Slide", "The slide, or for a batch the slides of a folder."),
@@ -79,7 +78,7 @@ def _masks() -> Form:
     inputs = [*_SLIDE, Input("string", "annotations", "Annotations", about, "")]
     sections = {
         "Slide and points": [*inputs, *inputs_of(MaskSettings, ["crop_um"])],
-        ADVANCED: inputs_of(MaskSettings, ["mpp", *_STAIN_VECTORS]),
+        ADVANCED: inputs_of(MaskSettings, ["mpp", *STAIN_VECTORS]),
         CONNECTION: _LOGIN,
     }
     return Form("Turn points into masks", "Outline the stained body under each point.", sections)
@@ -107,7 +106,7 @@ def _training() -> Form:
     training = ["recipe", "model_mpp", "batch_size", "learning_rate", "seed", "device", "stain"]
     advanced = [
         Input("string", "annotations", "Annotations", about, ""),
-        *inputs_of(LabelSettings, ["classes", "crop_um", "mpp", *_STAIN_VECTORS]),
+        *inputs_of(LabelSettings, ["classes", "crop_um", "mpp", *STAIN_VECTORS]),
         *inputs_of(TrainSettings, [*training, "credit"]),
     ]
     return Form(

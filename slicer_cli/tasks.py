@@ -47,8 +47,7 @@ def analyze(arguments: Namespace, scratch: Path, progress: Progress) -> str:
         document.write_documents(Path(arguments.objectsAnnotationFile), slot.name, documents)
         if path := arguments.burdenItemMetadata:
             write_json(Path(path), {slot.metadata_key: content.burden_metadata(result.summary)})
-    found = ", ".join(f"{count} {label}" for label, count in result.summary.counts.items())
-    return f"Found {found}, on the {model.device}."
+    return f"Found {result.summary.headline()}, on the {model.device}."
 
 
 def outline_points(arguments: Namespace, scratch: Path, progress: Progress) -> str:

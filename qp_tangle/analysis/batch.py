@@ -18,7 +18,6 @@ from qp_tangle.burden.summary import Summary
 from qp_tangle.errors import InputError, QpTangleError, SlideError, require_extra
 from qp_tangle.files import Paths
 from qp_tangle.methods.catalogue import Model, load_model
-from qp_tangle.methods.detect import check_threshold
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.settings import Settings
 from qp_tangle.slides.discovery import file_of, find_slides, fingerprint
@@ -104,7 +103,7 @@ def prepare_model(model: str | Path | Model, settings: Settings, scheduler: str 
         require_extra("cluster", "distributed")
     if not isinstance(model, Model):  # a cluster's login node has no GPU
         model = load_model(model, "cpu" if scheduler else settings.device)
-    check_threshold(model, settings.threshold)
+    model.method.thresholds(settings.threshold)  # which checks it
     return model
 
 
@@ -147,7 +146,10 @@ def _is_done(work: Work, slide: Path, summary: Summary, model: Model) -> bool:
     before, files = summary.provenance, [work.folder / name for name in (GEOJSON, PARQUET, REPORT)]
     was = destination.method(before.model_sha256, before.settings, before.regions_sha256)
     if (
-        was != destination.method(model.sha256, work.settings, regions_sha256(work.drawn))
+        was
+        != destination.method(
+            model.sha256, model.method.resolve(work.settings), regions_sha256(work.drawn)
+        )
         or not all(file.is_file() for file in files)
         # A fingerprint samples the slide, and could miss a change.
         or file_of(slide).stat().st_mtime > (work.folder / PARQUET).stat().st_mtime

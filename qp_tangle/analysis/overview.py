@@ -1,17 +1,16 @@
 """What a run over many slides leaves beside their results: burden.csv, and a page of it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from qp_tangle.burden.census import Burden
+from qp_tangle.burden.measures import MEASURES
 from qp_tangle.detection.regions import WHOLE
 from qp_tangle.reports.page import write_page
 from qp_tangle.tables import write_table
 
 BURDEN, INDEX = "burden.csv", "index.html"
-COLUMNS = ("slide", "region", "class", *(f.name for f in fields(Burden)[2:]), "model", "status")
+COLUMNS = ("slide", "region", "class", *MEASURES, "model", "status")
 LINKS = "links"
 """In a row, the addresses that the page offers for its slide, by their text."""
 _SHOWN_COLUMNS = 6

@@ -8,8 +8,8 @@ from qp_tangle.annotations.pairing import AnnotationSource
 from qp_tangle.annotations.project import project_file
 from qp_tangle.detection.regions import is_drawn_area, project_areas
 from qp_tangle.errors import AnnotationError, InputError, SlideError
-from qp_tangle.methods.anatomy import find_regions, load_region_model
-from qp_tangle.methods.catalogue import Model
+from qp_tangle.methods.catalogue import Model, load_region_model
+from qp_tangle.methods.detect import find_regions
 from qp_tangle.slides.slide import Slide
 
 

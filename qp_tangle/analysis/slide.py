@@ -18,14 +18,14 @@ from qp_tangle.analysis.object_store import (
     write_objects,
 )
 from qp_tangle.annotations.annotation import Annotation
-from qp_tangle.burden.census import Burden, Census
+from qp_tangle.burden.counting import BurdenCounter
+from qp_tangle.burden.measures import Burden
 from qp_tangle.burden.summary import Provenance, SlideFacts, Summary
-from qp_tangle.detection.features import FEATURES
 from qp_tangle.detection.regions import WHOLE, Regions, is_exclusion, merged
 from qp_tangle.errors import SlideError
 from qp_tangle.files import sha256, staged, write_json
 from qp_tangle.methods.catalogue import Model
-from qp_tangle.methods.detect import check_resolution, detect
+from qp_tangle.methods.detect import detect
 from qp_tangle.progress import Progress, silent
 from qp_tangle.reports.slide_report import write_slide_report
 from qp_tangle.settings import Settings
@@ -71,11 +71,12 @@ def analyze_slide(
     known_fingerprint: str = "",
 ) -> Result:
     """Analyse the tissue within the `drawn` regions. `folder` is written whole or not at all."""
-    check_resolution(slide, model)
+    method, settings = model.method, model.method.resolve(settings)
+    method.check_resolution(slide)
     wanted = merged([item for item in drawn if not is_exclusion(item)])
     regions = Regions.within(find_tissue(slide, settings.tissue, progress, wanted), drawn)
     warnings = _check_regions(slide, regions)
-    census = Census(model.card, regions, slide.mpp, settings.region)
+    counter = BurdenCounter(method, regions, slide.mpp, settings.region)
     with staged(folder) as draft:
         draft.mkdir()
         found = detect(
@@ -88,10 +89,11 @@ def analyze_slide(
             progress=progress,
         )
         with closing(found):
-            write_objects(draft, found, FEATURES if model.card.forests else (), census.add)
-        warnings += [_CONFLUENT] * census.has_pieces
-        warnings += [*model.card.warnings, *_model_caveats(slide, model)]
-        burden = census.burden()
+            write_objects(draft, found, method.features, counter.add)
+        if counter.has_pieces:
+            warnings.append(_CONFLUENT)
+        warnings += method.caveats(slide)
+        burden = counter.burden()
         summary = Summary(
             slide=SlideFacts(
                 name=slide.name,
@@ -112,7 +114,7 @@ def analyze_slide(
         if report:
             progress("Writing the report", 0)
             gallery = sample_by_confidence(draft, _GALLERY_SIZE)
-            write_slide_report(draft / REPORT, slide, summary, regions, census, gallery)
+            write_slide_report(draft / REPORT, slide, summary, regions, counter, gallery)
     for warning in warnings:
         logger.warning("%s: %s", slide.name, warning)
     return Result(folder, summary)
@@ -120,7 +122,7 @@ def analyze_slide(
 
 def _counts(burden: list[Burden], model: Model) -> dict[str, int]:
     """Without totals, and without the classes that were not sought."""
-    rows = (row for row in burden if row.region == WHOLE and row.label not in model.card.totals)
+    rows = (row for row in burden if row.region == WHOLE and row.label not in model.method.totals)
     return {r.label: r.count or 0 for r in rows if r.count is not None or not r.tissue_area_mm2}
 
 
@@ -157,15 +159,6 @@ def _check_regions(slide: Slide, regions: Regions) -> list[str]:
     return warnings
 
 
-def _model_caveats(slide: Slide, model: Model) -> list[str]:
-    if model.card.kind == "stain" and slide.mpp > 1.5 * model.card.mpp:
-        return [
-            f"At {slide.mpp:g} µm/px small objects lose their colour, and dark nuclei can pass for "
-            "stain. Look at the objects before you use the counts."
-        ]
-    return []
-
-
 def regions_sha256(drawn: Sequence[Annotation]) -> str | None:
     shapes = repr([(item.label, item.name, item.geometry.wkb) for item in drawn])
     return hashlib.sha256(shapes.encode()).hexdigest() if drawn else None
@@ -176,6 +169,7 @@ def _provenance(model: Model, settings: Settings, drawn: Sequence[Annotation]) -
         version=__version__,
         model=model.card.model_copy(update={"seen_images": ()}),
         model_sha256=model.sha256,
+        method_revision=model.method.revision,
         device=model.device,
         settings=settings,
         regions_sha256=regions_sha256(drawn),

@@ -14,24 +14,15 @@ from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.annotations.archive_json import elements
 from qp_tangle.archive.document import FORMAT_VERSION, Document, checked
 from qp_tangle.archive.heatmap import density_grid, hotspot
+from qp_tangle.burden.measures import class_values
 from qp_tangle.burden.summary import Summary
 from qp_tangle.detection.regions import WHOLE
-
-_PLOTTED = {
-    "count": "count",
-    "density_per_mm2": "per mm²",
-    "area_percent": "% area",
-    "stained_percent": "% stained",
-    "hotspot_count": "in the hotspot",
-    "cerad_like_grade": "CERAD-like grade",
-}
 
 
 def result_documents(name: str, result: Result) -> list[Document]:
     """A map for each class that was found, their hotspots, and last the objects."""
     summary = result.summary
-    found = ", ".join(f"{count:,} {label}" for label, count in summary.counts.items())
-    description = " ".join([f"{found} in {summary.tissue_area_mm2:.3g} mm².", *summary.warnings])
+    description = " ".join([f"Found {summary.headline()}.", *summary.warnings])
     batches = (list(map(_lightened, batch)) for batch in read_objects(result.folder))
     shapes = (element for batch in batches for element in elements(batch))
     return [*_maps(name, result), *checked(name, description, shapes)]
@@ -67,14 +58,11 @@ def burden_metadata(summary: Summary) -> dict[str, Any]:
         {k: v for k, v in row.items() if v is not None and k not in ("slide", "model")}
         for row in summary.rows()
     ]
-    plotted = {
-        metadata_key(
-            f"{row['region']}: " * (row["region"] != WHOLE) + f"{row['class']} {title}"
-        ): row[key]
-        for row in rows
-        for key, title in _PLOTTED.items()
-        if key in row
-    }
+    plotted = {}
+    for row in summary.regions:
+        subject = row.label if row.region == WHOLE else f"{row.region}: {row.label}"
+        for measure, value in class_values(row):
+            plotted[metadata_key(f"{subject} {measure.in_archive or measure.title}")] = value
     run = summary.provenance
     return plotted | {
         "format_version": FORMAT_VERSION,

@@ -21,8 +21,7 @@ from qp_tangle.archive.slides import PARALLEL_REQUESTS, ArchiveSlide, find_slide
 from qp_tangle.archive.table import write_folder_table
 from qp_tangle.errors import InputError, QpTangleError, SlideError
 from qp_tangle.files import safe_name
-from qp_tangle.methods.anatomy import load_region_model
-from qp_tangle.methods.catalogue import Model
+from qp_tangle.methods.catalogue import Model, load_region_model
 from qp_tangle.parallel import ordered_map
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.settings import Settings

@@ -7,8 +7,8 @@ import numpy as np
 
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.archive.document import HOTSPOT
-from qp_tangle.burden.census import Burden
 from qp_tangle.burden.hotspot import hotspot_field
+from qp_tangle.burden.measures import Burden
 
 DENSITY = "Density"
 _HOTSPOT_COLOR = (255, 64, 64)

@@ -10,8 +10,8 @@ from qp_tangle.analysis.slide import Result
 from qp_tangle.analysis.work import Work
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.errors import InputError
-from qp_tangle.methods.anatomy import find_regions, load_region_model
-from qp_tangle.methods.catalogue import Model
+from qp_tangle.methods.catalogue import Model, load_region_model
+from qp_tangle.methods.detect import find_regions
 from qp_tangle.progress import Progress, silent
 from qp_tangle.slides.slide import open_slide
 

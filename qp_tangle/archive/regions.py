@@ -16,7 +16,6 @@ from qp_tangle.detection.regions import Regions, is_drawn_area
 from qp_tangle.errors import InputError, QpTangleError, SlideError
 from qp_tangle.geometry import shapes
 from qp_tangle.methods.catalogue import Model
-from qp_tangle.methods.classifier import choose_forests
 from qp_tangle.settings import Settings
 from qp_tangle.slides.slide import MAX_SIDE_PX
 
@@ -39,16 +38,14 @@ def with_brain_region(
     settings: Settings, slide: ArchiveSlide, model: Model, drawn: Sequence[Annotation]
 ) -> Settings:
     """Where a classifier is told no brain region, it takes the one in the item's metadata."""
-    if not model.card.forests:
-        return settings
     anywhere = Regions.within(shapely.box(0, 0, MAX_SIDE_PX, MAX_SIDE_PX), drawn)
     for region in (settings.region, settings.region or slide.metadata("region") or None):
         try:
-            choose_forests(model.card, anywhere, region)
+            model.method.classes_sought(anywhere, region)
         except QpTangleError as error:
             cause = error
         else:
-            return settings.model_copy(update={"region": region})
+            return settings.model_copy(update={"region": region}) if region else settings
     raise SlideError(f"{slide.name}: {cause} The item's metadata can give it too, as region.")
 
 

@@ -5,7 +5,10 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from qp_tangle.burden.census import Burden
+from qp_tangle.burden.measures import MEASURES, Burden
+from qp_tangle.detection.regions import WHOLE
+from qp_tangle.methods.base import Method
+from qp_tangle.methods.catalogue import method_of
 from qp_tangle.models.card import Card
 from qp_tangle.settings import Settings
 
@@ -29,6 +32,7 @@ class Provenance(_Record):
     version: str
     model: Card
     model_sha256: str
+    method_revision: int = 1
     device: str
     """The one that ran, whatever the settings asked for."""
     settings: Settings
@@ -47,6 +51,20 @@ class Summary(_Record):
     provenance: Provenance
     geojson_sha256: str
     """Tells whether someone has edited objects.geojson since."""
+
+    @property
+    def method(self) -> Method:
+        return method_of(self.provenance.model)
+
+    def headline(self) -> str:
+        """The main result in a line, such as `53 NFT in 1.22 mm²` or `2.5% DAB in 273 mm²`."""
+        key, found = self.method.headline[0], []
+        for row in self.regions:
+            value = getattr(row, key)
+            if row.region == WHOLE and row.label in self.counts and value is not None:
+                number = f"{value:,}" if isinstance(value, int) else f"{value:.3g}"
+                found.append(f"{number}{MEASURES[key].unit} {row.label}")
+        return f"{', '.join(found) or 'nothing'} in {self.tissue_area_mm2:.3g} mm²"
 
     def rows(self) -> list[dict[str, Any]]:
         """This slide's rows of burden.csv."""

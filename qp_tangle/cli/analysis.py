@@ -73,12 +73,14 @@ def analyze(
 
 def conclude(done: "Batch") -> int:
     """Show what a batch found and each failure, and return the exit code."""
+    from qp_tangle.burden.measures import MEASURES
     from qp_tangle.reports.page import format_number
 
     if 0 < sum(len(result.summary.regions) for result in done.results) <= _LISTED_ROWS:
-        keys = ("slide", "region", "class", "tissue_area_mm2", "count", "density_per_mm2")
+        measures = ("tissue_area_mm2", *done.results[0].summary.method.headline)
+        header = ("Slide", "Region", "Class", *(MEASURES[key].title for key in measures))
+        keys = ("slide", "region", "class", *measures)
         rows = [row for result in done.results for row in result.summary.rows()]
-        header = ("Slide", "Region", "Class", "Tissue, mm²", "Count", "Per mm²")
         console.show_table([[format_number(row[key]) for key in keys] for row in rows], header)
     tally = {"analysed": done.analysed, "already done": done.skipped, "failed": done.failures}
     if len(done.analysed) == 1 and not (done.skipped or done.failures):

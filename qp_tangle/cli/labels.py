@@ -113,7 +113,8 @@ def regions(
     """
     from qp_tangle.annotations.formats import write_annotations
     from qp_tangle.labels.files import new_labels
-    from qp_tangle.methods.anatomy import find_regions, load_region_model
+    from qp_tangle.methods.catalogue import load_region_model
+    from qp_tangle.methods.detect import find_regions
     from qp_tangle.slides.slide import open_slide
 
     with new_labels(out) as draft, open_slide(slide, mpp) as opened:

@@ -20,10 +20,9 @@ TrainOptions = Annotated[TrainSettings | None, flat("Training")]
 @app.command(name="list")
 def list_models() -> None:
     """List the bundled models."""
-    from qp_tangle.methods.catalogue import STAIN, load_model
-    from qp_tangle.models.names import bundled_files
+    from qp_tangle.methods.catalogue import bundled_names, load_model
 
-    cards = [STAIN, *(load_model(name, "cpu").card for name in bundled_files())]
+    cards = [load_model(name, "cpu").card for name in bundled_names()]
     rows = [(card.name, ", ".join(card.classes), f"{card.mpp:g}", card.stain) for card in cards]
     console.show_table(rows, ("Name", "Finds", "µm/px", "Stain"))
 
@@ -129,19 +128,14 @@ def conclude(card: "Card | None", out: Path) -> None:
 
 
 def show_card(card: "Card") -> None:
+    from qp_tangle.methods.catalogue import method_of
     from qp_tangle.reports.page import format_number, score_name
 
-    finds = ", ".join(
-        f"{name} above {cut:g}" for name, cut in zip(card.classes, card.thresholds, strict=True)
-    )
-    if card.forests:
-        finds = f"{', '.join(card.classes)}, in stain above {card.thresholds[0]:g}"
     rows = [
         ("Name", card.name),
-        ("Finds", finds + f", of {card.min_area_um2:g} µm² or more" * (card.min_area_um2 > 0)),
+        *method_of(card).describe_card(),
         ("Resolution", f"{card.mpp:g} µm/px, on slides of {card.coarsest_mpp:g} or finer"),
         ("Stain", card.stain),
-        *(("Region", f"{f.region}: {', '.join(f.classes)}") for f in card.forests if f.region),
         ("Trained on", card.trained_on),
     ]
     for trial in card.tested_on:

@@ -7,10 +7,11 @@ import numpy as np
 
 from qp_tangle.geometry.indexing import ranges
 from qp_tangle.geometry.runs import Runs, label_runs, merge_runs, position
+from qp_tangle.geometry.tracing import trace_runs
 
 MAX_RUNS = 100_000
 """Stained threads can join a whole cortex into one polygon with millions of holes, which no viewer
-opens. An object of more runs than this, about 1 mm² of such felt, is cut into squares."""
+opens. An object of more runs than this, about 1 mm² of them, is cut into squares."""
 SQUARE_PX = 256
 _BATCH_RUNS = 150_000
 
@@ -24,6 +25,20 @@ class Blobs:
     labels: np.ndarray
     are_pieces: bool
     """Whether they were cut from an object that was too intricate."""
+
+    def statistics(self, downsample: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each blob's pixel count, centre in full-resolution pixels, and mean score."""
+        runs = self.runs
+        lengths = runs.stop - runs.start
+        middles = (runs.start + runs.stop) / 2
+        moments = lengths, lengths * middles, lengths * (runs.y + 0.5), runs.score
+        pixels, x, y, score = (np.bincount(self.labels, weights) for weights in moments)
+        return pixels, np.column_stack([x, y]) / pixels[:, None] * downsample, score / pixels
+
+    def outlines(self, wanted: np.ndarray) -> np.ndarray:
+        """Polygons along the pixel edges of the blobs for which `wanted` is true."""
+        chosen = wanted[self.labels]
+        return trace_runs(self.runs[chosen], self.labels[chosen])
 
 
 class Joiner:

@@ -28,8 +28,8 @@ class Objects:
     regions: np.ndarray
     """The name of the smallest region that each lies in."""
     mpp: float
-    stained_px2: np.ndarray | None = None
-    """For `stain`, the positive area in each zone, with that of specks too small to be objects."""
+    zone_sums: dict[str, np.ndarray] = field(default_factory=dict)
+    """Sums over pixels, with one entry per zone. They include specks too small to be objects."""
     are_pieces: bool = False
     """Whether they were cut from one object that was too intricate to outline whole."""
     features: dict[str, np.ndarray] = field(default_factory=dict)

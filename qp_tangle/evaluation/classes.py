@@ -7,8 +7,7 @@ from pathlib import Path
 from qp_tangle.errors import InputError
 from qp_tangle.files import Paths
 from qp_tangle.labels.dataset import Dataset, LabelledSlide, load_dataset
-from qp_tangle.methods.catalogue import Model, load_model
-from qp_tangle.methods.detect import check_threshold
+from qp_tangle.methods.catalogue import Model, load_model, method_of
 from qp_tangle.models.card import Card
 from qp_tangle.models.classes import find_class
 from qp_tangle.progress import Progress
@@ -27,8 +26,8 @@ def load_with_labels(
 ) -> tuple[Model, Dataset]:
     """A detector is compared with boxes as drawn, and any other model with what they hold."""
     model = model if isinstance(model, Model) else load_model(model, running.device)
-    check_threshold(model, running.threshold)
-    outlines = model.card.kind != "detector"
+    model.method.thresholds(running.threshold)  # which checks it
+    outlines = model.method.geometry != "boxes"
     return model, load_dataset(slides, labels, reading, progress, outline_boxes=outlines)
 
 
@@ -45,7 +44,7 @@ def model_classes(dataset: Dataset, card: Card) -> dict[str, str]:
 
 def with_model_classes(dataset: Dataset, card: Card) -> list[LabelledSlide]:
     """The slides, with their labels renamed to the model's classes."""
-    if card.kind == "regions":
+    if method_of(card).geometry == "regions":
         raise InputError(f"{card.name} finds regions, and not objects. Its card has its scores.")
     if not (names := model_classes(dataset, card)):
         raise InputError(

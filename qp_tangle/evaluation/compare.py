@@ -14,7 +14,6 @@ from qp_tangle.geometry import shapes
 from qp_tangle.labels.dataset import LabelledSlide
 from qp_tangle.labels.targets import Target
 from qp_tangle.methods.catalogue import Model
-from qp_tangle.methods.detect import check_threshold
 
 
 @dataclass(frozen=True)
@@ -69,15 +68,15 @@ def compare(
     region
         The slide's brain region, for a classifier that has a forest for each.
     """
-    check_threshold(model, threshold)
-    card, rows = model.card, []
-    if card.kind == "detector":
+    method, rows = model.method, []
+    if method.geometry == "boxes":
+        thresholds = method.thresholds(threshold)
         predictions = run_model(labelled, model, min(MIN_CONFIDENCE, threshold or 1))
-        for own, usual in zip(predictions, card.thresholds, strict=True):
-            rows += compare_boxes(own, threshold or usual, min_iou)
+        for own, own_threshold in zip(predictions, thresholds, strict=True):
+            rows += compare_boxes(own, own_threshold, min_iou)
     else:
         for own in run_model(labelled, model, threshold, region):
-            rows += _compare_outlines(own, 0 if card.forests else MERGE_UM, min_iou)
+            rows += _compare_outlines(own, MERGE_UM if method.scores_pixels else 0, min_iou)
     return rows
 
 

@@ -12,6 +12,7 @@ from shapely.geometry.base import BaseGeometry
 from qp_tangle.evaluation.compare import Comparison
 from qp_tangle.evaluation.precision import IOUS, Ranking
 from qp_tangle.geometry import shapes
+from qp_tangle.methods.catalogue import method_of
 from qp_tangle.models.card import Card
 from qp_tangle.reports.charts import Chart, chart
 from qp_tangle.reports.page import write_page
@@ -28,6 +29,7 @@ def write_evaluation_report(
     slides: list[dict[str, Any]],
     comparisons: Sequence[Comparison],
 ) -> None:
+    has_boxes = method_of(card).geometry == "boxes"
     ranked = sorted(comparisons, key=lambda row: -row.tally.objects.sum())
     false = [
         (row, outline, confidence)
@@ -64,12 +66,13 @@ def write_evaluation_report(
         path,
         "evaluation.html",
         card=card,
+        has_boxes=has_boxes,
         record=record,
         slides=slides,
         curves=_curves(rankings, record["least_iou"]),
         by_burden=chart(by_burden, "Stained area of the region, %", "Object F1"),
         densities=chart(densities, "Labelled per mm²", "Predicted per mm²"),
-        maps=[(row, _agreement_map(row, card.kind == "detector")) for row in ranked[:_MAPS]],
+        maps=[(row, _agreement_map(row, has_boxes)) for row in ranked[:_MAPS]],
         regions=len(comparisons),
         errors={
             "False positives, most confident first": [

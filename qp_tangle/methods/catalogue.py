@@ -2,19 +2,33 @@
 
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
-import numpy as np
 from pydantic import ValidationError
 
 from qp_tangle.errors import ModelError, describe_invalid
 from qp_tangle.files import sha256
 from qp_tangle.limits import GIB, SizeLimit
+from qp_tangle.methods.base import Method
+from qp_tangle.methods.classifier import ClassifierMethod
+from qp_tangle.methods.detector import DetectorMethod
+from qp_tangle.methods.regions import RegionMethod
+from qp_tangle.methods.segmenter import SegmenterMethod
+from qp_tangle.methods.stain import StainMethod
 from qp_tangle.models.card import FORMAT_VERSION, METADATA_KEY, Card
 from qp_tangle.models.names import bundled_files
 from qp_tangle.models.session import Session
 from qp_tangle.settings import Device
 
+METHODS: dict[str, type[Method]] = {
+    "stain": StainMethod,
+    "segmenter": SegmenterMethod,
+    "detector": DetectorMethod,
+    "classifier": ClassifierMethod,
+    "regions": RegionMethod,
+}
+"""By the `kind` of a card."""
 MODEL_SIZE_LIMIT = SizeLimit(2 * GIB, "Save its weights alone", ModelError)
 """The most that one ONNX file holds. A ResNet-152 U-Net with its optimiser's state takes 0.8 GB."""
 STAIN = Card(
@@ -43,23 +57,48 @@ class Model:
     session: Session | None = None
     """None for `stain`, which has no graph."""
 
+    @cached_property
+    def method(self) -> Method:
+        return method_of(self.card, self.session)
+
     @property
     def device(self) -> str:
         return self.session.device if self.session else "cpu"
 
 
+BUILT_IN = {STAIN.name: Model(STAIN, _STAIN_SHA256)}
+"""The models that have no file."""
+
+
+def method_of(card: Card, session: Session | None = None) -> Method:
+    """The method of a card. Without a session, it can describe a model but not run its graph."""
+    return METHODS[card.kind](card, session)
+
+
+def bundled_names() -> list[str]:
+    return [*BUILT_IN, *bundled_files()]
+
+
 def load_model(name: str | Path, device: Device = "auto") -> Model:
-    """A bundled model by name, or any model by the path of its ONNX file."""
-    if str(name) == STAIN.name:
-        return Model(STAIN, _STAIN_SHA256)
+    """Load a model once, for many analyses.
+
+    Parameters
+    ----------
+    name
+        The name of a bundled model, or the path of any model's ONNX file.
+    device
+        `auto` takes a GPU if there is one, `cuda` insists on it, and `cpu` takes none.
+    """
+    if str(name) in BUILT_IN:
+        return BUILT_IN[str(name)]
     path = bundled_files().get(str(name), Path(name))
     if not path.is_file():
-        known = ", ".join([STAIN.name, *bundled_files()])
+        known = ", ".join(bundled_names())
         raise ModelError(f"{name} is neither a file nor a bundled model ({known}).")
     MODEL_SIZE_LIMIT.check_file(path)
     session = Session(path, device)
     card = _read_card(session, path)
-    if not _fits(session, card):
+    if not method_of(card, session).matches_graph():
         raise ModelError(
             f"{path.name} does not compute what its card says: a {card.kind} of "
             f"{', '.join(card.classes)}. Train or import it again."
@@ -67,17 +106,15 @@ def load_model(name: str | Path, device: Device = "auto") -> Model:
     return Model(card, sha256(path), session)
 
 
-def _fits(session: Session, card: Card) -> bool:
-    """Whether the graph's outputs, for blank inputs, have the shapes that the card implies."""
-    if card.kind == "classifier":
-        wanted = [(f"{n}.features", len(f.classes)) for n, f in enumerate(card.graph_forests)]
-        found = zip(session.inputs, (item.shape[-1] for item in session.call()), strict=False)
-        return bool(card.forests) and list(found) == wanted
-    if "pixels" not in session.inputs:
-        return False
-    side, count = card.window_px or 64, len(card.classes)
-    shape = session.call(pixels=np.zeros((1, side, side, 3), np.uint8))[0].shape[1:]
-    return shape[:1] == (count + 4,) if card.kind == "detector" else shape == (count, side, side)
+def load_region_model(name: str | Path, device: Device = "auto") -> Model:
+    """As `load_model`, for a model that outlines regions."""
+    model = load_model(name, device)
+    if not isinstance(model.method, RegionMethod):
+        raise ModelError(
+            f"{model.card.name} finds objects, and not regions. "
+            "Make a model of regions with `train segmenter --recipe regions`."
+        )
+    return model
 
 
 def _read_card(session: Session, path: Path) -> Card:

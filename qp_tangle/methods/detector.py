@@ -1,21 +1,19 @@
-"""Running a detector over a slide, and settling between boxes that overlap."""
+"""Boxing objects with a detector, with non-maximum suppression over the whole slide."""
 
 from collections.abc import Callable, Iterator
 
 import numpy as np
 import shapely
-from shapely.geometry.base import BaseGeometry
 
 from qp_tangle.detection.decoding import CHECK_PX, decode
-from qp_tangle.detection.engine import Observer, on_slide, scan
+from qp_tangle.detection.engine import on_slide, scan
+from qp_tangle.detection.objects import Objects
 from qp_tangle.detection.reinhard import normalizer
 from qp_tangle.detection.tiles import CELL_PX, Tile, plan_tiles
 from qp_tangle.geometry import shapes
 from qp_tangle.geometry.boxes import merge_overlapping, suppress
-from qp_tangle.methods.catalogue import Model
-from qp_tangle.progress import Progress
-from qp_tangle.slides.raster import Raster
-from qp_tangle.slides.slide import Slide
+from qp_tangle.methods.base import COUNTS, TANGLE_SCORES, Method, Search
+from qp_tangle.methods.pixels import network_raster
 from qp_tangle.slides.source import WHITE
 
 _WINDOW_PX = 1024
@@ -28,49 +26,67 @@ _MOST_SHARED = 0.5
 _BATCH = 20_000
 
 
-def find_boxes(
-    slide: Slide,
-    raster: Raster,
-    model: Model,
-    area: BaseGeometry,
-    thresholds: tuple[float, ...],
-    progress: Progress,
-    tile_px: int | None = None,
-    observe: Observer | None = None,
-) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-    """Yield batches of a class, its boxes near `area` in full-resolution pixels, and confidence."""
-    card, session = model.card, model.session
-    assert session is not None
-    margin, recolor = card.context_px, normalizer(slide, card.reinhard)
+class DetectorMethod(Method):
+    geometry = "boxes"
+    measures = (*COUNTS, *TANGLE_SCORES)
+    scores_pixels = False
 
-    def find(tile: Tile, pixels: np.ndarray) -> np.ndarray:
-        if observe:
-            observe(raster, tile.x, tile.y, pixels[on_slide(raster, tile, margin)], None)
-        if card.window_px:
-            missing = [(0, card.window_px - side) for side in pixels.shape[:2]]
-            pixels = np.pad(pixels, [*missing, (0, 0)], constant_values=WHITE)
-        rows = decode(session.run(recolor(pixels)), min(thresholds))
-        rows = rows[_belongs(tile, _centers(rows) - margin)]
-        rows[:, 2:] += np.tile((tile.x - margin, tile.y - margin), 2)
-        rows = rows[rows[:, 1] >= np.take(thresholds, rows[:, 0].astype(int))]
-        return rows[_pass_check(rows, model, lambda *window: recolor(raster.read(*window)))]
+    def matches_graph(self) -> bool:
+        shape = self._blank_output_shape(self.card.window_px or 64)
+        return shape[:1] == (len(self.card.classes) + 4,)
 
-    tile_px = tile_px or (card.window_px or max(_WINDOW_PX, 4 * margin)) - 2 * margin
-    bands = plan_tiles(raster, area, tile_px, _REACH_UM)
-    scanned = scan(raster, bands, margin, find, session.workers, progress)
-    rows = np.vstack([np.empty((0, 6)), *(np.vstack(band) for band in scanned)])
-    rows[:, 2:] *= raster.downsample
-    for index, label in enumerate(card.classes):
-        # Lowering the threshold adds boxes, and leaves the confident ones as they were.
-        merged_from = card.thresholds[index] if label in card.merged_classes else np.inf
-        boxes, confidence = settle(
-            rows[rows[:, 0] == index], slide.width, slide.height, merged_from
-        )
-        for start in range(0, len(boxes), _BATCH):
-            yield label, boxes[start : start + _BATCH], confidence[start : start + _BATCH]
+    def find(self, search: Search) -> Iterator[Objects]:
+        card, slide, rows = self.card, search.slide, self._predict(search)
+        for index, label in enumerate(card.classes):
+            # Lowering the threshold adds boxes, and leaves the confident ones as they were.
+            merged_from = card.thresholds[index] if label in card.merged_classes else np.inf
+            boxes, confidence = distinct_boxes(
+                rows[rows[:, 0] == index], slide.width, slide.height, merged_from
+            )
+            for start in range(0, len(boxes), _BATCH):
+                part = slice(start, start + _BATCH)
+                zones = search.regions.locate_boxes(boxes[part])
+                yield Objects.within(
+                    search.regions, label, boxes[part], confidence[part], zones, slide.mpp
+                )
+
+    def _predict(self, search: Search) -> np.ndarray:
+        """Rows of class, confidence and bounds in full-resolution pixels. They may overlap."""
+        card, thresholds, margin = self.card, search.thresholds, self.card.context_px
+        raster = network_raster(search.slide, card, search.stains.given_background)
+        recolor = normalizer(search.slide, card.reinhard)
+
+        def predict(tile: Tile, pixels: np.ndarray) -> np.ndarray:
+            if search.observe:
+                search.observe(raster, tile.x, tile.y, pixels[on_slide(raster, tile, margin)], None)
+            if card.window_px:
+                missing = [(0, card.window_px - side) for side in pixels.shape[:2]]
+                pixels = np.pad(pixels, [*missing, (0, 0)], constant_values=WHITE)
+            rows = decode(self.session.run(recolor(pixels)), min(thresholds))
+            rows = rows[_belongs(tile, _centers(rows) - margin)]
+            rows[:, 2:] += np.tile((tile.x - margin, tile.y - margin), 2)
+            rows = rows[rows[:, 1] >= np.take(thresholds, rows[:, 0].astype(int))]
+            return rows[self._confirmed(rows, lambda *window: recolor(raster.read(*window)))]
+
+        tile_px = search.tile_px or (card.window_px or max(_WINDOW_PX, 4 * margin)) - 2 * margin
+        bands = plan_tiles(raster, search.regions.analysed, tile_px, _REACH_UM)
+        scanned = scan(raster, bands, margin, predict, self.session.workers, search.progress)
+        rows = np.vstack([np.empty((0, 6)), *(np.vstack(band) for band in scanned)])
+        rows[:, 2:] *= raster.downsample
+        return rows
+
+    def _confirmed(self, rows: np.ndarray, read: Callable[..., np.ndarray]) -> np.ndarray:
+        """Which rows the second network lets pass. It sees only the card's checked classes."""
+        passed = np.ones(len(rows), bool)
+        corners = (_centers(rows) - CHECK_PX / 2).round().astype(int).tolist()
+        for number in map(self.card.classes.index, self.card.checked_classes):
+            for index in np.flatnonzero(rows[:, 0] == number):
+                crop = read(*corners[index], CHECK_PX, CHECK_PX)
+                passed[index] = self.session.call(crops=crop[None])[1][0, number] >= 0.5
+        return passed
 
 
-def settle(
+def distinct_boxes(
     rows: np.ndarray, width: float, height: float, merged_from: float = np.inf
 ) -> tuple[np.ndarray, np.ndarray]:
     """One class's decoded rows as distinct boxes on the image, most confident first.
@@ -102,14 +118,3 @@ def _belongs(tile: Tile, centers: np.ndarray) -> np.ndarray:
     nearest = centers.clip(0, np.subtract(tile.size, 1))
     column, row = (nearest // CELL_PX).astype(int).T
     return (np.abs(centers - nearest) <= _SEAM_PX).all(axis=1) & tile.cells[row, column]
-
-
-def _pass_check(rows: np.ndarray, model: Model, read: Callable[..., np.ndarray]) -> np.ndarray:
-    card, passed = model.card, np.ones(len(rows), bool)
-    assert model.session is not None
-    corners = (_centers(rows) - CHECK_PX / 2).round().astype(int).tolist()
-    for number in map(card.classes.index, card.checked_classes):
-        for index in np.flatnonzero(rows[:, 0] == number):
-            crop = read(*corners[index], CHECK_PX, CHECK_PX)
-            passed[index] = model.session.call(crops=crop[None])[1][0, number] >= 0.5
-    return passed

@@ -7,7 +7,6 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from qp_tangle.models.classes import AMBIGUOUS, FRAGMENT, find_class
 from qp_tangle.settings import Vector
 
 METADATA_KEY = "qp_tangle.card"
@@ -112,28 +111,9 @@ class Card(_Record):
         return (_SIMULATED, *self.caveats) if self.simulated else self.caveats
 
     @property
-    def thresholds_stain(self) -> bool:
-        return self.kind in ("stain", "classifier")
-
-    @property
     def graph_forests(self) -> list[Forest]:
         """In the order of the graph's inputs and outputs."""
         return list(filter(None, (self.screening, *self.forests)))
-
-    @property
-    def uncounted(self) -> tuple[str, ...]:
-        """The further classes that a classifier's objects can get. They have no density."""
-        return (AMBIGUOUS,) * bool(self.forests) + (
-            self.screening.classes[1:] if self.screening else ()
-        )
-
-    @property
-    def totals(self) -> dict[str, tuple[str, ...]]:
-        """The sums of Pansuwan et al., for a classifier that knows tau fragments."""
-        if not (self.forests and (fragment := find_class(FRAGMENT, self.classes))):
-            return {}
-        hallmarks = tuple(label for label in self.classes if label != fragment)
-        return {"All tau": self.classes, "Hallmarks": hallmarks}
 
     @model_validator(mode="before")
     @classmethod

@@ -89,7 +89,7 @@ class _Job:
             raise SlideError(f"{image.name} has no region named {' or '.join(wanted)}.")
         named = told_apart(regions)
         numbered = [a for a, b in zip(named, regions, strict=True) if a is not b]
-        cut = touching_namesakes(regions) if model.card.thresholds_stain else set()
+        cut = touching_namesakes(regions) if model.method.cuts_at_borders else set()
         drawn = [*regions, *(a for a in numbered if a.id not in cut), *filter(is_exclusion, areas)]
         return cls(image, data.sha256, named, drawn, [a for a in numbered if a.id in cut])
 

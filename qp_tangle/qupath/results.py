@@ -8,20 +8,12 @@ import shapely
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.annotations.identity import model_of, sealed, unedited_ids
 from qp_tangle.annotations.qpdata import ImageData
+from qp_tangle.burden.measures import class_values
 from qp_tangle.burden.summary import Summary
 from qp_tangle.detection.regions import WHOLE, merged, project_areas, region_name
 from qp_tangle.geometry import shapes
 from qp_tangle.qupath.changes import Changes
 from qp_tangle.qupath.regions import chosen_regions
-
-_MEASUREMENTS = {
-    "count": "count",
-    "density_per_mm2": "per mm^2",
-    "area_percent": "area %",
-    "stained_percent": "stained %",
-    "hotspot_count": "hotspot count",
-    "nftdetector_score": "NFTDetector score",
-}
 
 
 def result_changes(
@@ -99,7 +91,7 @@ def _burden(summary: Summary, region: str | None) -> dict[str, float]:
     for row in summary.regions:
         if row.region == region:
             values[f"{model}: Tissue area mm^2"] = row.tissue_area_mm2
-            for field, title in _MEASUREMENTS.items():
-                if (value := getattr(row, field)) is not None:
-                    values[f"{model}: {row.label} {title}"] = value
+            for measure, value in class_values(row):
+                if not isinstance(value, str):  # QuPath's measurements are numbers
+                    values[f"{model}: {row.label} {measure.in_qupath or measure.title}"] = value
     return values

@@ -10,6 +10,7 @@ import jinja2
 import numpy as np
 
 from qp_tangle import __version__
+from qp_tangle.burden.measures import MEASURES
 from qp_tangle.files import write_bytes
 
 
@@ -30,8 +31,10 @@ def format_number(value: float | str | None) -> str:
 
 def _image_url(rgb: np.ndarray) -> str:
     options = [
-        *(cv2.IMWRITE_JPEG_QUALITY, 85),
-        *(cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444),
+        cv2.IMWRITE_JPEG_QUALITY,
+        85,
+        cv2.IMWRITE_JPEG_SAMPLING_FACTOR,
+        cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444,
     ]
     data = cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), options)[1]
     return "data:image/jpeg;base64," + base64.b64encode(data).decode()
@@ -59,4 +62,4 @@ _ENVIRONMENT = jinja2.Environment(
     lstrip_blocks=True,
 )
 _ENVIRONMENT.filters |= {"number": format_number, "image": _image_url, "score_name": score_name}
-_ENVIRONMENT.globals["version"] = __version__
+_ENVIRONMENT.globals |= {"version": __version__, "measures": MEASURES}

@@ -9,8 +9,9 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from qp_tangle.annotations.annotation import Annotation, class_color
-from qp_tangle.burden.census import Census
+from qp_tangle.burden.counting import BurdenCounter
 from qp_tangle.burden.hotspot import hotspot_field
+from qp_tangle.burden.measures import MEASURES
 from qp_tangle.burden.summary import Summary
 from qp_tangle.detection.objects import AREA, CONFIDENCE
 from qp_tangle.detection.regions import WHOLE, Regions
@@ -31,7 +32,7 @@ def write_slide_report(
     slide: Slide,
     summary: Summary,
     regions: Regions,
-    census: Census,
+    counter: BurdenCounter,
     gallery: Sequence[Annotation],
 ) -> None:
     bounds: tuple[float, ...] = (0, 0, slide.width, slide.height)
@@ -44,11 +45,11 @@ def write_slide_report(
     wholes = [
         row
         for row in summary.regions
-        if row.region == WHOLE and row.label not in summary.provenance.model.uncounted
+        if row.region == WHOLE and row.label not in summary.method.side_classes
     ]
     maps = []
     for row in wholes:
-        density = density_map(base, census.centers(row.label), inside, slide.mpp)
+        density = density_map(base, counter.centers(row.label), inside, slide.mpp)
         density.view.outline(hotspot_field(row.hotspot_x, row.hotspot_y, slide.mpp), _HOTSPOT, 2)
         maps.append((row, density))
 
@@ -66,6 +67,11 @@ def write_slide_report(
         path,
         "slide.html",
         summary=summary,
+        columns={
+            key: measure
+            for key, measure in MEASURES.items()
+            if measure.unit != "px" and any(getattr(r, key) is not None for r in summary.regions)
+        },
         mask=_mask_picture(base, regions),
         names=[(name, *_percent(base, area)) for name, area in named.items() if area.area],
         has_regions=bool(regions.drawn),

@@ -15,7 +15,7 @@ from qp_tangle.evaluation.confusion import Confusion
 from qp_tangle.files import staged
 from qp_tangle.labels.examples import Examples
 from qp_tangle.methods.catalogue import STAIN, Model, load_model
-from qp_tangle.methods.classifier import as_input, decide, predict
+from qp_tangle.methods.classifier import ClassifierMethod, as_input, decide
 from qp_tangle.models.card import Card, Forest, Trial
 from qp_tangle.models.classes import AMBIGUOUS, NON_TAU
 from qp_tangle.progress import Progress, silent, tracked
@@ -176,7 +176,8 @@ def _held_out(model: Model, examples: Examples) -> tuple[Trial, ...]:
     if not rows.any():
         return ()
     truth, data = examples.labels[rows], _describe(examples, rows)
-    called, _ = predict(model, examples.features[rows], examples.groups[rows].tolist())
+    classifier = ClassifierMethod(model.card, model.session)
+    called, _ = classifier.predict(examples.features[rows], examples.groups[rows].tolist())
     parts = {f"Held-out cases: {data}": np.ones(len(truth), bool)}
     if model.card.screening:
         parts["Of those, the tau that passed screening"] = (truth != NON_TAU) & (called != NON_TAU)

@@ -5,7 +5,7 @@ import shapely
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.detection.regions import Regions
 from qp_tangle.detection.reinhard import color_statistics, normalized
-from qp_tangle.methods.detector import settle
+from qp_tangle.methods.detector import distinct_boxes
 
 ROWS = np.array(
     [
@@ -20,7 +20,7 @@ ROWS = np.array(
 
 def test_boxes_are_suppressed_merged_and_kept_on_the_image():
     def bounds(*arguments):
-        return shapely.bounds(settle(*arguments)[0]).tolist()
+        return shapely.bounds(distinct_boxes(*arguments)[0]).tolist()
 
     assert bounds(ROWS, 100, 100) == [[0, 0, 40, 40], [35, 0, 75, 40], [70, 0, 100, 40]]
     assert bounds(ROWS, 100, 100, 0.5) == [[0, 0, 75, 40], [70, 0, 100, 40]]

@@ -1,12 +1,14 @@
 import csv
 import json
 from collections import Counter
+from dataclasses import replace
 
 import pyarrow.parquet as pq
 import pytest
 import shapely
 
-from qp_tangle import Annotation, read_annotations, write_annotations
+import qp_tangle
+from qp_tangle import Annotation, Settings, load_model, read_annotations, write_annotations
 from qp_tangle.detection.features import FEATURES
 from qp_tangle.models.brain_regions import CORTEX
 from qp_tangle.simulation.psp import simulate_psp_slide
@@ -83,3 +85,20 @@ def test_a_classifier_can_be_evaluated(cli, psp, tmp_path):
     scores = json.loads((tmp_path / "scores.json").read_bytes())["classes"]["Fragment"]["scores"]
     assert scores["object_f1"]["pooled"] > 0.8
     assert scores["pixel_auroc"]["pooled"] is None
+
+
+def test_each_stain_vector_that_is_not_given_is_the_cards(psp, tmp_path):
+    model, own = load_model("psp-simulated"), ((0.6, 0.7, 0.3), (0.3, 0.55, 0.8), (250, 250, 250))
+    model = replace(model, card=model.card.model_copy(update={"stain_vectors": own}))
+    region = Annotation(shapely.box(0, 0, 400, 400), "Cortex")
+    write_annotations(regions := tmp_path / "regions.geojson", [region])
+
+    def run(out, **given):
+        options = {"regions": regions, "settings": Settings(**given)}
+        return qp_tangle.analyze(psp[0], model, tmp_path / out, **options).results[0]
+
+    result = run("some", background=(240, 240, 240))
+    used = result.summary.provenance.settings
+    assert (used.hematoxylin, used.dab, used.background) == (*own[:2], (240, 240, 240))
+    assert str(own[1]) in result.report.read_text("utf-8")
+    assert result.objects() == run("all", **used.model_dump()).objects() != []

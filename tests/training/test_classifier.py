@@ -8,7 +8,7 @@ import shapely
 from qp_tangle import Annotation, load_model, read_annotations, write_annotations
 from qp_tangle.detection.features import FEATURES
 from qp_tangle.labels.examples import load_examples
-from qp_tangle.methods.classifier import as_input, decide, predict
+from qp_tangle.methods.classifier import as_input, decide
 from qp_tangle.models.brain_regions import CORTEX, DENTATE
 from qp_tangle.models.card import Forest
 from qp_tangle.settings import ExampleSettings
@@ -56,7 +56,7 @@ def test_the_onnx_file_gives_scikit_learns_classes(examples, tmp_path):
     expected = np.where(
         screened == "Tau", np.where(examples.groups == CORTEX, *by_region), screened
     )
-    called, _ = predict(load_model(tmp_path / "psp.onnx"), unseen, examples.groups)
+    called, _ = load_model(tmp_path / "psp.onnx").method.predict(unseen, examples.groups)
     assert called.tolist() == expected.tolist()
     assert {"Ambiguous", "Non-tau", "Tangle"} < set(called)
 

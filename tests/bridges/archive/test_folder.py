@@ -175,7 +175,7 @@ def test_the_cache_is_bounded(analyze, upload, spotted, monkeypatch, tmp_path, r
 
 def test_a_classifier_takes_the_brain_region_from_the_metadata(archive, folder, upload, spotted):
     forests = tuple(Forest(region=name, classes=("DAB",)) for name in ("Cortex", "Putamen"))
-    model = Model(STAIN.model_copy(update={"forests": forests}), "")
+    model = Model(STAIN.model_copy(update={"kind": "classifier", "forests": forests}), "")
     upload(spotted(), at="a.tif", Region="Putamen")
     upload(spotted(), at="b.tif", region="Spleen")
     known, unknown = find_slides(archive, folder)

@@ -1,0 +1,97 @@
+"""Adding up batches of objects into each region's burden."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from qp_tangle.burden.grades import cerad_like_grade, is_tangle, nftdetector_score
+from qp_tangle.burden.hotspot import find_hotspot
+from qp_tangle.burden.measures import Burden
+from qp_tangle.detection.objects import AREA, Objects
+from qp_tangle.detection.regions import WHOLE, Regions
+from qp_tangle.geometry.indexing import ranges
+from qp_tangle.methods.base import Method
+
+_RECORD = np.dtype([("center", "f8", 2), ("area_um2", "f8"), ("zone", "i8")])
+
+
+class BurdenCounter:
+    """Keeps a few numbers per object, so that their outlines need not stay in memory."""
+
+    def __init__(
+        self, method: Method, regions: Regions, mpp: float, brain_region: str | None = None
+    ) -> None:
+        self._method, self._regions, self._mpp = method, regions, mpp
+        self._sought = method.classes_sought(regions, brain_region)
+        self._records = defaultdict[str, list[np.ndarray]](lambda: [np.empty(0, _RECORD)])
+        self._zone_sums = defaultdict[str, np.ndarray](lambda: np.zeros(len(regions.zones)))
+        self.has_pieces = False
+
+    def add(self, objects: Objects) -> None:
+        records = np.empty(len(objects.outlines), _RECORD)
+        records["center"], records["area_um2"] = objects.centers, objects.measurements[AREA]
+        records["zone"] = objects.zones
+        self._records[objects.label].append(records)
+        self.has_pieces |= objects.are_pieces
+        for name, sums in objects.zone_sums.items():
+            self._zone_sums[name] += sums
+
+    def centers(self, label: str) -> np.ndarray:
+        """Of all objects of a class, (n, 2) in full-resolution pixels."""
+        return self._within(self._regions.zones_of(WHOLE), label)["center"]
+
+    def burden(self) -> list[Burden]:
+        """Everything analysed first, then each region."""
+        labels = *self._method.card.classes, *self._method.totals, *self._method.side_classes
+        regions = WHOLE, *self._regions.drawn
+        return [self._row(region, label) for region in regions for label in labels]
+
+    def _sorted_by_zone(self, label: str) -> np.ndarray:
+        if len(self._records[label]) > 1:
+            records = np.concatenate(self._records[label])
+            self._records[label] = [records[np.argsort(records["zone"], kind="stable")]]
+        return self._records[label][0]
+
+    def _within(self, zones: list[int], label: str) -> np.ndarray:
+        if parts := self._method.totals.get(label):
+            return np.concatenate([self._within(zones, part) for part in parts])
+        records = self._sorted_by_zone(label)
+        starts, stops = (np.searchsorted(records["zone"], zones, s) for s in ("left", "right"))
+        return records[ranges(starts, stops - starts)]
+
+    def _row(self, region: str, label: str) -> Burden:
+        zones = sought = self._regions.zones_of(region)
+        if label in self._method.card.classes:
+            sought = [zone for zone in zones if label in self._sought[zone]]
+        tissue_px2 = self._regions.tissue_px2(sought or zones)
+        tissue_mm2 = tissue_px2 * self._mpp**2 / 1e6
+        if not (tissue_px2 and sought):
+            return Burden(region, label, tissue_mm2)
+        if label in self._method.side_classes:
+            return Burden(region, label, tissue_mm2, count=len(self._within(zones, label)))
+        values = self._measure(zones, label, tissue_px2)
+        wanted = {key: values.get(key) for key in self._method.measures}
+        return Burden(region, label, tissue_mm2, **wanted)
+
+    def _measure(self, zones: list[int], label: str, tissue_px2: float) -> dict[str, Any]:
+        """Every measure by its key. The method says which of them have a meaning."""
+        records, tissue_mm2 = self._within(zones, label), tissue_px2 * self._mpp**2 / 1e6
+        hotspot, density = find_hotspot(records["center"], self._mpp), len(records) / tissue_mm2
+        hotspot_count = hotspot.count if hotspot else 0
+        values: dict[str, Any] = {
+            "count": len(records),
+            "density_per_mm2": density,
+            "area_percent": float(100 * records["area_um2"].sum() / 1e6 / tissue_mm2),
+            "stained_percent": float(
+                100 * self._zone_sums["stained_px2"][zones].sum() / tissue_px2
+            ),
+            "hotspot_count": hotspot_count,
+        }
+        if hotspot:
+            values |= {"hotspot_x": hotspot.x, "hotspot_y": hotspot.y}
+        if is_tangle(label):
+            median_mm2 = self._method.card.median_tissue_area_mm2
+            values["cerad_like_grade"] = cerad_like_grade(hotspot_count, tissue_mm2)
+            values["nftdetector_score"] = nftdetector_score(density, median_mm2)
+        return values

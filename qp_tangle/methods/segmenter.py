@@ -1,0 +1,51 @@
+"""Outlining objects by a network's probability for each pixel."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import shapely
+
+from qp_tangle.detection.engine import Scorer, find_blobs
+from qp_tangle.detection.joining import Blobs
+from qp_tangle.detection.objects import Objects
+from qp_tangle.geometry import shapes
+from qp_tangle.methods.base import Method, Search
+from qp_tangle.methods.pixels import network_raster
+from qp_tangle.slides.raster import Raster
+
+_SMOOTHING_PX = 0.75
+
+
+class SegmenterMethod(Method):
+    def matches_graph(self) -> bool:
+        return self._blank_output_shape(64) == (len(self.card.classes), 64, 64)
+
+    def find(self, search: Search) -> Iterator[Objects]:
+        card, session, area = self.card, self.session, search.regions.analysed
+        raster = network_raster(search.slide, card, search.stains.given_background)
+        outlined_at = tuple(min(card.outline_threshold, least) for least in search.thresholds)
+        scorer = Scorer(session.run, outlined_at, card.context_px, session.workers)
+        found = find_blobs(raster, scorer, area, search.progress, search.tile_px, search.observe)
+        for blobs in found:
+            yield self._objects(blobs, raster, search)
+
+    def _objects(self, blobs: Blobs, raster: Raster, search: Search) -> Objects:
+        """Objects stay whole, and belong to the zone that holds their centre."""
+        slide, label = search.slide, self.card.classes[blobs.class_index]
+        pixels, centers, confidence = blobs.statistics(raster.downsample)
+        zones = search.regions.locate(centers)
+        keep = (
+            (pixels * raster.mpp**2 >= self.card.min_area_um2)
+            & (confidence >= search.thresholds[blobs.class_index])
+            & (zones >= 0)
+        )
+        outlines = shapely.simplify(blobs.outlines(keep), _SMOOTHING_PX)
+        outlines = shapes.scaled(outlines, raster.downsample)
+        beyond = (shapely.bounds(outlines)[:, 2:] > (slide.width, slide.height)).any(axis=1)
+        bounds = shapely.box(0, 0, slide.width, slide.height)
+        outlines[beyond] = shapely.intersection(outlines[beyond], bounds)
+        outlines = shapes.rounded(outlines)
+        objects = Objects.within(
+            search.regions, label, outlines, confidence[keep], zones[keep], slide.mpp
+        )
+        return replace(objects, are_pieces=blobs.are_pieces)
