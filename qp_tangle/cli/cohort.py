@@ -40,7 +40,7 @@ def grades(table: _Table, /, *, measure: str, grade: str, out: Out, rows: _Rows 
     measure
         The column of numbers, such as density_per_mm2.
     grade
-        The column of grades: words from none to frequent, digits or Roman numerals.
+        The column of grades: CERAD, ADNC, Braak, Thal, CAA, LATE, or any with --order.
     """
     require_extra("stats", "statsmodels")
     from qp_tangle.cohort.grades import compare_grades

@@ -7,7 +7,6 @@ from cyclopts import Parameter, validators
 
 from qp_tangle.cli import console
 from qp_tangle.cli.parameters import flat
-from qp_tangle.errors import InputError
 from qp_tangle.settings import Device, MaskSettings, SlideSettings
 
 MaskOptions = Annotated[MaskSettings | None, flat("Settings")]
@@ -22,12 +21,12 @@ def convert(
     Parameters
     ----------
     source
-        QuPath GeoJSON or table, archive JSON, ZEN .cz, SuperAnnotate JSON, Aperio or ASAP XML,
+        From QuPath, the archive, Aperio, HALO, NDP.view, ImageJ, ZEN, ASAP or SuperAnnotate, or
         CSV points or boxes, or YOLO text.
     target
-        A .geojson file for QuPath, .json or .anot for HistomicsUI, or .csv or .tsv.
+        A new file: .geojson for QuPath, .json or .anot for HistomicsUI, or .csv or .tsv.
     slide
-        The annotated image: gives YOLO text its size, and picks its rows from a table of many.
+        The annotated image: places YOLO text and .ndpa, and picks its rows from a table of many.
     mpp
         Micrometres per pixel, for a table of positions in µm.
     """
@@ -35,17 +34,17 @@ def convert(
 
     from qp_tangle.annotations.annotation import Frame
     from qp_tangle.annotations.formats import read_annotations, write_annotations
+    from qp_tangle.files import new_file
     from qp_tangle.labels.files import annotations_of
     from qp_tangle.slides.slide import open_slide
 
-    if target.exists() and source.exists() and source.samefile(target):
-        raise InputError(f"{target} is the input too. Choose another name, so that it is kept.")
-    if slide is None:
-        annotations = read_annotations(source, Frame(mpp=mpp))
-    else:
-        with open_slide(slide, mpp) as opened:
-            annotations = annotations_of(opened, source)
-    write_annotations(target, annotations)
+    with new_file(target, "Choose another name") as draft:
+        if slide is None:
+            annotations = read_annotations(source, Frame(mpp=mpp))
+        else:
+            with open_slide(slide, mpp) as opened:
+                annotations = annotations_of(opened, source)
+        write_annotations(draft, annotations)
     counts = Counter((item.label or "no class", item.geometry.geom_type) for item in annotations)
     console.show_table((count, kind, label) for (label, kind), count in counts.most_common())
     console.out.print(f"Wrote {len(annotations)} annotations to {target}")
@@ -134,7 +133,7 @@ def candidates(
     mpp: float | None = None,
     seed: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 0,
 ) -> None:
-    """Box the stained deposits in some fields, so that an expert only has to class them.
+    """Box the stained deposits in some fields, so that an expert only has to label them.
 
     Parameters
     ----------

@@ -22,7 +22,8 @@ def named(name: str, regions: Sequence[str]) -> list[str]:
     """The regions with this name, or else those that are another name for the same place."""
     if same := [region for region in regions if column_key(region) == column_key(name)]:
         return same
-    return [region for region in regions if region_place(region) == region_place(name) is not None]
+    place = region_place(name)
+    return [] if place is None else [region for region in regions if region_place(region) == place]
 
 
 def region_sets(regions: Iterable[str], chosen: Sequence[str]) -> dict[str, list[str]]:

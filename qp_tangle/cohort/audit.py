@@ -3,16 +3,16 @@
 import pandas as pd
 
 from qp_tangle.cohort.rows import Cohort
-from qp_tangle.cohort.selection import KINDS, kind
+from qp_tangle.cohort.selection import FACETS, facet
 from qp_tangle.cohort.sheets import LeftOut
 from qp_tangle.names import listing
 from qp_tangle.reports.findings import Findings
 
 
 def add_audit(findings: Findings, cohort: Cohort) -> None:
-    kinds = pd.DataFrame({key: kind(cohort, key) for key in KINDS}).assign(case=cohort.cases())
-    used = {key: sorted({*kinds[key].unique()} - {""}) for key in KINDS}
-    cases = kinds.case.nunique()
+    facets = pd.DataFrame({key: facet(cohort, key) for key in FACETS}).assign(case=cohort.cases())
+    used = {key: sorted({*facets[key].unique()} - {""}) for key in FACETS}
+    cases = facets.case.nunique()
     table, *sheets = cohort.inputs
     findings.section(
         "The rows",
@@ -32,7 +32,9 @@ def add_audit(findings: Findings, cohort: Cohort) -> None:
     for item in summary.itertuples():
         if not item.by_choice:
             findings.warn(f"{item.file}: left out {_rows(item.rows)} ({item.reason}): {item.ids}.")
-    repeated = sorted(set(kinds.case[kinds.duplicated()]))
+    for warning in dict.fromkeys(cohort.warnings):
+        findings.warn(warning)
+    repeated = sorted(set(facets.case[facets.duplicated()]))
     if repeated and not cohort.slide_columns():  # which would explain them
         findings.warn(
             f"Repeated ids, each taken as one case with several rows: {listing(repeated)}."

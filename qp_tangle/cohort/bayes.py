@@ -11,7 +11,7 @@ from scipy import special, stats
 
 CHAINS, DRAWS = 4, 2000
 _TUNING = 400
-_FREEDOM = 3
+_DEGREES_OF_FREEDOM = 3
 _REPLICATES = 500
 
 
@@ -62,17 +62,19 @@ class Regression:
         basis, lengths, _ = np.linalg.svd(self._centred, full_matrices=False)
         along = basis.T @ self.scores
         residual = np.linalg.norm(self.scores - mean - basis @ along)
-        least, most = np.log([residual / np.sqrt(count) / 10, 100 * self.scores.std()])
-        log_sigma, step = np.linspace(least, most, int(200 * np.sqrt(count)), retstep=True)
+        lowest, highest = np.log([residual / np.sqrt(count) / 10, 100 * self.scores.std()])
+        log_sigma, step = np.linspace(lowest, highest, int(200 * np.sqrt(count)), retstep=True)
         sigma = np.exp(log_sigma)
         nodes, weights = special.roots_hermitenorm(40)
         intercepts = mean + np.outer(sigma, nodes) / np.sqrt(count)
-        near_mean = stats.t.pdf(intercepts, _FREEDOM, self.location, self.scale) @ weights
+        near_mean = (
+            stats.t.pdf(intercepts, _DEGREES_OF_FREEDOM, self.location, self.scale) @ weights
+        )
         terms = (
             stats.norm.logpdf(along, 0, np.hypot(sigma[:, None], prior_sd * lengths)).sum(axis=1),
             (count - 1 - len(along)) * stats.norm.logpdf(0, 0, sigma) - (residual / sigma) ** 2 / 2,
             np.log(near_mean / weights.sum() / np.sqrt(count)),
-            np.log(2) + stats.t.logpdf(sigma, _FREEDOM, 0, self.scale) + log_sigma,
+            np.log(2) + stats.t.logpdf(sigma, _DEGREES_OF_FREEDOM, 0, self.scale) + log_sigma,
         )
         return float(special.logsumexp(sum(terms)) + np.log(step))
 
@@ -81,9 +83,9 @@ class Regression:
 
         The prior is the same in every direction, so turning the axes leaves the model as it is.
         """
-        _, lengths, turn = np.linalg.svd(self._centred, full_matrices=False)
+        _, lengths, rotation = np.linalg.svd(self._centred, full_matrices=False)
         widths = 1 / np.hypot(lengths / self.scale, 1 / prior_sd)
-        axes = turn.T * widths
+        axes = rotation.T * widths
         with warnings.catch_warnings(action="ignore"):  # these libraries announce their plans
             draws, divergences, replicates = _sample(
                 (self.scores - self.location) / self.scale,
@@ -122,8 +124,8 @@ def _sample(
     logging.getLogger("pymc").setLevel(logging.ERROR)
     priors = {
         "common": bambi.Prior("Normal", mu=0, sigma=prior_sds.squeeze()),
-        "Intercept": bambi.Prior("StudentT", nu=_FREEDOM, mu=0, sigma=1),
-        "sigma": bambi.Prior("HalfStudentT", nu=_FREEDOM, sigma=1),
+        "Intercept": bambi.Prior("StudentT", nu=_DEGREES_OF_FREEDOM, mu=0, sigma=1),
+        "sigma": bambi.Prior("HalfStudentT", nu=_DEGREES_OF_FREEDOM, sigma=1),
     }
     with pytensor.config.change_flags(cxx="", mode="FAST_COMPILE"):
         model = bambi.Model(

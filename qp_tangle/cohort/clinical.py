@@ -10,12 +10,17 @@ import pandas as pd
 from qp_tangle.cohort import anatomy
 from qp_tangle.cohort.audit import add_audit
 from qp_tangle.cohort.bayes import Regression
-from qp_tangle.cohort.densities import APART, across_regions, average_slides, read_densities
+from qp_tangle.cohort.densities import (
+    BY_CLASS_AND_REGION,
+    across_regions,
+    average_slides,
+    read_densities,
+)
 from qp_tangle.cohort.describe import values_of
 from qp_tangle.cohort.options import DENSITY, TOTAL, Selection
 from qp_tangle.cohort.posterior import PRIOR_FACTORS, add_posterior
 from qp_tangle.cohort.rows import Cohort
-from qp_tangle.cohort.selection import KINDS, select
+from qp_tangle.cohort.selection import FACETS, select
 from qp_tangle.cohort.statistics import log_offset
 from qp_tangle.errors import InputError
 from qp_tangle.names import id_key, listing
@@ -40,18 +45,46 @@ def regress_score(
     prior_sd: float | None = None,
     progress: Progress = silent,
 ) -> Findings:
-    """Write the regressions on `stage`, or else on `measure`, and their report into `out`."""
+    """Write the regressions on `stage`, or else on `measure`, and their report into `out`.
+
+    Parameters
+    ----------
+    table
+        burden.csv, or any table in CSV or Excel.
+    score
+        The column with each case's clinical score.
+    out
+        The folder for the tables, the figures and the report.
+    selection
+        The case sheets, and which rows to analyse.
+    stage
+        A column of stages to regress on.
+    measure
+        A column of densities to regress on. Default, without `stage`: density_per_mm2.
+    covariates
+        Columns of numbers or categories to adjust for.
+    sets
+        Regions to take together, each as `NAME=REGION,REGION`.
+    baseline
+        The class against which the others get Bayes factors.
+    prior_sd
+        The SD of each coefficient's prior. Default: about 8 times the score's.
+    progress
+        Called with a stage's name and the fraction of it that is done.
+    """
     if stage and measure:
         raise InputError("Pass --stage or --measure, and not both.")
     if prior_sd is not None and not 0 < prior_sd < np.inf:
         raise InputError("--prior-sd must be a number above 0.")
     predictor = stage or measure or DENSITY
     names = [score, predictor, *covariates]
-    cohort = select(table, selection or Selection(), names, KINDS if stage else APART)
+    cohort = select(
+        table, selection or Selection(), names, FACETS if stage else BY_CLASS_AND_REGION
+    )
     scores = cohort.per_case(score, cohort.numbers(score))
     if scores.nunique() < 2:
         raise InputError(f"{score} is the same for all {len(scores)} cases.")
-    study = _Study(
+    models = _ClinicalModels(
         Findings(
             "cohort clinical", f"{cohort.title(score)} against {cohort.title(predictor)}", out
         ),
@@ -60,21 +93,21 @@ def regress_score(
         # The paper's 100 for the PSP rating scale, and as weak on any other scale.
         prior_sd or float(f"{8 * scores.std():.0e}"),
     )
-    findings = study.findings
+    findings = models.findings
     findings.headline = {"cases": len(scores), "ROPE": f"±{0.1 * scores.std():.3g}"}
-    findings.statistics = {"score": score, "predictor": predictor, "prior_sd": study.prior_sd}
+    findings.statistics = {"score": score, "predictor": predictor, "prior_sd": models.prior_sd}
     findings.statistics["models"] = []
     if stage:
         progress("Sampling", 0)
-        study.add_stage(cohort.per_case(stage, cohort.grades(stage)).rename(cohort.title(stage)))
+        models.add_stage(cohort.per_case(stage, cohort.grades(stage)).rename(cohort.title(stage)))
     else:
-        _add_densities(study, cohort, predictor, sets, baseline, progress)
+        _add_densities(models, cohort, predictor, sets, baseline, progress)
     add_audit(findings, cohort)
     return findings.write()
 
 
 @dataclass(frozen=True)
-class _Study:
+class _ClinicalModels:
     """Every series is by case, and is named as the report shows it."""
 
     findings: Findings
@@ -92,7 +125,7 @@ class _Study:
         if not effects or not regression.is_estimable():
             terms = listing(values.name for values in (predictor, *self.covariates))
             raise InputError(
-                f"{len(predictor)} cases cannot tell apart the effects of {terms}. There are too "
+                f"{len(predictor)} cases cannot separate the effects of {terms}. There are too "
                 "few, or one column is constant or follows from the others. Leave it out."
             )
         score = str(self.scores.name)
@@ -109,10 +142,10 @@ class _Study:
         )
         self.add_model("stage", stages)
 
-    def bayes_factors(self, rival: pd.Series, baseline: pd.Series) -> dict[str, float]:
-        """For the rival, on the cases that both have, under each prior."""
-        cases = rival.index.intersection(baseline.index)
-        first, second = (self.regression(values[cases]) for values in (rival, baseline))
+    def bayes_factors(self, lesion: pd.Series, baseline: pd.Series) -> dict[str, float]:
+        """For the lesion against the baseline, on the cases that both have, under each prior."""
+        cases = lesion.index.intersection(baseline.index)
+        first, second = (self.regression(values[cases]) for values in (lesion, baseline))
         keys = ("bayes_factor", "narrower_prior", "wider_prior")
         factors = dict.fromkeys(keys, np.nan)
         if len(cases) > 2 and first.is_estimable() and second.is_estimable():
@@ -131,14 +164,14 @@ def _terms(values: pd.Series) -> pd.DataFrame:
 
 
 def _add_densities(
-    study: _Study,
+    models: _ClinicalModels,
     cohort: Cohort,
     measure: str,
     sets: Sequence[str],
     baseline: str,
     progress: Progress,
 ) -> None:
-    findings, rows = study.findings, average_slides(read_densities(cohort, measure))
+    findings, rows = models.findings, average_slides(read_densities(cohort, measure))
     lesions = list(rows.lesion.cat.categories)
     total = [name for name in lesions if id_key(name) == id_key(baseline) or len(lesions) == 1]
     if not total:
@@ -155,7 +188,7 @@ def _add_densities(
         findings.warn(f"No model was fitted for {listing(empty)}, where there is no {total[0]}.")
     factors = pd.DataFrame(
         [
-            {"regions": title, "lesion": lesion} | study.bayes_factors(values, found[total[0]])
+            {"regions": title, "lesion": lesion} | models.bayes_factors(values, found[total[0]])
             for title, found in logs.items()
             for lesion, values in found.items()
             if lesion != total[0]
@@ -183,11 +216,11 @@ def _add_densities(
         findings.figure(
             f"{name}_data",
             figures.scatter_plot(
-                values, study.scores[values.index], str(values.name), str(study.scores.name)
+                values, models.scores[values.index], str(values.name), str(models.scores.name)
             ),
             "Each point is a case.",
         )
-        study.add_model(name, values, regions=title, lesion=chosen[title])
+        models.add_model(name, values, regions=title, lesion=chosen[title])
 
 
 def _logs(rows: pd.DataFrame) -> dict[str, pd.Series]:

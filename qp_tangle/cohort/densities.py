@@ -4,10 +4,10 @@ import pandas as pd
 
 from qp_tangle.cohort.options import TOTAL
 from qp_tangle.cohort.rows import Cohort
-from qp_tangle.cohort.selection import WHOLE_SLIDE, kind
+from qp_tangle.cohort.selection import WHOLE_SLIDE, facet
 from qp_tangle.errors import InputError
 
-APART = ("class", "region")
+BY_CLASS_AND_REGION = ("class", "region")
 
 
 def read_densities(cohort: Cohort, measure: str) -> pd.DataFrame:
@@ -15,12 +15,12 @@ def read_densities(cohort: Cohort, measure: str) -> pd.DataFrame:
     header, values = cohort.column(measure).header, cohort.numbers(measure)
     if values.min() < 0:
         raise InputError(f"{header} has the value {values.min():g}, and a density is not negative.")
-    lesions = [name or header for name in kind(cohort, "class")]
+    lesions = [name or header for name in facet(cohort, "class")]
     order = sorted({*lesions}, key=lambda name: (name != TOTAL, name != "Hallmarks", name))
     return pd.DataFrame(
         {
             "case": cohort.cases(),
-            "region": [name or WHOLE_SLIDE for name in kind(cohort, "region")],
+            "region": [name or WHOLE_SLIDE for name in facet(cohort, "region")],
             "lesion": pd.Categorical(lesions, order),
             "value": values,
         }

@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from qp_tangle.cohort.names import ID_KEYS
-from qp_tangle.cohort.ordinal import parse_grade
+from qp_tangle.cohort.ids import ID_KEYS
 from qp_tangle.cohort.rows import Cohort
-from qp_tangle.cohort.selection import KINDS
+from qp_tangle.cohort.selection import FACETS
 from qp_tangle.cohort.statistics import ALPHA
 from qp_tangle.errors import InputError
 from qp_tangle.names import listing
@@ -17,7 +16,7 @@ from qp_tangle.reports.findings import Findings
 from qp_tangle.reports.page import format_number
 
 MAX_LEVELS = 12
-_NOT_TRAITS = {*ID_KEYS, *KINDS, "status"}
+_NOT_TRAITS = {*ID_KEYS, *FACETS, "status"}
 
 
 def categories(cohort: Cohort, name: str) -> pd.Categorical:
@@ -29,7 +28,7 @@ def categories(cohort: Cohort, name: str) -> pd.Categorical:
             f"{cohort.column(name).header} has {len(levels)} different values, and groups are "
             f"limited to {MAX_LEVELS}. Choose another column."
         )
-    if all(parse_grade(level) is not None for level in levels):
+    if cohort.is_graded(name):
         return cohort.grades(name)
     return pd.Categorical([text or None for text in texts], levels)
 
@@ -66,7 +65,7 @@ def add_description(findings: Findings, cohort: Cohort, group: str, names: Seque
             lines.loc["missing"] = [str(len(members[key]) - len(parts[key])) for key in parts]
         first = {"variable": header} | _test(known, groups[known.index])
         for index, (label, cells) in enumerate(lines.iterrows()):
-            rows.append({"summary": label, **cells} | ({} if index else first))
+            rows.append({"summary": label, **cells, **(first if index == 0 else {})})
     table = pd.DataFrame(rows, columns=["variable", "summary", *members, "test", "p"])
     texts = ["variable", "summary", "test"]
     table[texts] = table[texts].astype(object).fillna("")
@@ -74,8 +73,9 @@ def add_description(findings: Findings, cohort: Cohort, group: str, names: Seque
         f"The cohort by {cohort.title(group)}",
         "Numbers are compared by ANOVA, or by Kruskal-Wallis where Shapiro-Wilk rejects normal "
         "residuals. Categories take chi-squared, with a Monte Carlo p if counts are low.",
-        skipped and f"Not one number or category per case, so not shown: {listing(skipped)}.",
     )
+    if skipped:
+        findings.note(f"Not one number or category per case, so not shown: {listing(skipped)}.")
     findings.table("cohort", table)
 
 

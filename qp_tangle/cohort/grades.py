@@ -22,13 +22,27 @@ RESAMPLES = 4000
 def compare_grades(
     table: Path, measure: str, grade: str, out: Path, selection: Selection | None = None
 ) -> Findings:
-    """Write the correlation, the tests between grades and their report into `out`."""
+    """Write the correlation, the tests between grades and their report into `out`.
+
+    Parameters
+    ----------
+    table
+        burden.csv, or any table in CSV or Excel.
+    measure
+        The column of numbers, such as density_per_mm2.
+    grade
+        The column of grades or stages, in the table or in a case sheet.
+    out
+        The folder for the tables, the figures and the report.
+    selection
+        The case sheets, and which rows to analyse.
+    """
     cohort = select(table, selection or Selection(), [measure, grade])
     values, grades, cases = cohort.numbers(measure), cohort.grades(grade), cohort.cases()
     found = statistics.spearman(values, grades.codes, cases)
     if np.isnan(found["rho"]):
         raise InputError(
-            f"A correlation needs {statistics.LEAST_CASES} cases that vary in both {measure} and "
+            f"A correlation needs {statistics.MIN_CASES} cases that vary in both {measure} and "
             f"{grade}. {table.name} gives {found['cases']} cases, {len(set(values))} values and "
             f"{len(grades.categories)} grades."
         )
@@ -53,10 +67,12 @@ def compare_grades(
     findings.section(
         "By grade",
         f"Rho is over {found['rows']} rows. Its interval is from {RESAMPLES:,} resamples of cases.",
-        repeated
-        and "Its p allows for the rows that share a case. In the figure and the t-tests, a case's "
-        "rows at one grade are averaged. If cases have several grades, prefer the mixed model.",
     )
+    if repeated:
+        findings.note(
+            "Its p allows for the rows that share a case. In the figure and the t-tests, a case's "
+            "rows at one grade are averaged. If cases have several grades, prefer the mixed model."
+        )
     findings.figure(
         "box_plot",
         figures.box_plot(samples, cohort.title(grade), cohort.title(measure), pairs),
@@ -126,8 +142,8 @@ def _add_mixed_model(
     findings.section(
         "Mixed model",
         "Grade is a fixed effect, and each case has a random intercept.",
-        logged and "The measure is on a log scale, so grades are compared by ratio.",
-        offset > 0 and f"To keep the zeros, {offset:.3g} was added first.",
+        "The measure is on a log scale, so grades are compared by ratio." if logged else "",
+        f"To keep the zeros, {offset:.3g} was added first." if offset else "",
         f"Intervals are 95%. Cases account for {share:.0%} of the remaining variance.",
     )
     findings.table("mixed_model", table)

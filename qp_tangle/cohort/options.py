@@ -27,7 +27,7 @@ Pairs = tuple[Annotated[str, AfterValidator(_has_equals)], ...]
 
 
 class Join(Options):
-    """How a table meets its case sheets."""
+    """How a table is joined with its case sheets, and read."""
 
     cases: tuple[Path, ...] = Field(
         (), description="A case sheet, in CSV or Excel. Repeat it for several, to join in turn."
@@ -40,9 +40,14 @@ class Join(Options):
     case: str | None = Field(
         None,
         description="The column that names the person. "
-        "Default: case, donor, subject, participant or the like.",
+        "Default: case, donor or the like, or else what the donors' sheet is joined by.",
     )
     where: Pairs = Field((), description="Keep only rows with COLUMN=VALUE. May be repeated.")
+    order: Pairs = Field(
+        (),
+        description="The order of a column's grades from the lowest up, as COLUMN=WORD,WORD, "
+        "where they are not on a known scale. May be repeated.",
+    )
 
 
 class Selection(Join):

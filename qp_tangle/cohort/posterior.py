@@ -12,7 +12,7 @@ from qp_tangle.reports import figures
 from qp_tangle.reports.findings import Findings
 
 PRIOR_FACTORS = (1, 0.5, 1.5)
-_MOST_RHAT, _LEAST_ESS = 1.01, 400
+_MAX_RHAT, _MIN_ESS = 1.01, 400
 _CHECKS: dict[str, Callable[..., Any]] = {
     "Mean": np.mean,
     "SD": np.std,
@@ -76,7 +76,7 @@ def add_posterior(
         posterior.convergence[["ess_bulk", "ess_tail"]].min(axis=None),
         sensitivity.effective_draws.min(),
     )
-    converged = bool(rhat <= _MOST_RHAT and ess >= _LEAST_ESS and not posterior.divergences)
+    converged = bool(rhat <= _MAX_RHAT and ess >= _MIN_ESS and not posterior.divergences)
     state = (
         f"R-hat is at most {rhat:.3f} and the effective sample size at least {ess:,.0f}, with "
         f"{posterior.divergences} divergences in {CHAINS} chains of {DRAWS:,} draws."

@@ -8,12 +8,12 @@ import pandas as pd
 
 from qp_tangle.cohort import anatomy
 from qp_tangle.cohort.audit import add_audit
-from qp_tangle.cohort.densities import APART, average_slides, read_densities
+from qp_tangle.cohort.densities import BY_CLASS_AND_REGION, average_slides, read_densities
 from qp_tangle.cohort.describe import add_description
 from qp_tangle.cohort.options import DENSITY, Selection, split_pair
 from qp_tangle.cohort.rows import Cohort
 from qp_tangle.cohort.selection import select
-from qp_tangle.cohort.statistics import LEAST_CASES, add_holm, spearman
+from qp_tangle.cohort.statistics import MIN_CASES, add_holm, spearman
 from qp_tangle.errors import InputError
 from qp_tangle.names import listing
 from qp_tangle.reports import figures
@@ -35,8 +35,30 @@ def compare_regions(
     group: str | None = None,
     describe: Sequence[str] = (),
 ) -> Findings:
-    """Write the densities, their correlations and their report into `out`."""
-    cohort = select(table, selection or Selection(), [measure, stage], APART)
+    """Write the densities, their correlations and their report into `out`.
+
+    Parameters
+    ----------
+    table
+        burden.csv, or any table in CSV or Excel.
+    stage
+        The column with each case's stage.
+    out
+        The folder for the tables, the figures and the report.
+    selection
+        The case sheets, and which rows to analyse.
+    measure
+        The column of densities.
+    ratings
+        Columns of severity ratings, each named after its region or given as `REGION=COLUMN`.
+    sets
+        Regions to take together, each as `NAME=REGION,REGION`. Default: cortical and subcortical.
+    group
+        The column by which to describe the cohort. Default: `stage`.
+    describe
+        The columns to describe. Default: those of the case sheets.
+    """
+    cohort = select(table, selection or Selection(), [measure, stage], BY_CLASS_AND_REGION)
     slides = read_densities(cohort, measure)
     stages = cohort.per_case(stage, cohort.grades(stage))
     columns = {"measure": measure, "stage": stage}
@@ -60,7 +82,7 @@ def compare_regions(
         f"Correlation with {stage}, in sets of regions",
         "Spearman's rho over every region of every case, with a p that allows for the rows that "
         "share a case. * p < 0.05, ** p < 0.001, uncorrected; the CSV files add Holm's correction. "
-        f"The number of cases is in brackets, and a rho needs {LEAST_CASES}.",
+        f"The number of cases is in brackets, and a rho needs {MIN_CASES}.",
         *(f"{title}: {listing(members, 40)}." for title, members in region_sets.items()),
     )
     in_sets = ((title, rows[rows.region.isin(members)]) for title, members in region_sets.items())
@@ -148,7 +170,7 @@ def _add_correlations(
     add_holm(table, "p")
     cells: dict[str, dict[str, str]] = {}
     for row in table.itertuples():
-        stars = "*" * ((row.p < 0.05) + (row.p < 0.001))
+        stars = "**" if row.p < 0.001 else "*" if row.p < 0.05 else ""
         text = "–" if np.isnan(row.rho) else f"{row.rho:.2f}{stars} ({row.cases})"
         cells.setdefault(row.region, {})[row.lesion] = text
     findings.table(name, table, pd.DataFrame(cells).reset_index(names="lesion"))

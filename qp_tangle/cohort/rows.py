@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -10,15 +10,18 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from qp_tangle.cohort.names import ID_KEYS, PERSON_KEYS, SLIDE_KEYS, one_spelling
+from qp_tangle.cohort.ages import capped_ages
+from qp_tangle.cohort.case_column import find_case_column
+from qp_tangle.cohort.ids import ID_KEYS, SLIDE_KEYS, one_spelling
 from qp_tangle.cohort.options import Join, split_pair
-from qp_tangle.cohort.ordinal import is_word, parse_grade
+from qp_tangle.cohort.ordinal import Grade, not_graded, parse_grade
 from qp_tangle.cohort.sheets import Column, Sheets
 from qp_tangle.errors import InputError
 from qp_tangle.names import id_key, listing
 from qp_tangle.tables import column_key, is_summary, parse_number
 
 _MAX_GRADES = 100
+_UNMEASURED = ("failed:", "no tissue")
 _TITLES = {
     "densitypermm2": "Density per mm²",
     "areapercent": "Area %",
@@ -31,6 +34,9 @@ class Cohort(Sheets):
     """Every array has a value for each record that is left."""
 
     case_column: Column | None = None
+    warnings: list[str] = field(default_factory=list)
+    """Of values that were not read as they stand."""
+    _orders: dict[Column, list[str]] = field(default_factory=dict)
 
     @classmethod
     def open(cls, path: Path, join: Join, names: Collection[str]) -> Self:
@@ -43,10 +49,15 @@ class Cohort(Sheets):
         joins = [column_key(sheet["joined_on"]) for sheet in cohort.inputs[1:]]
         if join.on and not any(column_key("".join(split_pair(join.on))) in used for used in joins):
             raise InputError(f"--on {join.on} fits no case sheet. Check the columns' names.")
-        people = [cohort.column(join.case)] if join.case else cohort.find(*PERSON_KEYS)
-        if people:
-            cohort.case_column = people[0]
-            cohort.drop(cohort.cells(people[0]) == "", "no case id")
+        if join.case:
+            cohort.case_column = cohort.column(join.case)
+        else:
+            cohort.case_column = find_case_column(cohort, names, len(set(cohort.slides())))
+        if cohort.case_column:
+            cohort.drop(cohort.cells(cohort.case_column) == "", "no case id")
+        for name, words in map(split_pair, join.order):
+            separator = ";" if ";" in words else ","
+            cohort._orders[cohort.column(name)] = list(map(id_key, words.split(separator)))
         wanted = defaultdict(list)
         for name, value in map(split_pair, join.where):
             wanted[cohort.column(name)].append(value)
@@ -56,7 +67,7 @@ class Cohort(Sheets):
 
     def _drop_unmeasured(self) -> None:
         statuses = (row.text("status") for row in self.rows())
-        self.leave_out([text * text.startswith(("failed:", "no tissue")) for text in statuses])
+        self.leave_out([text if text.startswith(_UNMEASURED) else "" for text in statuses])
         for column in self.find(*ID_KEYS):
             names = self.cells(column)
             summaries = set(filter(is_summary, set(names)))
@@ -99,7 +110,7 @@ class Cohort(Sheets):
 
     def drop_repeats(self, identities: Iterable[tuple[str, ...]]) -> None:
         """Keep at most one record of each identity."""
-        kept = self.single(0, zip(self.places[0].tolist(), identities, strict=True))
+        kept = self.unique_rows(0, zip(self.places[0].tolist(), identities, strict=True))
         if not kept:
             raise InputError(
                 f"In {self.tables[0].path.name}, rows that differ share every id, such as "
@@ -109,9 +120,13 @@ class Cohort(Sheets):
         self.places = [places[mask] for places in self.places]
 
     def require(self, *names: str) -> None:
-        """Leave out the records that lack a value in any of these columns."""
+        """Leave out the records that lack a value, or a grade, in any of these columns."""
         for name in names:
             self.drop(self.texts(name) == "", f"no {self.column(name).header}")
+            if self.is_graded(name):
+                column = self.column(name)
+                for text in sorted(self._not_graded(column)):
+                    self.drop(self.cells(column) == text, f"{column.header} is {text}")
 
     def slide_columns(self) -> list[Column]:
         return [column for column in self.find(*SLIDE_KEYS) if column.source == 0]
@@ -139,6 +154,7 @@ class Cohort(Sheets):
     def is_numeric(self, name: str) -> bool:
         """Whether most cells look like numbers, so that the others are mistakes."""
         texts = pd.Series(self.texts(name)).value_counts().drop("", errors="ignore")
+        texts = texts.drop(list(capped_ages(self.column(name).header, texts.index)))
         return 2 * texts[texts.index.map(parse_number).notna()].sum() > texts.sum()
 
     def numbers(self, name: str, below_1000: bool = False) -> np.ndarray:
@@ -146,36 +162,82 @@ class Cohort(Sheets):
         column = self.column(name)
         table, cells = self.tables[column.source], self.cells(column)
         parse = parse_number if below_1000 else partial(table.to_number, column.key)
-        known = {text: parse(text) for text in set(cells)}
+        ages = capped_ages(column.header, dict.fromkeys(cells))
+        for text, age in ages.items():
+            self.warnings.append(
+                f"{column.header} is {text} for some cases, and was taken as {age:g}."
+            )
+        if self.is_graded(name):
+            cells = np.where(np.isin(cells, list(self._skip_not_graded(column))), "", cells)
+        known = {text: parse(text) for text in set(cells)} | ages
         values = np.array([known[text] for text in cells])
         for place in self.places[column.source][np.isnan(values) & (cells != "")]:
             table.rows[place].number(column.key)  # which says what is wrong with it
         return values
 
-    def grades(self, name: str) -> pd.Categorical:
-        """Ordered by their place on the scale, and named as first written."""
+    def is_graded(self, name: str) -> bool:
+        """Whether a column is on a known scale, or has been given an order."""
         column = self.column(name)
-        cells, names = self.cells(column).tolist(), dict[float, str]()
-        values, kinds = {text: parse_grade(text) for text in dict.fromkeys(cells) if text}, set()
+        if column in self._orders:
+            return True
+        texts = set(self.cells(column)) - {""}
+        return len(texts) <= _MAX_GRADES and all(map(parse_grade, texts - self._not_graded(column)))
+
+    def grades(self, name: str) -> pd.Categorical:
+        """Ordered by their place on the scale, and named as first written. NaN where none is."""
+        column = self.column(name)
+        cells, skipped = self.cells(column).tolist(), self._skip_not_graded(column)
+        values = self._grade_values(
+            column, [t for t in dict.fromkeys(cells) if t and t not in skipped]
+        )
+        names: dict[float, str] = {}
         for text, value in values.items():
-            if value:
-                kinds.add(is_word(text))
-            if value is None or len(kinds) > 1:
-                raise self.rows(column.source)[cells.index(text)].error(
-                    f"{column.header} is {text!r}, and not a grade such as none, sparse, "
-                    "moderate, frequent, 3 or III"
-                    if value is None
-                    else f"{column.header} mixes words with numbers, whose scales may differ"
-                )
             names.setdefault(value, text)
         if len(names) > _MAX_GRADES:
             raise InputError(
                 f"{column.header} has {len(names):,} different values, and grades are limited to "
                 f"{_MAX_GRADES}. Choose another column."
             )
-        spelled = {text: names[value] for text, value in values.items() if value is not None}
+        spelled = {text: names[value] for text, value in values.items()}
         levels = [names[value] for value in sorted(names)]
         return pd.Categorical(list(map(spelled.get, cells)), levels, ordered=True)
+
+    def _not_graded(self, column: Column) -> set[str]:
+        texts = not_graded(column.header, set(self.cells(column)))
+        return {text for text in texts if id_key(text) not in self._orders.get(column, ())}
+
+    def _skip_not_graded(self, column: Column) -> set[str]:
+        if skipped := self._not_graded(column):
+            self.warnings.append(f"{column.header}: took {listing(sorted(skipped))} as missing.")
+        return skipped
+
+    def _grade_values(self, column: Column, texts: Sequence[str]) -> dict[str, float]:
+        order, values, scales = self._orders.get(column), {}, set()
+        for text in texts:
+            if order is None:
+                grade = parse_grade(text)
+            else:
+                grade = Grade(order.index(id_key(text)), "") if id_key(text) in order else None
+            if grade and grade.scale:
+                scales.add(grade.scale)
+            if grade and len(scales) <= 1:
+                values[text] = grade.value
+                continue
+            if grade:
+                cause = (
+                    f"mixes {' with '.join(sorted(scales, reverse=True))}, whose scales may differ"
+                )
+            elif order:
+                cause = f"is {text!r}, which --order does not list"
+            else:
+                cause = f"is {text!r}, and not a grade such as none, mild, frequent, 3 or III"
+            row = self.rows(column.source)[self.cells(column).tolist().index(text)]
+            raise row.error(
+                f"{column.header} {cause}",
+                "Correct that line, or list all its grades from the lowest up: "
+                f'--order "{column.header}=WORD,WORD"',
+            )
+        return values
 
     def per_case(self, name: str, values: Any) -> pd.Series:
         """The one value that each case has in a column."""

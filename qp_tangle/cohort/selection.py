@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from qp_tangle.cohort.names import one_spelling
+from qp_tangle.cohort.ids import one_spelling
 from qp_tangle.cohort.options import Selection
 from qp_tangle.cohort.rows import Cohort
 from qp_tangle.errors import InputError
@@ -14,33 +14,47 @@ from qp_tangle.names import id_key, listing
 from qp_tangle.tables import column_key
 
 WHOLE_SLIDE = "All"
-KINDS = ("class", "region", "model", "antibody", "stain")
+FACETS = ("class", "region", "model", "antibody", "stain")
 """Rows that differ in one of these measure different things."""
 _NOT_LESIONS = ("Ambiguous", "Non-tau")
-_UNSOUGHT = "not sought in this region"
+_NOT_SEARCHED = "not sought in this region"
 _REGION_KEYS = ("brainregion", "itemregion", "region")
 
 
 def select(
-    path: Path, selection: Selection, names: Collection[str], apart: Collection[str] = ()
+    path: Path, selection: Selection, names: Collection[str], separate: Collection[str] = ()
 ) -> Cohort:
-    """The chosen rows that have all of `names`. The caller keeps the kinds in `apart` apart."""
+    """Read a table, and keep the chosen rows that have a value in every wanted column.
+
+    Parameters
+    ----------
+    path
+        The table.
+    selection
+        Its case sheets, and the rows to keep.
+    names
+        The wanted columns.
+    separate
+        Those of `FACETS` in which rows may differ, because the caller does not pool over them.
+    """
     cohort = Cohort.open(path, selection, names)
-    cohort.choose("class", selection.classes, kind(cohort, "class"))
-    cohort.choose("region", selection.region, kind(cohort, "region"), _region_parts(cohort)[-1])
-    allowed = {*apart, *map(column_key, [*selection.pool, *names])}
+    cohort.choose("class", selection.classes, facet(cohort, "class"))
+    cohort.choose("region", selection.region, facet(cohort, "region"), _region_parts(cohort)[-1])
+    allowed = {*separate, *map(column_key, [*selection.pool, *names])}
     if "region" in allowed:
         _drop_whole_slides(cohort)
-    if "class" in apart and not selection.classes:
-        cohort.drop(np.isin(kind(cohort, "class"), _NOT_LESIONS), "not a lesion type", True)
-    unsought = (row.text("status") == _UNSOUGHT for row in cohort.rows())
-    cohort.drop(unsought, _UNSOUGHT, by_choice=True)
-    kinds = (kind(cohort, key) for key in KINDS)
-    cohort.drop_repeats(zip(cohort.cases(), cohort.slides(), *kinds, strict=True))
+    if "class" in separate and not selection.classes:
+        cohort.drop(
+            np.isin(facet(cohort, "class"), _NOT_LESIONS), "not a lesion type", by_choice=True
+        )
+    not_searched = (row.text("status") == _NOT_SEARCHED for row in cohort.rows())
+    cohort.drop(not_searched, _NOT_SEARCHED, by_choice=True)
+    facets = (facet(cohort, key) for key in FACETS)
+    cohort.drop_repeats(zip(cohort.cases(), cohort.slides(), *facets, strict=True))
     cohort.require(*names)
-    for key in KINDS:
-        if key not in allowed and len(set(values := kind(cohort, key))) > 1:
-            option = f"--{key} NAME" if key in KINDS[:2] else f"--where {key}=NAME"
+    for key in FACETS:
+        if key not in allowed and len(set(values := facet(cohort, key))) > 1:
+            option = f"--{key} NAME" if key in ("class", "region") else f"--where {key}=NAME"
             raise InputError(
                 f"The rows of {path.name} differ in {key}: {listing(values)}. "
                 f"Choose one with {option}, or pass --pool {key}."
@@ -48,7 +62,7 @@ def select(
     return cohort
 
 
-def kind(cohort: Cohort, key: str) -> np.ndarray:
+def facet(cohort: Cohort, key: str) -> np.ndarray:
     """Each record's class, region or the like, which is empty where no file has that column.
 
     A slide's brain region and a region drawn on it give a name such as `Frontal: Grey matter`.

@@ -12,19 +12,17 @@ from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.power import TTestIndPower
 
 ALPHA = 0.05
-LEAST_CASES = 4
+MIN_CASES = 4
 _BATCH_CELLS = 200_000
-_PAIR_COLUMNS = (
-    *("first", "second", "n_first", "n_second", "difference", "cohens_d"),
-    *("welch_t", "welch_p", "student_t", "student_p", "power"),
-)
+_TEST_COLUMNS = ("cohens_d", "welch_t", "welch_p", "student_t", "student_p", "power")
+_PAIR_COLUMNS = ("first", "second", "n_first", "n_second", "difference", *_TEST_COLUMNS)
 
 
 def spearman(x: Any, y: Any, cases: Any) -> dict[str, float]:
     """Rho over all rows. Where cases repeat, p is from a GEE on the ranks, clustered by case."""
     names, groups = np.unique(np.asarray(cases), return_inverse=True)
     rho = p = np.nan
-    if len(names) >= LEAST_CASES and np.ptp(x) and np.ptp(y):
+    if len(names) >= MIN_CASES and np.ptp(x) and np.ptp(y):
         rho, p = stats.spearmanr(x, y)
         if len(names) < len(groups):
             p = _clustered_p(stats.rankdata(x), stats.rankdata(y), groups)
@@ -100,7 +98,7 @@ def _compare(a: np.ndarray, b: np.ndarray) -> dict[str, float]:
     result = {"difference": b.mean() - a.mean()}
     if min(len(a), len(b)) < 2 or not (np.ptp(a) or np.ptp(b)):
         return result
-    moments = [value for x in (b, a) for value in (x.mean(), x.std(ddof=1), len(x))]
+    moments = b.mean(), b.std(ddof=1), len(b), a.mean(), a.std(ddof=1), len(a)
     for test, equal_var in (("welch", False), ("student", True)):
         result[f"{test}_t"], result[f"{test}_p"] = stats.ttest_ind_from_stats(*moments, equal_var)
     d = result["student_t"] * np.sqrt(1 / len(a) + 1 / len(b))
@@ -110,6 +108,6 @@ def _compare(a: np.ndarray, b: np.ndarray) -> dict[str, float]:
 
 
 def log_offset(values: Any) -> float:
-    """What to add before taking logarithms, so that zeros stay: half the least positive value."""
+    """Half the smallest positive value, to add before a logarithm if there are zeros."""
     values = np.asarray(values)
     return 0.0 if values.min() > 0 else float(values[values > 0].min(initial=np.inf) / 2)

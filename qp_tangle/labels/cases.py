@@ -12,9 +12,13 @@ logger = logging.getLogger(__name__)
 
 _CASE_KEYS = (*CASE_KEYS, "slide")
 _SPLITS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation"), "validation"),
-    **dict.fromkeys(("test", "testing"), "test"),
+    "train": "train",
+    "training": "train",
+    "val": "validation",
+    "valid": "validation",
+    "validation": "validation",
+    "test": "test",
+    "testing": "test",
     "": "",
 }
 

@@ -14,7 +14,7 @@ TITLES = {"probability": "Model", "theta": "THETA"} | {k: roi.title for k, roi i
 CUT_POINTS = {"probability": 0.5} | {key: roi.cut_point for key, roi in META_ROIS.items()}
 
 
-def calls(scores: pd.DataFrame) -> pd.DataFrame:
+def positivity(scores: pd.DataFrame) -> pd.DataFrame:
     """1 where a score reaches its cut point, 0 where it does not, and NaN where there is none."""
     keys = [key for key in CUT_POINTS if key in scores]
     values = scores[keys].round(9)  # a mean of SUVRs at the cut point must not fall short of it
@@ -33,7 +33,9 @@ def delong_p(reads: np.ndarray, first: np.ndarray, second: np.ndarray, people: n
             return np.nan
         influence[own] = (placements - difference) / own.sum() * np.sqrt(count / (count - 1))
     error = np.linalg.norm(pd.Series(influence).groupby(people).sum())
-    return 2 * stats.norm.sf(abs(difference) / error) if error else np.nan if difference else 1.0
+    if not error:
+        return np.nan if difference else 1.0
+    return 2 * stats.norm.sf(abs(difference) / error)
 
 
 def add_agreement(
@@ -42,9 +44,9 @@ def add_agreement(
     """Score each method on scans of both reads. Returns the table, with the model first."""
     rows: list[dict[str, object]] = []
     curves = {}
-    for key, called in calls(scores).items():
-        known = called.notna().to_numpy()
-        truth, values, guess = reads[known], scores[key].to_numpy()[known], called[known]
+    for key, positive in positivity(scores).items():
+        known = positive.notna().to_numpy()
+        truth, values, predicted = reads[known], scores[key].to_numpy()[known], positive[known]
         if len(set(truth)) < 2:
             continue
         auc = metrics.roc_auc_score(truth, values)
@@ -55,12 +57,12 @@ def add_agreement(
                 "method": TITLES[key],
                 "cut_point": CUT_POINTS[key],
                 "scans": len(truth),
-                "balanced_accuracy": metrics.balanced_accuracy_score(truth, guess),
-                "mcc": metrics.matthews_corrcoef(truth, guess),
-                "f1": metrics.f1_score(truth, guess),
-                "precision": metrics.precision_score(truth, guess, zero_division=np.nan),
-                "sensitivity": metrics.recall_score(truth, guess),
-                "specificity": metrics.recall_score(truth, guess, pos_label=0),
+                "balanced_accuracy": metrics.balanced_accuracy_score(truth, predicted),
+                "mcc": metrics.matthews_corrcoef(truth, predicted),
+                "f1": metrics.f1_score(truth, predicted),
+                "precision": metrics.precision_score(truth, predicted, zero_division=np.nan),
+                "sensitivity": metrics.recall_score(truth, predicted),
+                "specificity": metrics.recall_score(truth, predicted, pos_label=0),
                 "auc": auc,
                 "delong_p": delong_p(truth, model, values, people[known]) if rows else np.nan,
             }

@@ -8,15 +8,15 @@ from scipy import stats
 
 from qp_tangle.cohort import statistics
 from qp_tangle.cohort.describe import categories
-from qp_tangle.pet.agreement import TITLES, add_agreement, calls
+from qp_tangle.pet.agreement import TITLES, add_agreement, positivity
 from qp_tangle.pet.regions import META_ROIS
 from qp_tangle.pet.scans import Scans
 from qp_tangle.reports import pet_figures
 from qp_tangle.reports.findings import Findings
 
 RESAMPLES = 1000
-_LEAST_TO_RESAMPLE = 10
-_CUTS = {roi.title: roi.cut_point for roi in META_ROIS.values()}
+_MIN_TO_RESAMPLE = 10
+_CUT_POINTS = {roi.title: roi.cut_point for roi in META_ROIS.values()}
 _READS = ("negative", "positive")
 _AGREEMENT = ("concordant", "discordant")
 
@@ -63,7 +63,7 @@ def add_associations(
         _add_correlations(findings, f"correlation{number}", name, values, measures, subsets, people)
         findings.figure(
             f"correlation{number}",
-            pet_figures.against_outcome(measures, values, read, name, ticks.get(name), _CUTS),
+            pet_figures.against_outcome(measures, values, read, name, ticks.get(name), _CUT_POINTS),
             "Each point is a scan, coloured by its visual read. Dotted lines are cut points.",
         )
 
@@ -71,11 +71,11 @@ def add_associations(
 def _add_concordance(
     findings: Findings, scores: pd.DataFrame, read: pd.Series
 ) -> dict[str, np.ndarray]:
-    called = calls(scores).drop(columns="probability")
-    known = (read.notna() & called.notna().all(axis=1)).to_numpy()
-    if called.empty or not known.any():
+    positive = positivity(scores).drop(columns="probability")
+    known = (read.notna() & positive.notna().all(axis=1)).to_numpy()
+    if positive.empty or not known.any():
         return {}
-    differs = called.ne(scores.read, axis=0).any(axis=1).to_numpy()
+    differs = positive.ne(scores.read, axis=0).any(axis=1).to_numpy()
     subsets = dict(zip(_AGREEMENT, (known & ~differs, known & differs), strict=True))
     findings.tables["scores"]["concordance"] = np.select(list(subsets.values()), _AGREEMENT, "")
     members = {
@@ -92,14 +92,14 @@ def _add_concordance(
         }
         | {"positive_by_model": int(scores.positive[rows].sum())}
         | {
-            f"positive_by_{key.removeprefix('meta_')}": int(called[key][rows].sum())
-            for key in called
+            f"positive_by_{key.removeprefix('meta_')}": int(positive[key][rows].sum())
+            for key in positive
         }
         for (name, side), rows in members.items()
     )
     findings.section(
         "Where visual reads and meta-ROIs agree",
-        "A scan is discordant if its read differs from the call of any meta-ROI in this table.",
+        "A scan is discordant if its read differs from the verdict of any meta-ROI in this table.",
     )
     findings.table("concordance", table)
     findings.statistics["concordance"] = table.to_dict("records")
@@ -154,7 +154,7 @@ def _add_effects(
     findings.statistics["effects"] = table.to_dict("records")
     findings.figure(
         "effects",
-        pet_figures.by_group(measures, read, groups, _CUTS),
+        pet_figures.by_group(measures, read, groups, _CUT_POINTS),
         "Each point is a scan, coloured by its visual read. Dotted lines are cut points.",
     )
 
@@ -175,7 +175,7 @@ def _add_correlations(
         found = [statistics.spearman(x, part[:, 0], cases) for x in part.T[1:]]
         rho = np.array([item["rho"] for item in found])
         low, high, p = np.full((3, len(rho)), np.nan)
-        if len(set(cases)) >= _LEAST_TO_RESAMPLE:
+        if len(set(cases)) >= _MIN_TO_RESAMPLE:
             drawn = statistics.bootstrap_rho(part, cases, RESAMPLES)
             low, high = np.where(np.isnan(rho), np.nan, drawn.confidence_interval)
             errors = (drawn.bootstrap_distribution - drawn.bootstrap_distribution[0]).std(axis=1)

@@ -104,7 +104,7 @@ def _log_odds(bag: Bag, suvrs: np.ndarray) -> np.ndarray:
 
 def _leaves(node: dict[str, Any], path: list[Condition], weight: float) -> Iterator[Leaf]:
     if "leaf_value" in node:
-        first, second, *_ = *path, ALWAYS, ALWAYS
+        first, second = [*path, ALWAYS, ALWAYS][:2]  # a leaf may lie above depth two
         yield first, second, weight * node["leaf_value"]
         return
     for child, above in (("left_child", False), ("right_child", True)):

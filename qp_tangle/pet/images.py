@@ -1,5 +1,6 @@
 """Regional SUVRs from PET volumes and an atlas that is aligned with them."""
 
+import gzip
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,6 +16,7 @@ from scipy import ndimage
 
 from qp_tangle.errors import InputError
 from qp_tangle.files import refuse_existing
+from qp_tangle.limits import GIB, SizeLimit
 from qp_tangle.names import bare_name, listing
 from qp_tangle.parallel import ordered_map
 from qp_tangle.pet.labels import read_labels, reference_labels
@@ -23,10 +25,10 @@ from qp_tangle.tables import write_table
 
 MAX_VOXELS = 512**3
 _SUFFIXES = (".nii", ".nii.gz", ".mgz")
-_UNREADABLE = (
-    *(ImageFileError, HeaderDataError, OrientationError, MGHError),
-    *(EOFError, OSError, zlib.error, ValueError, TypeError, KeyError),
-)
+_NIBABEL_ERRORS = (ImageFileError, HeaderDataError, OrientationError, MGHError)
+_UNREADABLE = (*_NIBABEL_ERRORS, OSError, ValueError, TypeError, KeyError)
+_DAMAGED = (gzip.BadGzipFile, EOFError, zlib.error)
+_UNPACKED_LIMIT = SizeLimit(2 * GIB, "Average a dynamic scan's frames first")
 _GRID_TOLERANCE_MM = 0.05
 
 
@@ -45,8 +47,20 @@ def extract_suvrs(
 ) -> pd.DataFrame:
     """A row per scan, with each label's median over the reference's, and its count of voxels.
 
-    `atlas` is one volume, or a folder with one for each scan under the scan's name. The table
-    is also written to `out`, if that is given.
+    Parameters
+    ----------
+    scans
+        NIfTI or MGZ files, or folders of them.
+    atlas
+        One volume on the scans' grid of voxels, or a folder with one under each scan's name.
+    labels
+        The atlas's table of label numbers and names.
+    reference
+        The labels of the reference region. Default: the cerebellar crus.
+    progress
+        Called with a stage's name and the fraction of it that is done.
+    out
+        A new CSV or TSV file, to which the table is also written.
     """
     if out:
         refuse_existing(out)
@@ -63,10 +77,10 @@ def extract_suvrs(
     atlases = {bare_name(path.name): path for path in _volumes([atlas])}
     if atlas.is_dir() and (lacking := [by_name[name].name for name in by_name.keys() - atlases]):
         raise InputError(f"{atlas} has no atlas for {min(lacking)}. Name it after the scan.")
-    shared = None if atlas.is_dir() else _Parcels(atlas, names)
+    shared = None if atlas.is_dir() else _Atlas(atlas, names)
 
     def measure(path: Path) -> dict[str, object]:
-        parcels = shared or _Parcels(atlases[bare_name(path.name)], names)
+        parcels = shared or _Atlas(atlases[bare_name(path.name)], names)
         return {"scan": path.name, **parcels.measure(path, numbers)}
 
     rows = ordered_map(measure, by_name.values())
@@ -85,7 +99,7 @@ def _volumes(paths: Sequence[Path]) -> list[Path]:
 
 
 def _load(path: Path) -> tuple[np.ndarray, np.ndarray]:
-    """The voxels and their affine, with the axes turned to right, anterior and superior."""
+    """The voxels and their affine, with the axes canonical to right, anterior and superior."""
     try:
         image = nibabel.load(path, mmap=False)
         shape = getattr(image, "shape", ())
@@ -94,17 +108,21 @@ def _load(path: Path) -> tuple[np.ndarray, np.ndarray]:
                 f"{path.name} has the shape {shape}, and is not one volume of up to "
                 f"{MAX_VOXELS:,} voxels. Average a dynamic scan's frames first."
             )
-        turned = nibabel.as_closest_canonical(image)
-        if turned.get_data_dtype().kind not in "iuf":
+        if path.suffix.lower() in (".gz", ".mgz"):  # nibabel stops short of the checksum
+            _UNPACKED_LIMIT.check_gzip(path)
+        canonical = nibabel.as_closest_canonical(image)
+        if canonical.get_data_dtype().kind not in "iuf":
             raise InputError(f"{path.name} holds colours or complex numbers. Export it as counts.")
-        return np.asarray(turned.dataobj).reshape(turned.shape[:3]), turned.affine
+        return np.asarray(canonical.dataobj).reshape(canonical.shape[:3]), canonical.affine
+    except _DAMAGED as error:
+        raise InputError(f"{path} is damaged ({error}). Copy or export it again.") from None
     except _UNREADABLE as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"{path} cannot be read as NIfTI ({cause}). Export it again.") from None
 
 
-class _Parcels:
-    """An atlas, as the places of each label's voxels."""
+class _Atlas:
+    """An atlas, as the indices of each label's voxels."""
 
     def __init__(self, path: Path, names: dict[int, str]) -> None:
         voxels, self.affine = _load(path)
@@ -116,7 +134,7 @@ class _Parcels:
                 "by nearest neighbour."
             )
         self.path, self.names, self.shape = path, names, voxels.shape
-        self.places = ndimage.value_indices(whole.astype(np.int32), ignore_value=0)
+        self.indices = ndimage.value_indices(whole.astype(np.int32), ignore_value=0)
 
     def measure(self, scan: Path, reference: list[int]) -> dict[str, float]:
         voxels, affine = _load(scan)
@@ -127,7 +145,7 @@ class _Parcels:
                 f"{scan.name} and {self.path.name} are not on one grid of voxels, so they may not "
                 "be aligned. Register them, and resample one to the other."
             )
-        values = {n: voxels[self.places[n]] for n in self.names if n in self.places}
+        values = {n: voxels[self.indices[n]] for n in self.names if n in self.indices}
         base = _median(np.concatenate([[], *(values.get(number, []) for number in reference)]))
         if not base > 0:
             raise InputError(

@@ -7,22 +7,21 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from qp_tangle.cohort.names import ID_KEYS, VISIT_KEYS
+from qp_tangle.cohort.ids import ID_KEYS, VISIT_KEYS
 from qp_tangle.cohort.options import Join
 from qp_tangle.cohort.rows import Cohort
 from qp_tangle.cohort.sheets import Column
 from qp_tangle.errors import InputError
-from qp_tangle.names import listing
+from qp_tangle.names import listing, name_key
 from qp_tangle.pet.regions import META_ROIS, MetaRoi, Name, parse_name
 from qp_tangle.tables import read_table
 
 MAX_SUVR = 20
 _VOLUME_KEYS = ("voxels", "nvoxels", "volume", "volumemm3")
 _VISIT_KEYS = (*VISIT_KEYS, "date", "scandate")
-_READS = {
-    **dict.fromkeys(("1", "1.0", "positive", "pos", "yes", "true", "+", "t+"), 1.0),
-    **dict.fromkeys(("0", "0.0", "negative", "neg", "no", "false", "t-"), 0.0),
-}
+_POSITIVE = ("1", "1.0", "positive", "pos", "yes", "true", "+", "t+")
+_NEGATIVE = ("0", "0.0", "negative", "neg", "no", "false", "t-")
+_READS = dict.fromkeys(_POSITIVE, 1.0) | dict.fromkeys(_NEGATIVE, 0.0)
 
 
 @dataclass
@@ -103,7 +102,7 @@ class Scans(Cohort):
         """1 for a positive visual read, 0 for a negative one, and NaN for none."""
         column = self.column(name)
         rows = self.rows(column.source)
-        texts = [row.text(column.key).casefold() for row in rows]
+        texts = [name_key(row.text(column.key)) for row in rows]
         known = _READS | ({"-": 0.0, "–": 0.0} if "+" in texts else {})  # or a dash is no read
         for text, row, cell in zip(texts, rows, self.cells(column), strict=True):
             if text not in known and cell:
@@ -136,7 +135,7 @@ def _read_volumes(path: Path) -> dict[Name, float]:
         lambda keys: "region" in keys and not keys.isdisjoint(_VOLUME_KEYS),
         "the columns region and volume",
     )
-    key = next(key for key in _VOLUME_KEYS if key in table.headers)
+    key = table.first_key(_VOLUME_KEYS)
     volumes: dict[Name, float] = {}
     for row in table.rows:
         name = parse_name(row.text("region"))._replace(is_volume=True)

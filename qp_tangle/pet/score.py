@@ -11,7 +11,7 @@ from scipy.special import expit
 from qp_tangle.cohort.audit import add_audit
 from qp_tangle.cohort.options import Join
 from qp_tangle.files import sha256
-from qp_tangle.pet.agreement import TITLES, calls
+from qp_tangle.pet.agreement import TITLES, positivity
 from qp_tangle.pet.associations import add_associations
 from qp_tangle.pet.model import ThetaModel, fingerprint, load_theta_model
 from qp_tangle.pet.scans import Scans
@@ -21,7 +21,7 @@ from qp_tangle.reports.findings import Findings, write_frame
 from qp_tangle.reports.pet_figures import regional_bars
 from qp_tangle.tables import column_key
 
-_MOST_PLOTS = 5000
+_MAX_PLOTS = 5000
 _USUAL_SHIFT = (0.75, 1.25)
 
 
@@ -38,8 +38,33 @@ def score_theta(
     braak: str | None = None,
     progress: Progress = silent,
 ) -> Findings:
-    """Write the scores and their report into `out`. `table` may come from `extract_suvrs`."""
-    loaded, findings = load_theta_model(model), Findings("pet score", "THETA", out)
+    """Write the scores and their report into `out`.
+
+    Parameters
+    ----------
+    table
+        Regional SUVRs in CSV or Excel, or as `extract_suvrs` returns them.
+    model
+        A file from `train_theta`.
+    out
+        The folder for the tables, the figures and the report.
+    join
+        The case sheets, and which rows to score.
+    volumes
+        A table with the columns region and volume, for the weighted meta-ROIs.
+    label
+        The column of visual reads. Default: the one that the model was trained on, if it is there.
+    group
+        A column of groups to compare, such as the diagnosis.
+    cognition
+        Columns of cognitive scores.
+    braak
+        The column of Braak stages.
+    progress
+        Called with a stage's name and the fraction of it that is done.
+    """
+    loaded = load_theta_model(model)
+    findings = Findings("pet score", "THETA", out)
     with tempfile.TemporaryDirectory() as scratch:
         if isinstance(table, pd.DataFrame):
             findings.table("suvrs", table, pd.DataFrame())
@@ -82,10 +107,9 @@ def _add_scores(
             "theta_abs": found.theta_abs,
         }
     ).join(meta_rois)
-    called = (
-        calls(scores).add_suffix("_positive").rename(columns={"probability_positive": "positive"})
-    )
-    scores = scores.join(called).assign(read=reads)
+    positive = positivity(scores).add_suffix("_positive")
+    positive = positive.rename(columns={"probability_positive": "positive"})
+    scores = scores.join(positive).assign(read=reads)
     scores["in_training"] = [int(fingerprint(row) in seen) for row in x]
     for name, values in (
         ("scores", scores),
@@ -102,11 +126,11 @@ def _add_scores(
             f"The model was trained on {trained:,} of these scans, so THETA separates their reads "
             "better than it would new ones. scores.csv marks them."
         )
-    # Even in a scan with much tau, the coolest regions stay near the training median.
+    # Even in a scan with much tau, the regions of lowest uptake stay near the training median.
     shift = np.median((x / model.background).min(axis=1))
     if not _USUAL_SHIFT[0] < shift < _USUAL_SHIFT[1]:
         findings.warn(
-            f"The coolest regions are about {shift:.2f} times the training median. Check "
+            f"The lowest SUVRs are about {shift:.2f} times the training median. Check "
             "that the tracer and the reference region are those that the model was trained with."
         )
     return scores
@@ -118,12 +142,12 @@ def _add_plots(findings: Findings, scans: Scans, scores: pd.DataFrame, suvrs: pd
     x = suvrs.to_numpy()
     shown = {key: title for key, title in TITLES.items() if key in scores}
     shown["probability"] = "Probability"
-    order = np.argsort(-scores.theta.to_numpy(), kind="stable")[:_MOST_PLOTS]
+    order = np.argsort(-scores.theta.to_numpy(), kind="stable")[:_MAX_PLOTS]
     findings.section(
         "Each scan",
         "By falling THETA. Open one for its regions: orange raises THETA and blue lowers it. "
         "contributions.csv and shap.csv have the numbers.",
-        len(names) > _MOST_PLOTS and f"Only the first {_MOST_PLOTS:,} are shown.",
+        f"Only the first {_MAX_PLOTS:,} are shown." if len(names) > _MAX_PLOTS else "",
     )
     rows = scores.to_dict("records")
     plots = [

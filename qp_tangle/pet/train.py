@@ -21,7 +21,7 @@ from qp_tangle.pet.scans import Scans
 from qp_tangle.progress import Progress, silent
 from qp_tangle.reports.findings import Findings
 
-_LEAST_PEOPLE = 10
+_MIN_PEOPLE = 10
 _HEADLINE = {"balanced accuracy": "balanced_accuracy", "MCC": "mcc", "F1": "f1", "AUC": "auc"}
 
 
@@ -36,7 +36,27 @@ def train_theta(
     seed: int = 0,
     progress: Progress = silent,
 ) -> Findings:
-    """Write the model to the file `out`, and its report into a folder beside it."""
+    """Write the model to the file `out`, and its report into a folder beside it.
+
+    Parameters
+    ----------
+    table
+        Regional SUVRs in CSV or Excel, with a column that names the participant.
+    label
+        The column of visual reads: positive or negative, or 1 or 0.
+    out
+        The model's file, such as theta.json.
+    join
+        The case sheets, and which rows to use.
+    regions
+        The regions to use. Default: THETA's 41.
+    volumes
+        A table with the columns region and volume, for the weighted meta-ROIs.
+    seed
+        Fixes the split, and the learners' random choices.
+    progress
+        Called with a stage's name and the fraction of it that is done.
+    """
     if not 0 <= seed < 2**30:
         raise InputError(f"--seed must be from 0 to {2**30 - 1:,}.")
     try:
@@ -57,10 +77,10 @@ def train_theta(
     suvrs = scans.suvrs(_regions(findings, scans, regions, label))
     reads, people = scans.reads(label), scans.cases()
     negative, positive = (len(set(people[reads == read])) for read in (0, 1))
-    if min(negative, positive) < _LEAST_PEOPLE:
+    if min(negative, positive) < _MIN_PEOPLE:
         raise InputError(
             f"{table.name} has {positive} participants with a positive read and {negative} with a "
-            f"negative one. Training needs {_LEAST_PEOPLE} of each, and hundreds are better."
+            f"negative one. Training needs {_MIN_PEOPLE} of each, and hundreds are better."
         )
     scores, causes = scans.meta_rois(volumes)
     for cause in causes:

@@ -68,13 +68,13 @@ class Findings:
         logger.warning("%s", text)
         self.warnings.append(text)
 
-    def section(self, title: str, *sentences: object) -> None:
+    def section(self, title: str, *sentences: str) -> None:
         self.blocks.append(("heading", title))
         self.note(*sentences)
 
-    def note(self, *sentences: object) -> None:
-        """A paragraph, without the sentences that are false."""
-        self.blocks.append(("text", " ".join(str(text) for text in sentences if text)))
+    def note(self, *sentences: str) -> None:
+        """A paragraph, without the sentences that are empty."""
+        self.blocks.append(("text", " ".join(filter(None, sentences))))
 
     def table(self, name: str, table: pd.DataFrame, shown: pd.DataFrame | None = None) -> None:
         """Store a table, and show it. The page may show another layout of it, or an empty one."""

@@ -244,3 +244,10 @@ def test_any_json_is_read_or_refused_by_name(tmp_path_factory, document):
         assert all(isinstance(item, Annotation) for item in read_annotations(path))
     except AnnotationError as error:
         assert "fuzz.json" in str(error)
+
+
+def test_convert_replaces_no_file(cli, tmp_path):
+    (empty := tmp_path / "empty.csv").touch()
+    (mine := tmp_path / "mine.geojson").write_text("my work")
+    code, text = cli("convert", empty, mine)
+    assert (code, "is never overwritten" in text, mine.read_text()) == (2, True, "my work")

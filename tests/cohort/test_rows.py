@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from qp_tangle.cohort.options import Selection
 from qp_tangle.cohort.ordinal import parse_grade
-from qp_tangle.cohort.selection import kind, select
+from qp_tangle.cohort.selection import facet, select
 from qp_tangle.errors import InputError
 
 BURDEN = (
@@ -27,6 +27,19 @@ def left_out(cohort):
         ["0", "0.5", "2.0", "10"],
         ["0", "I-II", "iii/iv", "V", "Braak stage VI"],
         ["B0", "B1", "B3"],
+        ["Not AD", "Low", "Intermediate", "High"],
+        ["0 = Not AD", "1 = Low ADNC", "Intermediate AD neuropathologic change", "3 High ADNC"],
+        ["Thal 0", "Phase 1 (A1)", "Thal phase 3", "Thal5"],
+        [
+            "Stage 0: AD-type neurofibrillary degeneration not present",
+            "2 Stage II (B1)",
+            "Braak: V",
+        ],
+        ["No neuritic plaques (C0)", "Sparse neuritic plaques (C1)", "3 Frequent diffuse plaques"],
+        ["Not identified", "Mild", "mild to moderate", "Severe CAA"],
+        ["Not Identified", "LATE Stage 1", "LATE-NC stage 2", "LATE Stage 3"],
+        ["No AD", "Possible AD", "Probable", "Definite AD"],
+        ["0", "A", "B", "C"],
     ],
 )
 def test_grades_are_ordered_by_meaning(sheet, texts):
@@ -37,13 +50,17 @@ def test_grades_are_ordered_by_meaning(sheet, texts):
 @given(st.text("IVXivx0123456789 -/.,abc", max_size=8))
 def test_any_text_is_a_grade_or_is_not(text):
     value = parse_grade(text)
-    assert value is None or 0 <= value < 100
+    assert value is None or 0 <= value.value < 100
     assert parse_grade(text.swapcase()) == value
 
 
 @pytest.mark.parametrize(
     ("grades", "cause"),
-    [("sparse / 2,lots", "line 3: grade is 'lots'"), ("sparse / 2,3", "mixes words with numbers")],
+    [
+        ("sparse / 2,lots", "line 3: grade is 'lots'.*--order"),
+        ("sparse / 2,3", "mixes words with numbers"),
+        ("IV / 2,B2", "mixes numbers with B scores"),
+    ],
 )
 def test_unclear_grades(sheet, grades, cause):
     with pytest.raises(InputError, match=cause):
@@ -91,7 +108,7 @@ def test_a_sheet_s_regions_and_antibodies_are_kept_apart_too(sheet):
     with pytest.raises(InputError, match="differ in antibody: AT8, PHF1"):
         select(burden, Selection(cases=slides), [], ["class", "region"])
     cohort = select(burden, Selection(cases=slides, pool=["antibody"]), [], ["class", "region"])
-    assert kind(cohort, "region").tolist() == ["Frontal: Grey", "Temporal"]
+    assert facet(cohort, "region").tolist() == ["Frontal: Grey", "Temporal"]
     with pytest.raises(InputError, match=r"Use burden\.region or slides\.region"):
         cohort.texts("region")
     assert cohort.texts("slides.region").tolist() == ["Frontal", "Temporal"]
@@ -100,7 +117,7 @@ def test_a_sheet_s_regions_and_antibodies_are_kept_apart_too(sheet):
 def test_an_archive_s_table_names_cases_and_regions(sheet):
     table = sheet("b.csv", "slide,region,item_id,case,item_region / a,All,1,X,PF / b,All,2,x,OC")
     cohort = select(table, Selection(), [], ["region"])
-    assert (list(cohort.cases()), list(kind(cohort, "region"))) == (["X", "X"], ["PF", "OC"])
+    assert (list(cohort.cases()), list(facet(cohort, "region"))) == (["X", "X"], ["PF", "OC"])
 
 
 def test_unmatched_and_repeated_ids(sheet):

@@ -26,3 +26,7 @@ def test_classes_as_people_name_them():
     classes = ["Coiled body", "Tangle", "Pre-NFT", "Non-tau", "Cored plaque"]
     labels = ["coiled bodies", "Tau: NFT", "pre_nfts", "Non_tau", "cored", "Coiled", "tau"]
     assert [find_class(label, classes) for label in labels] == [*classes, None, None]
+
+
+def test_a_decomposed_accent_does_not_split_a_region():
+    assert region_group("Re\u0301gion ce\u0301re\u0301brale") == region_group("Région cérébrale")

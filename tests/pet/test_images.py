@@ -94,7 +94,7 @@ def test_empty_cut_and_mislabelled_volumes(atlas, tmp_path, name):
     whole = save(scan := tmp_path / name, voxels).read_bytes()
     for content in (b"", whole[:100], whole[:2000], b"scan,x\n" * 99, gzip.compress(b"x" * 999)):
         scan.write_bytes(content)
-        with pytest.raises(InputError, match=f"{name} cannot be read"):
+        with pytest.raises(InputError, match=f"{name} (cannot be read|is damaged)"):
             extract_suvrs([scan], *atlas)
 
 
@@ -143,3 +143,11 @@ def test_label_tables(tmp_path_factory, names, layout):
     else:
         with pytest.raises(InputError, match="repeats a number or a name"):
             read_labels(path)
+
+
+def test_a_failed_checksum_is_refused(data, tmp_path):
+    (labels := tmp_path / "labels.csv").write_text("index,name\n1,Cerebelum_Crus1\n")
+    damaged = data / "cases/pet-flipped-bit.nii.gz"
+    nibabel.save(nibabel.Nifti1Image(np.ones((2, 2, 2)), np.eye(4)), atlas := tmp_path / "a.nii")
+    with pytest.raises(InputError, match=r"pet-flipped-bit\.nii\.gz is damaged \(CRC"):
+        extract_suvrs([damaged], atlas, labels)

@@ -8,7 +8,9 @@ from qp_tangle.names import first_spellings
 from qp_tangle.tables import CASE_KEYS, IMAGE_KEYS
 
 SLIDE_KEYS = (*IMAGE_KEYS, "slideid", "slidename", "wsi", "wsiid", "scan", "scanid")
-PERSON_KEYS = (*CASE_KEYS, "ptid", "rid", "id")
+_STUDY_KEYS = ("ptid", "rid", "naccid", "projid", "individualid", "inddid")
+"""The participant's id in ADNI, NACC, ROSMAP, AMP-AD and Penn's INDD."""
+PERSON_KEYS = (*CASE_KEYS, *_STUDY_KEYS, "id")
 ID_KEYS = (*SLIDE_KEYS, *PERSON_KEYS)
 VISIT_KEYS = ("visit", "viscode", "session", "timepoint")
 
