@@ -32,7 +32,9 @@ def run(arguments: Sequence[str]) -> int:
 def _run_task(name: str, words: Sequence[str]) -> int:
     form = FORMS[name]
     arguments, log = form.parse(name, words), _Log(form)
-    logging.getLogger("qp_tangle").handlers = [log]
+    logger = logging.getLogger("qp_tangle")
+    logger.handlers = [log]
+    logger.setLevel(logging.INFO)
     try:
         from . import tasks
 
@@ -51,14 +53,15 @@ def _run_task(name: str, words: Sequence[str]) -> int:
 
 
 class _Log(logging.Handler):
-    """Warnings for the job's log, and progress as the tags that the worker reads."""
+    """Messages for the job's log, and progress as the tags that the worker reads."""
 
     def __init__(self, form: Form) -> None:
-        super().__init__(logging.WARNING)
+        super().__init__()
         self._form, self._shown = form, ("", -1)
 
     def emit(self, record: logging.LogRecord) -> None:
-        print(f"Warning: {self._form.in_own_words(record.getMessage())}", file=sys.stderr)
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        print(prefix + self._form.in_own_words(record.getMessage()), file=sys.stderr)
 
     def progress(self, stage: str, fraction: float) -> None:
         if (state := (stage, int(100 * fraction))) != self._shown:  # each one is a request

@@ -75,6 +75,8 @@ class Frame:
     mpp: float | None = None
     path: Path | None = None
     """The slide itself, for formats that need its metadata and for tables that name folders."""
+    scenes: Mapping[int, tuple[int, int, int, int]] = field(default_factory=dict, compare=False)
+    """The x, y, width and height of each separately scanned area, by its series in the file."""
 
     def __post_init__(self) -> None:
         if self.mpp is not None and not is_plausible_mpp(self.mpp):

@@ -14,6 +14,7 @@ from PIL import ImageColor
 from shapely.geometry.base import BaseGeometry
 
 from qp_tangle.annotations.annotation import Annotation, Color, class_color, report_left_out
+from qp_tangle.annotations.vocabulary import Meaning, is_color_name, meaning_of
 from qp_tangle.geometry import shapes
 
 DEFAULT_GROUP = "default"
@@ -48,6 +49,15 @@ def document_class(document: dict[str, Any]) -> str:
     return "" if is_ours or re.match(r"Annotation( ?\d{4}-|$)", name) else name
 
 
+@lru_cache(1024)
+def _outweighs(document_name: str, group: str) -> bool:
+    """Shapes get the group of whichever style is selected, which is often just a colour."""
+    meaning = meaning_of(document_name)
+    if meaning is Meaning.EXCLUSION:
+        return meaning_of(group) is not meaning
+    return bool(meaning) and is_color_name(group)
+
+
 def _geometry(element: dict[str, Any]) -> BaseGeometry | None:
     degrees = math.degrees(element.get("rotation", 0))
     x, y, *_ = element.get("center", (0, 0))
@@ -74,6 +84,8 @@ def read_element(element: dict[str, Any], default_label: str) -> Annotation | No
     group = element.get("group", DEFAULT_GROUP)
     text = element.get("label", {}).get("value", "")
     label = group if group != DEFAULT_GROUP else "" if "group" in element else text
+    if label and _outweighs(default_label, label):
+        label = default_label
     user = element.get("user", {})
     is_upright = abs(math.sin(2 * element.get("rotation", 0))) < 1e-6
     return Annotation(

@@ -70,8 +70,8 @@ class AnnotationSource:
 
     def files_for(self, slide_name: str) -> list[Path]:
         if self._project:
-            image = self._project.find(slide_name)
-            return [file] if image and (file := image.saved_file()) else []
+            images = self._project.find_scenes(slide_name)
+            return [file for image in images if (file := image.saved_file())]
         if not self.path.is_dir():
             return [self.path]
         key = self._key_for(slide_name, self._files)
@@ -106,11 +106,11 @@ class AnnotationSource:
         return bare
 
     def _check_own_image(self, project: Project, slide_name: str) -> None:
-        image = project.find(slide_name)
+        image = next(iter(project.find_scenes(slide_name)), None)
         if image is None or name_key(slide_name) in map(name_key, (image.name, image.file_name)):
             return
         for other in self._slides_by_key.get(bare_name(slide_name), ()):
-            if other != slide_name and project.find(other) is image:
+            if other != slide_name and image in project.find_scenes(other):
                 raise AnnotationError(
                     f"{image.name} in {project.file} fits both {slide_name} and {other}. "
                     f"Add {slide_name} to the project."
@@ -153,12 +153,15 @@ def image_name(file: Path) -> str:
 
 def _read_project(project: Project, slide_name: str, frame: Frame) -> list[Annotation] | None:
     """A model's prediction is no label until a person has edited it."""
-    if (image := project.find(slide_name)) is None:
-        return None
-    objects = image.read().objects
-    unedited = unedited_ids(objects)
-    items = [item for item in objects if item.id not in unedited]
-    return shifted(items, *image.corner_in(frame.size_px)) if items else None
+    found = []
+    for image in project.find_scenes(slide_name):
+        objects = image.read().objects
+        unedited = unedited_ids(objects)
+        if items := [item for item in objects if item.id not in unedited]:
+            is_the_slide = frame.path == image.path
+            corner = image.corner_in(None if is_the_slide else frame.size_px, frame.scenes)
+            found += shifted(items, *corner)
+    return found or None
 
 
 def _identities(items: list[Annotation]) -> list[object]:

@@ -5,7 +5,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 
 from qp_tangle.annotations.annotation import MALFORMED, describe_malformed
-from qp_tangle.annotations.project_folder import ProjectFolder
+from qp_tangle.annotations.project_folder import ProjectFolder, uri_path
 from qp_tangle.annotations.project_image import Image, read_entry
 from qp_tangle.errors import InputError, SlideError
 from qp_tangle.files import safe_name
@@ -33,16 +33,27 @@ class Project(ProjectFolder):
 
     def find(self, name: str) -> Image | None:
         """The image of this name, or else the only one whose name or file matches it loosely."""
-        keys = [(kind, name_key(name)) for kind in ("file", "bare")]
-        for key in [("name", name_key(safe_name(name))), *keys, ("bare", bare_name(name))]:
-            if len(found := self._by_name.get(key, [])) > 1:
-                raise SlideError(
-                    f"{name} is both {found[0].name} and {found[1].name} in {self.file}. "
-                    "Give the project in place of the slides."
-                )
-            if found:
-                return found[0]
-        return None
+        if len(found := self.find_scenes(name)) > 1:
+            raise self._doubt(name, found)
+        return found[0] if found else None
+
+    def find_scenes(self, name: str) -> list[Image]:
+        """As `find`, but a file of several scenes may have an image for each."""
+        found = self._by_name.get(("name", name_key(safe_name(name))), [])
+        if not found and "/" in (path := name_key(name).replace("\\", "/")):
+            found = [i for i in self.images if f"/{name_key(uri_path(i.uri))}".endswith(f"/{path}")]
+        elif not found:
+            keys = ("file", name_key(name)), ("bare", name_key(name)), ("bare", bare_name(name))
+            found = next((self._by_name[key] for key in keys if key in self._by_name), [])
+        if len({i.uri for i in found}) > 1 or len({i.series for i in found}) < len(found):
+            raise self._doubt(name, found)
+        return found
+
+    def _doubt(self, name: str, found: list[Image]) -> SlideError:
+        return SlideError(
+            f"{name} is both {found[0].name} and {found[1].name} in {self.file}. "
+            "Give the project in place of the slides."
+        )
 
     def named(self, name: str) -> Image:
         if (image := self.find(name)) is None:

@@ -1,5 +1,6 @@
 """One image of a QuPath project: its file, its frame and its objects."""
 
+import math
 import posixpath
 import re
 from collections.abc import Mapping
@@ -8,8 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from qp_tangle.annotations import qpdata
+from qp_tangle.annotations.annotation import Frame
 from qp_tangle.annotations.project_folder import ProjectFolder, uri_path
 from qp_tangle.errors import SlideError
+from qp_tangle.settings import is_plausible_mpp
+
+Box = tuple[int, int, int, int]
+"""The x, y, width and height of an area, in full-resolution pixels."""
+_CZI_SLACK = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +33,8 @@ class Image:
     file_size_px: tuple[int, int] | None
     corner_px: tuple[int, int]
     pixel_size_um: tuple[float, float] | None
+    series: int | None
+    """Which of its file's images it is, if Bio-Formats reads it, which shows each scene apart."""
     obstacle: str
     """Why its pixels are not simply those of the file, if they are not."""
 
@@ -45,6 +54,12 @@ class Image:
     @property
     def has_moved(self) -> bool:
         return not Path(uri_path(self.uri)).exists()
+
+    @property
+    def frame(self) -> Frame:
+        """Its size and pixel size, as far as the project knows them."""
+        mpp = self.pixel_size_um[0] if self.pixel_size_um else 0
+        return Frame(self.size_px, mpp if is_plausible_mpp(mpp) else None, self.path)
 
     def saved_file(self) -> Path | None:
         """QuPath too falls back on the copy that an interrupted save leaves."""
@@ -68,24 +83,56 @@ class Image:
         cause = f"could be {found[0]} or {found[1]}" if found else f"is no longer at {stored}"
         raise SlideError(f"{self.name} {cause}. Give its folder to `qp-tangle qupath relink`.")
 
-    def corner_in(self, size_px: tuple[int, int] | None) -> tuple[int, int]:
-        """Where its origin lies in a slide of this size, as the product and the archive show it."""
+    @property
+    def is_later_scene(self) -> bool:
+        first = 1 if self.uri.lower().endswith(".scn") else 0  # an SCN starts with its macro image
+        return (self.series or 0) > first
+
+    def scene_among(self, scenes: Mapping[int, Box]) -> int | None:
+        """Which of its file's scenes it shows, by series. None if it shows them as one canvas."""
+        if self.series is None or not scenes or (len(scenes) == 1 and not self.is_later_scene):
+            return None
+        if self.series not in scenes:
+            raise SlideError(
+                f"{self.name} is series {self.series} of {self.file_name}, which is no scan of "
+                "tissue, but a label, a macro image or a reduced copy. Remove it from the project."
+            )
+        if self.file_size_px and not self._fits(size_px := scenes[self.series][2:]):
+            raise self._other_size(size_px)
+        return self.series
+
+    def corner_in(
+        self, size_px: tuple[int, int] | None, scenes: Mapping[int, Box] | None = None
+    ) -> tuple[int, int]:
+        """Where its origin lies in a slide of this size, which has these scenes, by series."""
         if self.obstacle:
             raise SlideError(f"{self.name} is {self.obstacle}. Export it from QuPath as a file.")
         if size_px in (None, self.size_px):
             return 0, 0
         x, y = self.corner_px
-        if self.file_size_px in (None, size_px):
+        if scenes and (series := self.scene_among(scenes)) is not None:
+            return x + scenes[series][0], y + scenes[series][1]
+        if self.file_size_px is None or self._fits(size_px):
             return x, y
         if (bounds := _bounds(self.find_file(), self.file_size_px)) and bounds[2:] == size_px:
             return x - bounds[0], y - bounds[1]  # QuPath was told not to crop to the scanned part
-        raise SlideError(
+        raise self._other_size(size_px)
+
+    def _fits(self, size_px: Any) -> bool:
+        """Bio-Formats puts a CZI scene's corner where we do, and its far edges by whole tiles."""
+        is_czi = self.series is not None and self.uri.lower().endswith(".czi")
+        sides = zip(self.file_size_px or size_px, size_px, strict=True)
+        return all(math.isclose(a, b, rel_tol=_CZI_SLACK if is_czi else 0) for a, b in sides)
+
+    def _other_size(self, size_px: Any) -> SlideError:
+        return SlideError(
             f"{self.name} is {_size(self.file_size_px)} in the project, and the slide is "
             f"{_size(size_px)}. Check that they are the same image."
         )
 
 
 def read_entry(project: ProjectFolder, record: dict[str, Any], name: str) -> Image:
+    """The image that one of the `images` in a project's file describes."""
     builder, x, y, size, obstacle = record["serverBuilder"], 0, 0, None, ""
     metadata = builder.get("metadata")
     while "builder" in builder:
@@ -97,18 +144,33 @@ def read_entry(project: ProjectFolder, record: dict[str, Any], name: str) -> Ima
             obstacle = f"transformed in the project ({builder['builderType']})"
         builder = builder["builder"]
         metadata = metadata or builder.get("metadata")
-    uri, arguments = str(builder.get("uri", "")), " ".join(builder.get("args", []))
-    file_size = _size_of(builder.get("metadata"))
-    if not uri:
-        obstacle = "put together from several files"
-    elif re.search(r"--series[ =]0*[1-9]", arguments) and not uri.lower().endswith(".scn"):
-        obstacle = "not the first image in its file"  # an SCN's first is its overview
-    calibration = (metadata or {}).get("pixelCalibration", {})
+    uri, file_size = str(builder.get("uri", "")), _size_of(builder.get("metadata"))
+    return Image(
+        project,
+        record,
+        number=int(record["entryID"]),
+        name=name,
+        uri=uri,
+        size_px=size or file_size,
+        file_size_px=file_size,
+        corner_px=(x, y),
+        pixel_size_um=_pixel_size((metadata or {}).get("pixelCalibration", {})),
+        series=_series(builder),
+        obstacle=obstacle if uri else "put together from several files",
+    )
+
+
+def _pixel_size(calibration: dict[str, Any]) -> tuple[float, float] | None:
     width, height = calibration.get("pixelWidth", {}), calibration.get("pixelHeight", {})
-    is_known = width.get("unit") in ("µm", "μm")
-    pixel = (float(width["value"]), float(height["value"])) if is_known else None
-    number, size = int(record["entryID"]), size or file_size
-    return Image(project, record, number, name, uri, size, file_size, (x, y), pixel, obstacle)
+    if width.get("unit") not in ("µm", "μm"):
+        return None
+    return float(width["value"]), float(height["value"])
+
+
+def _series(builder: dict[str, Any]) -> int | None:
+    if found := re.search(r"(?:--series|(?<!\S)-s)[ =](\d+)", " ".join(builder.get("args", []))):
+        return int(found[1])
+    return 0 if "bioformats" in builder.get("providerClassName", "") else None
 
 
 def _bounds(file: Path, whole_px: tuple[int, int] | None) -> tuple[int, ...] | None:

@@ -16,13 +16,18 @@ err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr
 _LOG_INTERVAL_S = 15
 
 
-class _Warnings(logging.Handler):
+class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        err.print(f"Warning: {record.getMessage()}", style="yellow")
+        if record.levelno < logging.WARNING:
+            err.print(record.getMessage())
+        else:
+            err.print(f"Warning: {record.getMessage()}", style="yellow")
 
 
 def show_warnings() -> None:
-    logging.getLogger("qp_tangle").handlers = [_Warnings(logging.WARNING)]
+    logger = logging.getLogger("qp_tangle")
+    logger.handlers = [_Messages()]
+    logger.setLevel(logging.INFO)
     # What a reader logs about a damaged file, our own error says more plainly.
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)
 

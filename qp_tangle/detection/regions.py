@@ -1,6 +1,5 @@
 """The area to analyse: the tissue, within any named regions, less any exclusions."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from qp_tangle.annotations.annotation import Annotation
+from qp_tangle.annotations.vocabulary import Meaning, meaning_of_shape
 from qp_tangle.errors import SlideError
 from qp_tangle.geometry import overlay, shapes
 from qp_tangle.names import name_key
@@ -21,9 +21,6 @@ WHOLE = "All"
 """The name under which everything that was analysed is reported."""
 MAX_OVERLAPS = 100_000
 _UNNAMED = "Region"
-_EXCLUSION = re.compile(
-    r"(exclu(de[ds]?|sions?)|ignored?|art[ei]facts?|folds?|tears?)(?-i:(?![a-z]))", re.I
-)
 
 
 def is_drawn_area(item: Annotation) -> bool:
@@ -41,7 +38,7 @@ def project_areas(items: Iterable[Annotation], lesions: Iterable[str]) -> list[A
 
 
 def is_exclusion(item: Annotation) -> bool:
-    return any(_EXCLUSION.match(text.strip().replace("_", " ")) for text in (item.label, item.name))
+    return meaning_of_shape(item) is Meaning.EXCLUSION
 
 
 def region_name(item: Annotation) -> str:

@@ -9,6 +9,7 @@ from shapely.geometry.base import BaseGeometry
 
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.detection.regions import is_drawn_area, is_exclusion, merged
+from qp_tangle.detection.shape_roles import report_roles
 from qp_tangle.errors import InputError
 from qp_tangle.files import Paths
 from qp_tangle.geometry import shapes
@@ -60,6 +61,8 @@ def _labelled(
 
     Elsewhere only glass is, so that a few samples of each class will do.
     """
+    by_role = {"regions": is_named_region, "exclusions": is_exclusion, "labels": _class}
+    report_roles(slide.name, {role: list(filter(test, items)) for role, test in by_role.items()})
     bounds, tissue = shapely.box(0, 0, slide.width, slide.height), find_tissue(slide)
     areas = {
         name: merged([item for item in items if class_key(_class(item)) == class_key(name)])

@@ -10,11 +10,13 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from qp_tangle.annotations.annotation import Annotation
+from qp_tangle.errors import InputError
 from qp_tangle.files import Paths
 from qp_tangle.labels.cases import Case, read_cases
 from qp_tangle.labels.files import read_labels
 from qp_tangle.labels.roles import Roles
 from qp_tangle.labels.targets import Target, marks_within, outlined, searched_regions
+from qp_tangle.names import listing
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.settings import LabelSettings
 from qp_tangle.slides.project_view import with_own_stains
@@ -22,6 +24,9 @@ from qp_tangle.slides.slide import Slide, open_slide
 from qp_tangle.slides.stains import Stains
 
 logger = logging.getLogger(__name__)
+
+_Found = dict[Path, tuple[float, list[Annotation]]]
+"""Each slide's µm per pixel, and its annotations."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,7 @@ def load_dataset(
     settings = settings or LabelSettings()
     found = read_labels(slides, labels, settings.mpp, warn)
     roles = Roles(list(found.values()), settings.classes)
+    found = _with_labels(found, roles)
     cases = read_cases(settings.cases, [path.name for path in found])
     loaded, notes = [], Counter[str]()
     for path, (mpp, items) in tracked(found.items(), len(found), "Outlining labels", progress):
@@ -81,3 +87,18 @@ def load_dataset(
     for note, count in (+notes).items():
         logger.warning("%d %s.", count, note)
     return Dataset(roles.classes, loaded)
+
+
+def _with_labels(found: _Found, roles: Roles) -> _Found:
+    """Without the slides that have shapes, of which none says that they were searched."""
+    unsearched = [
+        path
+        for path, (mpp, items) in found.items()
+        if items and not any(map(roles.is_mark, items)) and not roles.fully_marked(items, mpp)
+    ]
+    names = listing((path.name for path in unsearched), 5)
+    if len(unsearched) == len(found):
+        raise InputError(f"Only anatomy or exclusions are drawn on {names}. Mark some objects.")
+    if unsearched:
+        logger.warning("Left out slides on which only anatomy or exclusions are drawn: %s.", names)
+    return {path: labels for path, labels in found.items() if path not in unsearched}

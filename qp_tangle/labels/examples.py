@@ -14,6 +14,7 @@ from qp_tangle.annotations.formats import read_annotations
 from qp_tangle.detection.features import FEATURES
 from qp_tangle.detection.objects import AREA
 from qp_tangle.detection.regions import Regions, is_drawn_area, is_exclusion, merged
+from qp_tangle.detection.shape_roles import SURELY_REGION_UM2, report_roles
 from qp_tangle.errors import InputError
 from qp_tangle.files import Paths, path_list
 from qp_tangle.geometry import shapes
@@ -23,7 +24,6 @@ from qp_tangle.labels.measure import measure
 from qp_tangle.labels.pointing import pointed_at
 from qp_tangle.labels.roles import (
     CANDIDATE,
-    SURELY_REGION_UM2,
     Roles,
     check_class_count,
     is_click_or_box,
@@ -153,6 +153,9 @@ def _from_slide(
                 pointers.append(replace(item, label=label))
         elif item.geometry.area:
             objects.append(item)
+    regions_drawn = [item for item in areas if not _excludes(item)]
+    by_role = {"regions": regions_drawn, "exclusions": list(filter(_excludes, areas))}
+    report_roles(slide.name, by_role | {"labels": objects + pointers})
     bounds = shapely.box(0, 0, slide.width, slide.height)
     regions = Regions.within(bounds, areas)
     if settings.unlabelled and not regions.drawn and not slide.is_field:

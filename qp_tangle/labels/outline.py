@@ -10,6 +10,7 @@ import shapely
 from qp_tangle.annotations.annotation import Annotation, class_color
 from qp_tangle.annotations.formats import write_annotations
 from qp_tangle.detection.objects import AREA
+from qp_tangle.detection.shape_roles import report_roles
 from qp_tangle.errors import InputError
 from qp_tangle.files import sha256, staged
 from qp_tangle.labels.files import annotations_of
@@ -81,6 +82,7 @@ def outline_clicks(
         is_click = [roles.is_mark(item) and is_click_or_box(item.geometry) for item in items]
     clicks = [replace(item, geometry=item.geometry.centroid) for item in compress(items, is_click)]
     others = [item for item, clicked in zip(items, is_click, strict=True) if not clicked]
+    report_roles(slide.name, {"clicks": clicks, "other shapes, left as they are": others})
     if not clicks:
         raise InputError(f"There are no clicks for {slide.name}.")
     points = shapely.get_coordinates([click.geometry for click in clicks])

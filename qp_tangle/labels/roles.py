@@ -12,10 +12,13 @@ import numpy as np
 import shapely
 
 from qp_tangle.annotations.annotation import Annotation
+from qp_tangle.annotations.vocabulary import Meaning, meaning_of_shape
 from qp_tangle.detection.regions import is_exclusion
+from qp_tangle.detection.shape_roles import SURELY_REGION_UM2
 from qp_tangle.errors import InputError
 from qp_tangle.geometry.shapes import as_array
 from qp_tangle.models.classes import class_key, find_class, one_spelling
+from qp_tangle.slides.slide import MAX_FIELD_MM2
 
 DEFAULT_CLASS = "NFT"
 REJECTED = "Rejected"
@@ -24,8 +27,8 @@ CANDIDATE = "Candidate"
 """The class of proposed boxes. Those that nobody gave another class are background."""
 MAX_CLASSES = 100
 
-_MAYBE_REGION_UM2, SURELY_REGION_UM2 = 10_000, 50_000
-_DWARFS = 200
+_MAYBE_REGION_UM2 = 10_000
+_OUTSIZE_FACTOR = 200
 """An area this many times its class's median is not one of that class's objects."""
 
 
@@ -61,6 +64,35 @@ class Roles:
     def is_mark(self, item: Annotation) -> bool:
         is_line = shapely.get_dimensions(item.geometry) == 1
         return not (is_line or is_exclusion(item) or is_named_region(item) or self.is_region(item))
+
+    def fully_marked(self, annotations: Sequence[Annotation], mpp: float) -> list[Annotation]:
+        """The regions of one slide in which every object is taken to be marked.
+
+        An outline of anatomy says where tissue is, and not that anyone has searched it. It counts
+        only on a slide with no other region, if it holds marks and is no larger than a field.
+        """
+        regions = list(filter(self.is_region, annotations))
+        searched = [item for item in regions if not is_anatomy(item)]
+        if searched:
+            return [item for item in searched if not self._surrounds_another(item, searched)]
+        marks = shapely.STRtree([item.geometry for item in annotations if self.is_mark(item)])
+        return [
+            item
+            for item in regions
+            if item.geometry.area * mpp**2 / 1e6 <= MAX_FIELD_MM2
+            and marks.query(item.geometry, "intersects").size
+        ]
+
+    def _surrounds_another(self, item: Annotation, regions: Sequence[Annotation]) -> bool:
+        """An area of some unknown class, in which a region was drawn to be searched, was not."""
+
+        def is_for_searching(region: Annotation) -> bool:
+            return bool(not region.label or meaning_of_shape(region) or self.class_of(region.label))
+
+        return not is_for_searching(item) and any(
+            is_for_searching(other) and item.geometry.contains(other.geometry.centroid)
+            for other in regions
+        )
 
     def class_of(self, label: str) -> str | None:
         """The one of `classes` that a label means: `Tau: NFT` and `NFTs` are both an NFT."""
@@ -101,6 +133,10 @@ def is_named_region(item: Annotation) -> bool:
     return class_key(item.label) in ("region", "roi")
 
 
+def is_anatomy(item: Annotation) -> bool:
+    return meaning_of_shape(item) is Meaning.ANATOMY and item.geometry.area > 0
+
+
 def _find_regions(
     slides: Sequence[tuple[float, Sequence[Annotation]]], wanted: set[str]
 ) -> set[int]:
@@ -126,9 +162,8 @@ def _find_regions(
             or (typical >= _MAYBE_REGION_UM2 and any(n for *_, n in members))
         )
         for item, size, held in members:
-            stands_out = size >= _DWARFS * typical and (held or size >= SURELY_REGION_UM2)
-            if size and (
-                is_region_class or is_named_region(item) or stands_out or (not key and held >= 3)
-            ):
+            stands_out = size >= _OUTSIZE_FACTOR * typical and (held or size >= SURELY_REGION_UM2)
+            is_by_name = is_named_region(item) or (is_anatomy(item) and key not in wanted)
+            if size and (is_region_class or is_by_name or stands_out or (not key and held >= 3)):
                 regions.add(id(item))
     return regions

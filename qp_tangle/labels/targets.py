@@ -11,6 +11,7 @@ from shapely.geometry.base import BaseGeometry
 
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.detection.regions import is_exclusion, region_name
+from qp_tangle.detection.shape_roles import report_roles
 from qp_tangle.errors import InputError
 from qp_tangle.geometry import shapes
 from qp_tangle.labels.masks import masks_from_clicks
@@ -47,17 +48,22 @@ def searched_regions(
 ) -> list[tuple[str, BaseGeometry]]:
     """Each region with its name, less the exclusions and the regions before it."""
     bounds = shapely.box(0, 0, slide.width, slide.height)
-    drawn = list(filter(roles.is_region, annotations))
+    drawn = roles.fully_marked(annotations, slide.mpp)
     if not drawn and not slide.is_field:
         raise InputError(
-            f"The labels of {slide.name} have no region. Draw one around each area in which every "
-            "object is marked, so that unmarked objects elsewhere are not taken for background."
+            f"The labels of {slide.name} have no region that counts as fully marked. Draw one, of "
+            "the class Region, around each area in which every object is marked, so that unmarked "
+            "objects elsewhere are not taken for background."
         )
-    marks = [item.geometry for item in annotations if roles.is_mark(item)]
-    if marks and not shapely.intersects(bounds, marks).any():
+    marks = list(filter(roles.is_mark, annotations))
+    if marks and not shapely.intersects(bounds, [item.geometry for item in marks]).any():
         raise InputError(f"The labels of {slide.name} lie off it. Check that they are its own.")
     drawn = drawn or [Annotation(bounds, "Field")]
+    searched = {id(item) for item in drawn}
+    others = [item for item in annotations if roles.is_region(item) and id(item) not in searched]
     excluded = [item for item in annotations if is_exclusion(item) and item.geometry.area]
+    by_role = {"fully marked regions": drawn, "exclusions": excluded, "labels": marks}
+    report_roles(slide.name, by_role | {"other areas, not used": others})
     tree, regions = shapely.STRtree([item.geometry for item in excluded + drawn]), []
     for index, item in enumerate(drawn):
         near, name = tree.query(item.geometry), f"{region_name(item)} {index + 1}"

@@ -10,7 +10,7 @@ import shapely
 from qp_tangle.analysis.destination import is_edited, read_summary
 from qp_tangle.analysis.object_store import GEOJSON
 from qp_tangle.analysis.overview import BURDEN
-from qp_tangle.annotations.annotation import Annotation, Frame, as_uuid, report_left_out, shifted
+from qp_tangle.annotations.annotation import Annotation, as_uuid, report_left_out, shifted
 from qp_tangle.annotations.formats import read_annotations
 from qp_tangle.annotations.identity import digests
 from qp_tangle.annotations.pairing import AnnotationSource, image_name
@@ -27,7 +27,6 @@ from qp_tangle.qupath.outcome import Outcome
 from qp_tangle.qupath.regions import chosen_regions, told_apart
 from qp_tangle.qupath.results import result_changes
 from qp_tangle.qupath.writer import Writer
-from qp_tangle.settings import is_plausible_mpp
 from qp_tangle.slides.discovery import file_of, find_slides, fingerprint
 from qp_tangle.slides.slide import open_slide
 
@@ -104,7 +103,14 @@ def _result(image: Image, data: ImageData, file: Path, summary: Summary) -> Chan
     facts = summary.slide
     if facts.fingerprint not in (fingerprint(image.path), fingerprint(image.find_file())):
         raise SlideError(f"{file.parent} is of another slide than {image.name} in the project.")
-    x, y = image.corner_in((facts.width_px, facts.height_px))
+    size_px = facts.width_px, facts.height_px
+    with open_slide(image.path) as shown, open_slide(image.find_file()) as whole:
+        if len(shown.scenes) < len(whole.scenes) and size_px == (whole.width, whole.height):
+            raise SlideError(
+                f"{file.parent} is of all scenes in {image.file_name}, and {image.name} is a part. "
+                "Run `qp-tangle qupath analyze` on the project."
+            )
+    x, y = image.corner_in(size_px)
     detections = shifted(read_annotations(file), -x, -y)
     areas = project_areas(data.objects, summary.provenance.model.classes)
     regions = told_apart(chosen_regions(areas))
@@ -122,9 +128,7 @@ def _was_measured(region: Annotation, summary: Summary, found: Sequence[Annotati
 
 def _new(image: Image, data: ImageData, file: Path) -> Changes:
     """What the image has already, by id or else by content, stays as it is."""
-    mpp = image.pixel_size_um[0] if image.pixel_size_um else None
-    mpp = mpp if mpp and is_plausible_mpp(mpp) else None
-    items = AnnotationSource(file).read(image.name, Frame(image.size_px, mpp, image.path)) or []
+    items = AnnotationSource(file).read(image.name, image.frame) or []
     ids = [as_uuid(item.id or digest) for item, digest in zip(items, digests(items), strict=True)]
     repeats = Counter[str]()  # the archive's files give each part of a shape the same id
     put = []

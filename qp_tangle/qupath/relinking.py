@@ -6,6 +6,7 @@ from pathlib import Path
 from qp_tangle.annotations.project import open_project
 from qp_tangle.errors import InputError, SlideError
 from qp_tangle.qupath.writer import Writer
+from qp_tangle.slides.project_view import scene_boxes
 from qp_tangle.slides.slide import open_slide
 
 
@@ -19,7 +20,8 @@ def relink(project: str | Path, folder: Path | None = None) -> tuple[dict[str, P
         try:
             if image.has_moved:
                 with open_slide(file := image.find_file(among)) as slide:
-                    replace(image, uri=file.as_uri()).corner_in((slide.width, slide.height))
+                    moved = replace(image, uri=file.as_uri())
+                    moved.corner_in((slide.width, slide.height), scene_boxes(slide.scenes))
                 files[image] = file
         except SlideError as error:
             failures.append(str(error))

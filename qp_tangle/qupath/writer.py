@@ -90,7 +90,12 @@ class Writer:
         with self._draft() as draft:
             self.qupath.run(f"open {slide.name}", "create", draft, slide)
             made = Project(draft / "project.qpproj")
-            image = next((i for i in made.images if i.size_px == size_px), made.images[0])
+            if not (fitting := [i for i in made.images if i.size_px == size_px]):
+                raise SlideError(
+                    f"QuPath shows no image of {size_px[0]} by {size_px[1]} px in {slide.name}, as "
+                    "when it shows each scene apart. Add the file to the project in QuPath."
+                )
+            image = fitting[0]
             start = made.record | {"uri": self.file.as_uri(), "lastID": 0, "images": []}
             with self._editing(start) as record:
                 number = max([record["lastID"], *(i["entryID"] for i in record["images"])]) + 1

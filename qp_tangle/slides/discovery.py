@@ -43,6 +43,8 @@ def fingerprint(path: Path) -> str:
     """Recognises a slide under any name, from a little of its content."""
     if image := image_at(path):
         whole = fingerprint(image.find_file())
+        if image.is_later_scene:
+            whole = hashlib.sha1(f"{whole} {image.series}".encode()).hexdigest()[:12]
         crop = f"{whole} {image.corner_px} {image.size_px}".encode()
         return whole if image.size_px == image.file_size_px else hashlib.sha1(crop).hexdigest()[:12]
     files = [path] if path.is_file() else sorted(f for f in path.rglob("*") if f.is_file())

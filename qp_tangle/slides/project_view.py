@@ -1,17 +1,18 @@
-"""A slide's file as a QuPath project shows it: with its crop, pixel size and stains."""
+"""A slide's file as a QuPath project shows it: with its scene, crop, pixel size and stains."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeVar
 
 from pydantic import ValidationError
 
 from qp_tangle.annotations.project import image_at
-from qp_tangle.annotations.project_image import Image
+from qp_tangle.annotations.project_image import Box, Image
 from qp_tangle.annotations.qpdata import read_stains
 from qp_tangle.errors import AnnotationError, SlideError, describe_invalid
 from qp_tangle.settings import SlideSettings
 from qp_tangle.slides.canvas import cropped
-from qp_tangle.slides.source import Source
+from qp_tangle.slides.source import Scene, Source
 
 S = TypeVar("S", bound=SlideSettings)
 
@@ -29,16 +30,25 @@ def with_own_stains(settings: S, slide: Path) -> S:
         raise SlideError(str(error)) from None  # it fails this slide alone
 
 
+def scene_boxes(scenes: Sequence[Scene]) -> dict[int, Box]:
+    """Where each scene lies on its slide, by its series."""
+    return {scene.series: (scene.x, scene.y, scene.width, scene.height) for scene in scenes}
+
+
 class ProjectView(Source):
     def __init__(self, source: Source, image: Image) -> None:
         self._source, self.format, self.levels = source, source.format, source.levels
         self.pixel_size_um = image.pixel_size_um or source.pixel_size_um
         self.warnings = source.warnings
-        size = source.levels[0].width, source.levels[0].height
+        boxes = scene_boxes(source.scenes or [Scene(0, 0, source.levels)])
+        if (series := image.scene_among(boxes)) is not None:
+            # Its own pixels, and no crop of the canvas, on which scenes can overlap.
+            self.levels = next(scene.levels for scene in source.scenes if scene.series == series)
+        size = self.levels[0].width, self.levels[0].height
         corner = image.corner_in(size)
         if image.size_px and image.size_px != size:
-            self.levels = cropped(source.levels, corner, image.size_px)
-        else:
+            self.levels = cropped(self.levels, corner, image.size_px)
+        elif series is None:
             self.scenes = source.scenes
 
     def close(self) -> None:

@@ -91,7 +91,13 @@ def pair(
     pairs.items = {image: item_path for image, item_path in mapping.items() if item_path}
     waiting = [image for image in images if image not in mapping]
     for image in waiting:
-        pairing.resume(image, states.get(image.number))
+        if image.is_later_scene:
+            pairs.failures[image] = (
+                f"{image.name} is a later scene of its file, and the archive keeps one set of "
+                "annotations for all scenes. To leave it out, give it an empty item with --mapping."
+            )
+        else:
+            pairing.resume(image, states.get(image.number))
     for simplify in (name_key, bare_name):
         pairing.match(pairing.unsettled(waiting), simplify)
     pairs.items = {image: pairs.items[image] for image in images if image in pairs.items}

@@ -179,3 +179,21 @@ def test_spellings_of_a_class_are_one_class(load):
     dataset = load(clicks)
     assert dataset.classes == ("NFT",)
     assert [target.label for target in dataset.slides[0].targets] == ["NFT"] * 4
+
+
+@pytest.mark.parametrize("name", ["grey", "CA1", "Block A"])
+def test_an_area_around_the_searched_region_is_not_fully_marked(load, caplog, name):
+    around = Annotation(shapely.box(0, 0, 800, 800), name)
+    searched = Annotation(shapely.box(300, 300, 500, 500), "Region")
+    caplog.set_level("INFO", "qp_tangle")
+    (slide,) = load([around, searched, Annotation(shapely.Point(400, 400), "NFT")], mpp=4).slides
+    assert slide.searched.equals(searched.geometry)
+    assert f"regions: 1 × Region; labels: 1 × NFT; other areas, not used: 1 × {name}" in caplog.text
+
+
+def test_anatomy_alone_does_not_say_that_a_slide_was_searched(load):
+    grey = Annotation(shapely.box(0, 0, 800, 800), "Grey matter")
+    with pytest.raises(InputError, match="no region that counts as fully marked"):
+        load([grey, Annotation(shapely.Point(400, 400), "NFT")], mpp=4)
+    with pytest.raises(InputError, match="Only anatomy"):
+        load([grey])

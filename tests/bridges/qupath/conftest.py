@@ -28,3 +28,29 @@ def edit_entry():
         (project / "project.qpproj").write_text(json.dumps(record))
 
     return edit
+
+
+@pytest.fixture
+def scenes_project(data, tmp_path):
+    """A CZI of two overlapping scenes, as QuPath adds it through Bio-Formats."""
+
+    def make(padding_px=0):
+        builder = {
+            "builderType": "uri",
+            "providerClassName": "qupath.lib.images.servers.bioformats.BioFormatsServerBuilder",
+            "uri": (data / "cases/overlapping-scenes.czi").as_uri(),
+            "metadata": {"width": 1536 + padding_px, "height": 1536},
+        }
+        images = [
+            {
+                "entryID": series + 1,
+                "imageName": f"overlapping-scenes.czi - Scene #{series + 1}",
+                "serverBuilder": builder | {"args": ["--series", str(series)]},
+            }
+            for series in range(2)
+        ]
+        (tmp_path / "scenes").mkdir()
+        (tmp_path / "scenes/project.qpproj").write_text(json.dumps({"images": images}))
+        return tmp_path / "scenes"
+
+    return make

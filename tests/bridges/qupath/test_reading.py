@@ -16,8 +16,9 @@ from qp_tangle.errors import InputError, SlideError
 from qp_tangle.labels.dataset import load_dataset
 from qp_tangle.qupath.encoding import encode
 from qp_tangle.settings import Settings
-from qp_tangle.slides.discovery import find_slides
+from qp_tangle.slides.discovery import find_slides, fingerprint
 from qp_tangle.slides.project_view import with_own_stains
+from qp_tangle.slides.raster import Pyramid, Raster
 
 DEFAULT_DAB, OTHER_DAB = b"0.26916687 0.56824117 0.77759319", b"0.40000000 0.60000000 0.69282032"
 
@@ -112,7 +113,7 @@ def test_an_uncropped_scan_is_shifted_by_its_bounds(example, edit_entry, tmp_pat
     ("change", "cause"),
     [
         (lambda builder: builder["metadata"].update(width=300), "300 by 256 px in the project"),
-        (lambda builder: builder.update(args=["--series", "2"]), "not the first image"),
+        (lambda builder: builder.update(args=["--series", "2"]), "no scan of tissue"),
         (lambda builder: builder.update(builder=dict(builder), builderType="rotated"), "rotated"),
     ],
 )
@@ -183,3 +184,20 @@ def test_an_export_replaces_no_file(example, cli, tmp_path):
     code, printed = cli("qupath", "export", example(), "--out", out)
     assert (code, "stack.tif.geojson exists" in printed) == (2, True)
     assert [file.read_text() for file in out.iterdir()] == ["corrected by hand"]
+
+
+@pytest.mark.parametrize("padding_px", [0, 20])
+def test_each_scene_is_an_image_with_its_own_pixels(scenes_project, data, padding_px):
+    with open_slide(data / "cases/overlapping-scenes.czi") as whole:
+        expected = [Raster(Pyramid(s.levels), 1, 1).read_all() for s in whole.scenes]
+    images = open_project(scenes_project(padding_px)).images
+    for image, pixels in zip(images, expected, strict=True):
+        with open_slide(image.path) as slide:
+            assert (slide.width, slide.height) == image.size_px
+            assert np.array_equal(slide.reduced(1).read(0, 0, 1536, 1536), pixels)
+    assert fingerprint(images[0].path) != fingerprint(images[1].path)
+
+
+def test_a_scene_of_another_size_is_refused(scenes_project):
+    with pytest.raises(SlideError, match="1836 by 1536 px in the project"):
+        open_slide(open_project(scenes_project(300)).images[1].path)
