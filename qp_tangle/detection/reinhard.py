@@ -7,7 +7,7 @@ import numpy as np
 
 from qp_tangle.models.card import ColorStatistics
 from qp_tangle.slides.slide import Slide
-from qp_tangle.slides.tissue import tissue_mask
+from qp_tangle.slides.tissue import map_tissue
 
 _TO_CONES = np.array([[0.3811, 0.5783, 0.0402], [0.1967, 0.7244, 0.0782], [0.0241, 0.1288, 0.8444]])
 _TO_OPPONENT = np.array([[1, 1, 1], [1, 1, -2], [1, -1, 0]]) / np.sqrt([[3], [6], [2]])
@@ -22,8 +22,8 @@ def color_statistics(rgb: np.ndarray) -> ColorStatistics:
 
 def tissue_statistics(slide: Slide) -> ColorStatistics:
     """Of the whole slide, so that an object does not depend on which regions are analysed."""
-    overview = slide.overview()
-    tissue = tissue_mask(overview)
+    overview, found = slide.overview(), map_tissue(slide)
+    tissue = found.tissue & ~found.ink
     return color_statistics(overview.pixels[tissue] if tissue.any() else overview.pixels)
 
 

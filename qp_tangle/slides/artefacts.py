@@ -1,21 +1,26 @@
-"""What is darker than glass and is not tissue: pen, coverslip edges and dust."""
+"""What is darker than glass and is not tissue: pen, coverslip edges and dust.
+
+Pixels are white-balanced.
+"""
 
 import cv2
 import numpy as np
 
-from qp_tangle.geometry.morphology import dilated, keep_pieces, opened
+from qp_tangle.geometry.morphology import dilated, keep_pieces, keep_pieces_where, opened
 
 _INK_WIDTH_UM, _INK_LENGTH_UM = 160, 1_000
 """A pen stroke is at least this large, which stained vessels and plaques of its colour are not."""
-_LINE_WIDTH_UM, _LINE_LENGTH_UM = 250, 1_500
+_LINE_WIDTH_UM, _LINE_LENGTH_UM = 500, 1_500
+_GREY, _COLOURED = 4, 10
+"""Of chroma: the lightest channel less the darkest."""
+_VESSEL_UM2 = 1_000
 _LEAST_PIECE_UM2, _LEAST_COLOURLESS_PIECE_UM2 = 2_500, 30_000
+_LEAST_FAINT_PIECE_UM2 = 3_000_000
 
 
-def find_ink(pixels: np.ndarray, scanned: np.ndarray, glass: float, mpp: float) -> np.ndarray:
+def find_ink(pixels: np.ndarray, scanned: np.ndarray, mpp: float) -> np.ndarray:
     """Long strokes in colours that neither haematoxylin, DAB nor eosin gives, and their fringe."""
-    red, green, blue = (
-        c.astype(np.int16) for c in cv2.split(cv2.convertScaleAbs(pixels, alpha=255 / glass))
-    )
+    red, green, blue = (channel.astype(np.int16) for channel in cv2.split(pixels))
     ink = (green > red + 20) & (green > blue - 15)
     ink |= (blue > red + 80) & (blue > green + 25) & (red < 135) & ((green > red + 12) | (red < 60))
     ink |= (red > green + 100) & (red > blue + 85) & (green < blue + 25)
@@ -30,11 +35,12 @@ def find_ink(pixels: np.ndarray, scanned: np.ndarray, glass: float, mpp: float) 
 
 
 def without_lines(
-    mask: np.ndarray, darkest: np.ndarray, chroma: np.ndarray, glass: float, mpp: float
+    mask: np.ndarray, darkest: np.ndarray, chroma: np.ndarray, mpp: float
 ) -> np.ndarray:
-    """Remove coverslip edges, also where they run into the tissue.
+    """Remove coverslip edges and streaks of mounting medium, also where they run into the tissue.
 
-    They are long, thin and colourless, as meninges can be, and also straight or dark.
+    They are long, thin and nearly colourless, as meninges can be, and also straight, dark,
+    faint all over or quite grey.
     """
     thin = mask & ~opened(mask, _LINE_WIDTH_UM / mpp)
     _, labels, stats, _ = cv2.connectedComponentsWithStats(thin.view(np.uint8))
@@ -43,20 +49,31 @@ def without_lines(
         x, y, width, height, _ = stats[label]
         window = np.s_[y : y + height, x : x + width]
         line = labels[window] == label
-        breadth = min(cv2.minAreaRect(cv2.findNonZero(line.view(np.uint8)))[1])
-        is_dark = np.percentile(darkest[window][line], 25) < 0.6 * glass
-        if np.median(chroma[window][line]) < 10 and (is_dark or breadth < _LINE_WIDTH_UM / mpp):
+        breadth, length = sorted(cv2.minAreaRect(cv2.findNonZero(line.view(np.uint8)))[1])
+        is_dark = np.percentile(darkest[window][line], 25) < 0.6 * 255
+        is_straight = breadth < max(_LINE_WIDTH_UM / 2 / mpp, length / 15)
+        is_faint = np.percentile(darkest[window][line], 2) > 0.86 * 255
+        most_chroma = _COLOURED if is_dark or is_straight or is_faint else _GREY
+        if np.median(chroma[window][line]) < most_chroma:
             result[window] &= ~line
     return result
 
 
-def without_dust(mask: np.ndarray, chroma: np.ndarray, mpp: float) -> np.ndarray:
+def small_vessels(mask: np.ndarray, chroma: np.ndarray, mpp: float) -> np.ndarray:
+    """The pieces that are as small as dust, but stained: vessels that lie free in the meninges."""
+    stained = keep_pieces_where(mask, chroma > 30, 0.25)
+    return keep_pieces(stained, lambda stats: stats[:, cv2.CC_STAT_AREA] > _VESSEL_UM2 / mpp**2)
+
+
+def without_dust(mask: np.ndarray, chroma: np.ndarray, dark: np.ndarray, mpp: float) -> np.ndarray:
+    """Remove small pieces, and larger ones if they are colourless or are hardly anywhere `dark`."""
     count, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8), connectivity=4)
     areas = stats[:, cv2.CC_STAT_AREA]
-    is_coloured = np.bincount(labels.ravel(), chroma.ravel(), count) >= 10 * areas
+    is_coloured = np.bincount(labels[mask], chroma[mask], count) >= _COLOURED * areas
     is_coloured[np.r_[labels[0], labels[-1], labels[:, 0], labels[:, -1]]] = True  # may go on
-    least = np.where(is_coloured, _LEAST_PIECE_UM2, _LEAST_COLOURLESS_PIECE_UM2) / mpp**2
-    return mask & (areas >= np.minimum(least, mask.size / 20))[labels]
+    least = np.where(is_coloured, _LEAST_PIECE_UM2, _LEAST_COLOURLESS_PIECE_UM2)
+    least[np.bincount(labels[mask & dark], minlength=count) < 0.2 * areas] = _LEAST_FAINT_PIECE_UM2
+    return mask & (areas >= np.minimum(least / mpp**2, mask.size / 20))[labels]
 
 
 def _length(stats: np.ndarray) -> np.ndarray:

@@ -71,16 +71,22 @@ def find_glass(pixels: np.ndarray, mpp: float) -> np.ndarray | None:
     gaps = ~dilated(bare, 5) & (relative > 1 + _SAME_GLASS)
     if np.count_nonzero(gaps) > 0.25 * np.count_nonzero(glass):
         return None
-    # An even colour with nothing on it but lesions is their counterstained ground.
-    pale_tissue = opened((relative < 0.97) & (relative > 0.65), max(3, 20 / mpp))
-    if color.max() > 1.07 * color.min() and pale_tissue.mean() < 0.002:
-        return None
-    return lighting
+    return None if _is_counterstain(color, relative, mpp) else lighting
 
 
 def spread_over(lighting: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """A coarse picture of the lighting, enlarged to an image's (h, w)."""
     return cv2.resize(lighting, shape[1::-1], interpolation=cv2.INTER_LINEAR)
+
+
+def _is_counterstain(color: np.ndarray, relative: np.ndarray, mpp: float) -> bool:
+    """An even colour with no tissue on it, but for small lesions, is itself the tissue."""
+    darker = relative < 0.97
+    least_tint = 1.07 if darker.mean() > 0.001 else 1.15
+    if color.max() < least_tint * color.min():
+        return False
+    pale_tissue = opened(darker & (relative > 0.65), max(5, 20 / mpp))
+    return bool(pale_tissue.mean() < 0.002 and not opened(darker, 150 / mpp).any())
 
 
 def _fit_lighting(pixels: np.ndarray, bare: np.ndarray) -> np.ndarray:

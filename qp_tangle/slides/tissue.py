@@ -1,7 +1,6 @@
 """Where a slide has tissue. This area is the denominator of every density."""
 
-import logging
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -10,23 +9,47 @@ from shapely.geometry.base import BaseGeometry
 
 from qp_tangle.errors import require_extra
 from qp_tangle.geometry import shapes
-from qp_tangle.geometry.morphology import dilated, keep_pieces, opened
+from qp_tangle.geometry.morphology import closed, dilated, eroded, opened
 from qp_tangle.geometry.tracing import trace_mask
 from qp_tangle.progress import Progress, silent
 from qp_tangle.settings import TissueMethod
-from qp_tangle.slides.artefacts import find_ink, without_dust, without_lines
+from qp_tangle.slides.artefacts import find_ink, small_vessels, without_dust, without_lines
+from qp_tangle.slides.glass import BARE_UM, brightness
 from qp_tangle.slides.slide import MAX_FIELD_MM2, Overview, Slide
-
-logger = logging.getLogger(__name__)
+from qp_tangle.slides.white_balance import survey, white_balance
 
 _CUT_RANGE = (0.015, 0.06)
 """By how much tissue must be darker than glass, on the palest slides and on the darkest."""
-_SMOOTH, _BARE_UM = 1.5, 60
-"""Glass varies by fewer grey levels than this, over patches too wide to fit between nuclei."""
 _SMOOTHING_UM = 10
 _LEAST_HOLE_UM2 = 10_000
 _MARGIN_UM = 2000
 """Enough around a region to know a pen stroke or a coverslip's edge by its length."""
+_PALEST_TISSUE = 0.018
+_SOLID_UM = 120
+_GRAIN = 0.6
+"""In grey levels, how far a pixel of tissue is from the mean of its neighbours, at the least."""
+_WIDEST_STROKE_UM = 1000
+
+
+@dataclass(frozen=True)
+class TissueMap:
+    """The tissue in a slide's white-balanced overview, or in a part of that."""
+
+    overview: Overview
+    corner: tuple[int, int]
+    """Where the part starts, in the overview's pixels."""
+    tissue: np.ndarray
+    """Boolean (h, w), with the tissue under any ink."""
+    ink: np.ndarray
+
+    def outline(self, mask: np.ndarray, slide: Slide) -> shapely.MultiPolygon:
+        """A boolean (h, w) mask of this map as an area in full-resolution pixels."""
+        scale = self.overview.downsample
+        # Traced past the slide's edge and cut there, so that simplifying takes nothing off a field.
+        outlines = shapely.MultiPolygon(list(trace_mask(np.pad(mask, 2, "edge")))).simplify(0.9)
+        placed = shapes.scaled(outlines, scale, np.subtract(self.corner, 2) * scale)
+        bounds = shapely.box(0, 0, slide.width, slide.height)
+        return shapes.area_of(shapely.make_valid(placed, method="structure") & bounds)
 
 
 def find_tissue(
@@ -35,108 +58,132 @@ def find_tissue(
     progress: Progress = silent,
     wanted: BaseGeometry | None = None,
 ) -> shapely.MultiPolygon:
-    """The tissue in full-resolution pixels. With the method `none`, the whole slide.
+    """The tissue in full-resolution pixels, less any that is under pen marks.
 
-    Where only a small area is `wanted`, tissue far from it may be left out.
+    Parameters
+    ----------
+    slide
+        An open slide.
+    method
+        `auto`, HistomicsTK's method, or `none` for the whole slide.
+    progress
+        Told how much of the slide has been read.
+    wanted
+        An area in full-resolution pixels. If it is small, tissue far from it may be left out.
     """
-    overview, bounds = slide.overview(progress), shapely.box(0, 0, slide.width, slide.height)
     if method == "none":
-        return shapes.area_of(bounds)
-    corner = np.zeros(2)
+        slide.overview(progress)  # refuses fluorescence
+        return shapes.area_of(shapely.box(0, 0, slide.width, slide.height))
+    found = map_tissue(slide, method, progress, wanted)
+    return found.outline(found.tissue & ~found.ink, slide)
+
+
+def map_tissue(
+    slide: Slide,
+    method: TissueMethod = "auto",
+    progress: Progress = silent,
+    wanted: BaseGeometry | None = None,
+) -> TissueMap:
+    """The tissue as masks. The parameters are those of `find_tissue`, but `none` acts as `auto`."""
+    raw = slide.overview(progress)
+    balance = white_balance(slide)
+    whole = replace(raw, pixels=balance.picture(raw.pixels))
+    left, top, right, bottom = _window(whole, wanted)
+    part = replace(whole, pixels=whole.pixels[top:bottom, left:right])
+    # The cut is always the whole slide's, or the mask would vary with the region.
+    cut = contrast_cut(survey(whole)) if balance.source == "glass" else None
+    tissue, ink = tissue_masks(part, cut, is_overexposed=min(balance.color) > 254)
     if method == "histomicstk":
-        mask = _histomicstk_mask(overview)
-    elif window := _window(overview, wanted):
-        left, top, right, bottom = window
-        # Glass and contrast are still the whole slide's, or the mask would vary with the region.
-        survey = _Shades(np.ascontiguousarray(overview.pixels[::2, ::2]), 2 * overview.mpp)
-        part = replace(overview, pixels=overview.pixels[top:bottom, left:right])
-        mask, corner = tissue_mask(part, survey), np.array([left, top])
-    else:
-        mask = tissue_mask(overview)
-    # Traced past the slide's edge and cut there, so that simplifying takes nothing off a field.
-    outlines = shapely.MultiPolygon(list(trace_mask(np.pad(mask, 2, "edge")))).simplify(0.9)
-    placed = shapes.scaled(outlines, overview.downsample, (corner - 2) * overview.downsample)
-    return shapes.area_of(shapely.make_valid(placed, method="structure") & bounds)
+        tissue = _histomicstk_mask(raw)[top:bottom, left:right]
+    return TissueMap(part, (left, top), tissue, ink)
 
 
-def _window(overview: Overview, wanted: BaseGeometry | None) -> list[int] | None:
-    """The overview's pixels around an area, if they are few enough to save time."""
-    if wanted is None or wanted.is_empty:
-        return None
+def _window(overview: Overview, wanted: BaseGeometry | None) -> list[int]:
+    """The overview's pixels around an area if they are few enough to save time, or else all."""
     size, margin = overview.pixels.shape[1::-1], _MARGIN_UM / overview.mpp
-    corners = np.reshape(wanted.bounds, (2, 2)) / overview.downsample + [[-margin], [margin]]
-    low, high = corners = corners.clip(0, size).astype(int)
-    is_small = (high - low).min() >= margin and np.prod(high - low) < np.prod(size) / 4
-    return [*low, *high] if is_small else None
+    if wanted is not None and not wanted.is_empty:
+        corners = np.reshape(wanted.bounds, (2, 2)) / overview.downsample + [[-margin], [margin]]
+        low, high = corners.clip(0, size).astype(int)
+        if (high - low).min() >= margin and np.prod(high - low) < np.prod(size) / 4:
+            return [*low, *high]
+    return [0, 0, *size]
 
 
-class _Shades:
-    """How much darker than glass each pixel is, and which pixels cannot be tissue."""
+def contrast_cut(overview: Overview) -> float:
+    """By how much tissue is darker than white: a little over half as much as it typically is.
 
-    def __init__(self, pixels: np.ndarray, mpp: float, survey: "_Shades | None" = None) -> None:
-        red, green, blue = cv2.split(pixels)
-        self.darkest = darkest = cv2.min(cv2.min(red, green), blue)
-        lightest = cv2.max(cv2.max(red, green), blue)
-        grey = darkest.astype(np.float32) - 128
-        variance = cv2.sqrBoxFilter(grey, -1, (3, 3)) - cv2.blur(grey, (3, 3)) ** 2
-        self.chroma = lightest - darkest
-        bare = opened((variance < _SMOOTH**2) & (self.chroma < 16), _BARE_UM / mpp)
-        self.glass: float = survey.glass if survey else _glass_level(darkest, bare)
-        unscanned = dilated(opened(lightest < 8, 3), 3)
-        self.ink = find_ink(pixels, ~unscanned, self.glass, mpp)
-        self.artefact = unscanned | self.ink
-
-        self.contrast = 1 - darkest / np.float32(self.glass)
-        # Glass is not evenly lit.
-        self.contrast[self.artefact | (bare & (self.contrast < _CUT_RANGE[1]))] = 0
-        self.cut: float = survey.cut if survey else _contrast_cut(self.contrast, mpp)
+    Mounting medium and smears are paler than that.
+    """
+    contrast = 1 - cv2.blur(brightness(overview.pixels), (5, 5)) / 255
+    is_solid = opened((contrast > _PALEST_TISSUE) & (contrast < 0.96), _SOLID_UM / overview.mpp)
+    typical = np.median(contrast[is_solid][::5]) if is_solid.any() else 1
+    return float(np.clip(0.6 * typical, *_CUT_RANGE))
 
 
-def tissue_mask(overview: Overview, survey: _Shades | None = None) -> np.ndarray:
-    """What is darker than this slide's own glass, less ink, unscanned areas and coverslip edges."""
-    mpp = overview.mpp
-    shades = _Shades(overview.pixels, mpp, survey)
-    cut, chroma, artefact = shades.cut, shades.chroma, shades.artefact
-    if ink_mm2 := np.count_nonzero(shades.ink) * mpp**2 / 1e6:
-        logger.warning("%s: %.2g mm² looks like pen ink, and is left out.", overview.name, ink_mm2)
+def tissue_masks(
+    overview: Overview, cut: float | None, is_overexposed: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """The tissue and the ink of a white-balanced overview, as boolean (h, w).
+
+    `cut` is the least contrast of tissue, or None for an image that shows no glass.
+    """
+    pixels, mpp = overview.pixels, overview.mpp
+    red, green, blue = cv2.split(pixels)
+    darkest, lightest = cv2.min(cv2.min(red, green), blue), cv2.max(cv2.max(red, green), blue)
+    unscanned = dilated(opened(lightest < 10, 3), 3)
+    ink = find_ink(pixels, ~unscanned, mpp)
+    if cut is None:
+        return ~unscanned, ink
+
+    grey, chroma = brightness(pixels), lightest - darkest
+    contrast = 1 - grey / 255
+    contrast[unscanned | ink] = 0
     # Capped before smoothing, so that the edge of dark tissue does not spread onto the glass.
-    mask = cv2.GaussianBlur(shades.contrast.clip(0, 2 * cut), (0, 0), _SMOOTHING_UM / mpp) > cut
-    mask = without_lines(mask, shades.darkest, chroma, shades.glass, mpp)
-    mask = without_dust(mask, chroma, mpp)
-    if not mask.any():
+    contrast = cv2.GaussianBlur(contrast.clip(0, 2 * cut), (0, 0), _SMOOTHING_UM / mpp)
+    mask = contrast > cut
+    pale = (contrast > _PALEST_TISSUE) & _is_grainy(grey, mpp)
+    # Eroded, as the edge of any tissue is both pale and grainy.
+    mask |= eroded(opened(mask | pale, _SOLID_UM / mpp), max(3, 2 * _SMOOTHING_UM / mpp))
+    if is_overexposed:
+        dotted = _dotted_with_nuclei((darkest < 250) & ~unscanned & ~ink, mpp)
+        if np.count_nonzero(mask) < 0.7 * np.count_nonzero(dotted):
+            mask |= dotted
+    mask = without_lines(_with_holes_filled(mask, contrast / cut, mpp), darkest, chroma, mpp)
+    pieces = without_dust(mask, chroma, contrast > 1.5 * cut, mpp)
+    if pieces.any():
+        mask = pieces | small_vessels(mask & ~pieces, chroma, mpp)
+    else:
         # A close-up of stained lesions on a ground as even as glass, such as one without a
         # counterstain, is still tissue.
         is_field = mask.size * mpp**2 <= MAX_FIELD_MM2 * 1e6
-        mask[:] = is_field and np.mean((chroma > 30) & ~artefact) > 0.001
-    else:
-        mask = ~keep_pieces(
-            ~mask, lambda stats: stats[:, cv2.CC_STAT_AREA] >= _LEAST_HOLE_UM2 / mpp**2
-        )
-    return mask & ~artefact
+        mask[:] = is_field and np.mean((chroma > 30) & ~unscanned & ~ink) > 0.001
+    if ink.any():
+        mask |= ink & closed(mask, _WIDEST_STROKE_UM / mpp)
+    return mask & ~unscanned, ink
 
 
-def _glass_level(darkest: np.ndarray, bare: np.ndarray) -> float:
-    """The grey level of glass, which is smooth, colourless and as bright as anything scanned.
-
-    A field that shows no glass gets white, so that all of it is tissue.
-    """
-    # Scanners fill what they skipped with white or black.
-    scanned = (darkest < 254) & (darkest > 0)
-    smooth = scanned & bare & (darkest > 150)
-    if np.count_nonzero(smooth) < 0.01 * np.count_nonzero(scanned) + 1:
-        return 255
-    # Even white matter can be smooth. It is then the darker of two levels.
-    levels = darkest[smooth]
-    glass = float(np.median(levels[levels >= np.percentile(levels, 98) * 0.96]))
-    brighter = np.count_nonzero(scanned & (darkest > glass * 1.04))
-    return 255 if brighter > 0.5 * np.count_nonzero(smooth) else glass
+def _is_grainy(grey: np.ndarray, mpp: float) -> np.ndarray:
+    """Tissue is grainy even where it is as pale as mounting medium, as white matter can be."""
+    detail = np.minimum(cv2.absdiff(grey, cv2.blur(grey, (3, 3))), 3 * _GRAIN)
+    side = max(5, round(BARE_UM / mpp))
+    return cv2.blur(detail, (side, side)) > _GRAIN
 
 
-def _contrast_cut(contrast: np.ndarray, mpp: float) -> float:
-    """Halfway between the glass and the slide's palest solid tissue."""
-    solid = contrast[opened(contrast > _CUT_RANGE[0], _BARE_UM / mpp)]
-    palest = np.percentile(solid[::5], 5) if solid.size else 1
-    return float(np.clip(palest / 2, *_CUT_RANGE))
+def _dotted_with_nuclei(dots: np.ndarray, mpp: float) -> np.ndarray:
+    """Where the glass is overexposed to white, so is pale tissue, and only its nuclei show."""
+    density = cv2.GaussianBlur(dots.astype(np.float32), (0, 0), BARE_UM / 2 / mpp)
+    return eroded(density > 0.03, 2 * BARE_UM / mpp)
+
+
+def _with_holes_filled(mask: np.ndarray, contrast: np.ndarray, mpp: float) -> np.ndarray:
+    """A hole is tissue if it is small, or if it has half the `contrast` that tissue needs."""
+    count, labels, stats, _ = cv2.connectedComponentsWithStats(
+        (~mask).view(np.uint8), connectivity=4
+    )
+    areas = stats[:, cv2.CC_STAT_AREA]
+    is_pale_tissue = np.bincount(labels[contrast > 0.6], minlength=count) > 0.8 * areas
+    is_pale_tissue[np.r_[labels[0], labels[-1], labels[:, 0], labels[:, -1]]] = False
+    return mask | (is_pale_tissue | (areas < _LEAST_HOLE_UM2 / mpp**2))[labels]
 
 
 def _histomicstk_mask(overview: Overview) -> np.ndarray:
