@@ -8,11 +8,14 @@ import shapely
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.annotations.formats import write_annotations
 from qp_tangle.archive.document import is_edited, mark
-from qp_tangle.archive.drawn import drawn_by_people, named, read_shapes
+from qp_tangle.archive.drawn import drawn_by_people, exclusions_beside, named, read_shapes
 from qp_tangle.archive.slides import ArchiveSlide
+from qp_tangle.detection.regions import is_exclusion
+from qp_tangle.detection.shape_roles import report_roles
 from qp_tangle.errors import InputError
 from qp_tangle.files import safe_name
 from qp_tangle.labels.dataset import Dataset, load_dataset
+from qp_tangle.labels.roles import is_anatomy
 from qp_tangle.names import bare_name
 from qp_tangle.progress import Progress, tracked
 from qp_tangle.settings import LabelSettings
@@ -49,7 +52,8 @@ def download_dataset(
 
 def _labels(slide: ArchiveSlide, names: str) -> list[Annotation]:
     """People's shapes, and results that they corrected. A model must not learn its own guesses."""
-    records = named(slide.archive.annotations(slide.item["_id"]), names)
+    listed = slide.archive.annotations(slide.item["_id"])
+    records = named(listed, names)
     results = [a for a in records if mark(a).get("role") == "objects"]
     wholes = (slide.archive.annotation(record["_id"]) for record in results)
     # A click and the outlines that models gave it are one object. The newest outline stands.
@@ -58,7 +62,13 @@ def _labels(slide: ArchiveSlide, names: str) -> list[Annotation]:
         kept += _not_covered(layer, kept)
     drawn = drawn_by_people(slide, records)
     clicks = [item for item in drawn if not item.geometry.area]
-    return kept + _not_covered(clicks, kept) + [item for item in drawn if item.geometry.area]
+    # Anatomy is drawn for analyses, and does not say that anyone has searched it.
+    areas = [item for item in drawn if item.geometry.area and not is_anatomy(item)]
+    report_roles(slide.name, {"anatomy, not used": list(filter(is_anatomy, drawn))})
+    labels = kept + _not_covered(clicks, kept) + areas
+    if all(map(is_exclusion, labels)):
+        return []
+    return labels + exclusions_beside(slide, listed, records)
 
 
 def _not_covered(items: Sequence[Annotation], others: Sequence[Annotation]) -> list[Annotation]:

@@ -68,31 +68,32 @@ class Roles:
     def fully_marked(self, annotations: Sequence[Annotation], mpp: float) -> list[Annotation]:
         """The regions of one slide in which every object is taken to be marked.
 
-        An outline of anatomy says where tissue is, and not that anyone has searched it. It counts
-        only on a slide with no other region, if it holds marks and is no larger than a field.
+        An area of some other class may say where tissue is, and not that anyone has searched it. So
+        it counts only if it holds marks, and no region that was drawn for searching. Anatomy must
+        also be no larger than a field, on a slide that has no such region.
         """
         regions = list(filter(self.is_region, annotations))
-        searched = [item for item in regions if not is_anatomy(item)]
-        if searched:
-            return [item for item in searched if not self._surrounds_another(item, searched)]
         marks = shapely.STRtree([item.geometry for item in annotations if self.is_mark(item)])
-        return [
-            item
-            for item in regions
-            if item.geometry.area * mpp**2 / 1e6 <= MAX_FIELD_MM2
-            and marks.query(item.geometry, "intersects").size
-        ]
+        searched = [item for item in regions if self._is_for_searching(item)]
+        centers = shapely.STRtree([item.geometry.centroid for item in searched])
 
-    def _surrounds_another(self, item: Annotation, regions: Sequence[Annotation]) -> bool:
-        """An area of some unknown class, in which a region was drawn to be searched, was not."""
+        def is_searched(item: Annotation) -> bool:
+            if self._is_for_searching(item):
+                return True
+            is_large = item.geometry.area * mpp**2 / 1e6 > MAX_FIELD_MM2
+            if is_anatomy(item) and (searched or is_large):
+                return False
+            has_marks = marks.query(item.geometry, "intersects").size > 0
+            return has_marks and centers.query(item.geometry, "intersects").size == 0
 
-        def is_for_searching(region: Annotation) -> bool:
-            return bool(not region.label or meaning_of_shape(region) or self.class_of(region.label))
+        return list(filter(is_searched, regions))
 
-        return not is_for_searching(item) and any(
-            is_for_searching(other) and item.geometry.contains(other.geometry.centroid)
-            for other in regions
-        )
+    def _is_for_searching(self, region: Annotation) -> bool:
+        """Whether its class says so: as `Region`, as the class of the marks, or by having none."""
+        if (meaning := meaning_of_shape(region)) is not None:
+            return meaning is not Meaning.ANATOMY
+        is_negative = class_key(region.label) in ("negative", "background")
+        return is_negative or not region.label or self.class_of(region.label) is not None
 
     def class_of(self, label: str) -> str | None:
         """The one of `classes` that a label means: `Tau: NFT` and `NFTs` are both an NFT."""
