@@ -20,13 +20,14 @@ from qp_tangle.slides.stains import Stains
 _CROP_PX, _GROUP = 200, 32
 _RADIUS_SHARE = 0.3
 """13.2 µm in a 44 µm crop."""
-_DARKEST = 20
+_DARKEST = 40
 """Below this level a pixel's density is mostly noise, and large enough to swamp Otsu's method."""
-_LEAST_CHROMOGEN_RATIO = 0.3
-"""To the counterstain. Nuclei have less."""
 _LEAST_CONTRAST = 0.08
 """Scaling would otherwise turn the noise of an unstained crop into blobs."""
-_BLUR_UM, _OPEN_UM, _CLOSE_UM = 0.7, 2.5, 2.5
+_BLUR_UM, _OPEN_UM, _CLOSE_UM = 0.35, 2.5, 2.5
+_THREAD_DENSITY, _SURROUNDINGS = 0.12, 3
+"""Threads are dense where the chromogen stays above this, out to so many times the crop's width."""
+_NUCLEAR_CHROMOGEN_RATIO = 0.3
 _BODY_BLUR_UM, _BODY_REACH_UM, _BODY_SHARE = 1.5, 6, 0.45
 
 
@@ -94,17 +95,19 @@ def _traced(crops: Sequence[_Crop], downsample: float) -> list[Mask]:
 
 def _segment(raster: Raster, click: np.ndarray, crop_um: float, stains: Stains, zoom: int) -> _Crop:
     side = round(zoom * crop_um / raster.mpp)
-    size = (raster.width, raster.height)
-    if not ((click >= 0) & (click <= size)).all():
+    if not ((click >= 0) & (click <= (raster.width, raster.height))).all():
         return _Crop(np.zeros((1, 1), bool), click, overflows=False)
-    low = np.round(click - side / 2).astype(int)
-    low, high = low.clip(0, size), (low + side).clip(0, size)
-    density = _chromogen(raster.read(*low.tolist(), *(high - low).tolist()), stains)
-    density = cv2.GaussianBlur(density, (0, 0), zoom * _BLUR_UM / raster.mpp)
-    if np.ptp(density) < _LEAST_CONTRAST:
-        return _Crop(np.zeros(density.shape, bool), low, overflows=False)
-
-    stained = (density > _threshold(density, click - low, zoom / raster.mpp)).view(np.uint8)
+    pixels, low = _read_around(raster, click, side)
+    density = stains.dab_density(pixels, _DARKEST).clip(0)
+    # A large plaque fills its crop too, but the tissue beyond it is clean.
+    among_threads = _has_stained_rim(density) and _has_stained_rim(
+        stains.dab_density(_read_around(raster, click, _SURROUNDINGS * side)[0][::2, ::2])
+    )
+    if among_threads:
+        stained = _body_among_threads(pixels, click - low, stains, zoom / raster.mpp)
+    else:
+        density = cv2.GaussianBlur(density, (0, 0), zoom * _BLUR_UM / raster.mpp)
+        stained = (density > _otsu(density)).view(np.uint8)
     stained = cv2.morphologyEx(stained, cv2.MORPH_OPEN, _disc(_OPEN_UM / raster.mpp))
     stained = cv2.morphologyEx(stained, cv2.MORPH_CLOSE, _disc(zoom * _CLOSE_UM / raster.mpp))
 
@@ -118,33 +121,49 @@ def _segment(raster: Raster, click: np.ndarray, crop_um: float, stains: Stains, 
     return _Crop(kept[labels], low, bool(overflows))
 
 
-def _chromogen(pixels: np.ndarray, stains: Stains) -> np.ndarray:
-    """The optical density of the pixels that hold chromogen, as float32 (h, w).
+def _read_around(raster: Raster, click: np.ndarray, side: int) -> tuple[np.ndarray, np.ndarray]:
+    """The part of a square that lies on the slide, and its corner."""
+    low, size = np.round(click - side / 2).astype(int), (raster.width, raster.height)
+    low, high = low.clip(0, size), (low + side).clip(0, size)
+    return raster.read(*low.tolist(), *(high - low).tolist()), low
 
-    Deconvolution alone gives a nearly black body less chromogen than the brown threads around it.
+
+def _has_stained_rim(density: np.ndarray) -> bool:
+    rim = np.r_[density[0], density[-1], density[:, 0], density[:, -1]]
+    return bool(np.median(rim) > _THREAD_DENSITY)
+
+
+def _otsu(density: np.ndarray) -> float:
+    """Otsu's threshold. Nothing passes it in a crop without contrast."""
+    if np.ptp(density) < _LEAST_CONTRAST:
+        return np.inf
+    grey = cv2.normalize(density, None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
+    level = cv2.threshold(grey, 0, 1, cv2.THRESH_OTSU)[0]
+    return float(density.min() + np.ptp(density) * (level + 0.5) / 255)
+
+
+def _body_among_threads(
+    pixels: np.ndarray, click: np.ndarray, stains: Stains, px_per_um: float
+) -> np.ndarray:
+    """The pixels that are about halfway from the neuropil to the clicked body in darkness.
+
+    Otsu's method would part the threads from the gaps between them, and deconvolution gives a
+    nearly black body less chromogen than the brown around it.
     """
     chromogen = stains.dab_density(pixels)
     counterstain = stains.table(0)[pixels, np.arange(3)].sum(axis=2)
-    densities = -np.log10(np.maximum(pixels, _DARKEST) / stains.background)
-    total = densities.sum(axis=2) / stains.matrix[1].sum()
-    is_stained = chromogen > _LEAST_CHROMOGEN_RATIO * counterstain
-    return np.where(is_stained, total, chromogen).clip(0).astype(np.float32)
-
-
-def _threshold(density: np.ndarray, click: np.ndarray, px_per_um: float) -> float:
-    """Otsu's threshold, but no less than part of the way from the neuropil up to the clicked body.
-
-    Among dense threads, Otsu's method alone parts the threads from the gaps between them.
-    """
-    grey = cv2.normalize(density, None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
-    level = cv2.threshold(grey, 0, 1, cv2.THRESH_OTSU)[0]
-    otsu = density.min() + np.ptp(density) * (level + 0.5) / 255
-    smooth = cv2.GaussianBlur(density, (0, 0), _BODY_BLUR_UM * px_per_um)
+    darkness = -np.log10(np.maximum(pixels, _DARKEST / 2) / stains.background).sum(axis=2)
+    is_nucleus = chromogen <= _NUCLEAR_CHROMOGEN_RATIO * counterstain
+    density = np.where(is_nucleus, chromogen, darkness / stains.matrix[1].sum()).clip(0)
+    fine, smooth = (
+        cv2.GaussianBlur(density, (0, 0), blur_um * px_per_um)
+        for blur_um in (2 * _BLUR_UM, _BODY_BLUR_UM)
+    )
     rows, columns = np.indices(density.shape) + 0.5
     distance_um = np.hypot(columns - click[0], rows - click[1]) / px_per_um
     body = smooth[distance_um <= max(_BODY_REACH_UM, distance_um.min())].max()
     neuropil = np.median(smooth[distance_um >= np.median(distance_um)])
-    return max(otsu, neuropil + _BODY_SHARE * (body - neuropil))
+    return (fine > max(_otsu(fine), neuropil + _BODY_SHARE * (body - neuropil))).view(np.uint8)
 
 
 def _disc(diameter_px: float) -> np.ndarray:

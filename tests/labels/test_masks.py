@@ -117,3 +117,17 @@ def test_a_failure_leaves_no_masks_and_the_clicks_are_never_joined_by_them(write
     with pytest.raises(OSError, match=r"m\.html"):
         make_masks(slide, clicks, tmp_path / "m.geojson")
     assert not (tmp_path / "m.geojson").exists()
+
+
+@pytest.mark.parametrize(
+    ("image", "mpp", "click", "area_um2"),
+    [
+        ("patches/uclm_008_005.png", 0.62, (72, 68), 270),
+        ("patches/phf1_042_085.png", 1.41, (51, 39), 80),
+        ("patches/uclm_026_012.png", 0.94, (52, 38), 240),
+    ],
+)
+def test_a_mask_stays_out_of_dense_threads(data, image, mpp, click, area_um2):
+    with open_slide(data / "tau" / image, mpp) as slide:
+        (mask,) = masks_from_clicks(slide, [click])
+    assert mask.outline.area * mpp**2 == pytest.approx(area_um2, rel=0.6)
