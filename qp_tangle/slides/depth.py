@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -10,8 +11,8 @@ from qp_tangle.slides.source import NOT_BRIGHTFIELD, WHITE, Level, UnusableError
 
 _SAMPLED_BLOCKS, _SAMPLED_PX = 16, 32e6
 _PIXELS_PER_BLOCK = 20_000
-_DARK_SHARE = 0.25
-"""In fluorescence, the median pixel is below this share of the brightest ones."""
+
+L = TypeVar("L", bound=Level)
 
 
 def sample_pixels(levels: Sequence[Level]) -> np.ndarray:
@@ -49,16 +50,15 @@ def bits_used(sample: np.ndarray) -> int:
 
     Raises `UnusableError` for fluorescence, which would look brighter once it was scaled.
     """
-    lightest = sample[:, :3].max(axis=1)
+    darkest, lightest = sample.min(axis=1), sample.max(axis=1)
     # What was not scanned is filled with black, or with the white of the data type.
-    scanned = lightest[(lightest > 0) & (sample[:, :3].min(axis=1) < np.iinfo(sample.dtype).max)]
-    if scanned.size <= 0.001 * lightest.size:
-        return 8 * sample.itemsize
-    median, brightest = np.percentile(scanned, (50, 99.9))
-    bits = max(8, int(brightest).bit_length())
-    if median < _DARK_SHARE * brightest and np.mean(scanned > brightest / 2) < 0.1:
+    is_scanned = (lightest > 0) & (darkest < np.iinfo(sample.dtype).max)
+    if not is_scanned.any():
+        return 16
+    median, brightest = np.percentile(lightest[is_scanned], (50, 99.99))
+    if median < brightest / 2 and np.mean(darkest > brightest / 2) < 0.01:
         raise UnusableError(f"is dark, as fluorescence scans are. {NOT_BRIGHTFIELD}")
-    return bits
+    return max(8, int(brightest).bit_length())
 
 
 def to_8_bits(pixels: np.ndarray, bits: int) -> np.ndarray:
@@ -67,7 +67,7 @@ def to_8_bits(pixels: np.ndarray, bits: int) -> np.ndarray:
     return np.minimum(pixels >> (bits - 8), WHITE).astype(np.uint8)
 
 
-def with_8_bits(levels: Sequence[Level], bits: int) -> list[Level]:
+def with_8_bits(levels: Sequence[L], bits: int) -> list[L]:
     def read_block(level: Level, column: int, row: int) -> np.ndarray:
         return to_8_bits(level.read_block(column, row), bits)
 

@@ -17,7 +17,7 @@ from qp_tangle.errors import SlideError
 from qp_tangle.progress import Progress, silent
 from qp_tangle.settings import is_plausible_mpp
 from qp_tangle.slides.discovery import PICTURES, TIFFS, absolute, dicom_levels, is_zarr
-from qp_tangle.slides.project_view import ProjectView
+from qp_tangle.slides.project_view import ProjectView, scene_boxes
 from qp_tangle.slides.raster import Pyramid, Raster
 from qp_tangle.slides.source import NOT_BRIGHTFIELD, WHITE, Level, Scene, Source, UnusableError
 
@@ -49,6 +49,8 @@ class Slide:
         ] or [Scene(0, 0, self.levels)]
         """The separately scanned areas. Labels and macro images are not among them."""
         self.width, self.height = self.levels[0].width, self.levels[0].height
+        self.warnings = list(source.warnings)
+        """What the file holds that is not analysed, in whole sentences."""
         self.last_overview: Overview | None = None
         self._source, self._given_mpp, self._pyramid = source, mpp, Pyramid(self.levels)
 
@@ -84,9 +86,10 @@ class Slide:
     @property
     def frame(self) -> Frame:
         try:
-            return Frame((self.width, self.height), self.mpp, self.path)
+            mpp = self.mpp
         except SlideError:
-            return Frame((self.width, self.height), path=self.path)
+            mpp = None
+        return Frame((self.width, self.height), mpp, self.path, scene_boxes(self.scenes))
 
     def at(self, mpp: float) -> Raster:
         """The slide at about `mpp`. A whole-number reduction within 5% spares the resampling."""
@@ -179,11 +182,10 @@ def _open_source(path: Path) -> Source:
         from qp_tangle.slides.picture import PictureSource
 
         return PictureSource(path)
-    if path.suffix.lower() in TIFFS:
-        from qp_tangle.slides.tiff import TiffSource, is_plain_tiff
+    if path.suffix.lower() in (*TIFFS, ".ndpi"):
+        from qp_tangle.slides.tiff import open_tiff
 
-        if is_plain_tiff(path):
-            return TiffSource(path)
+        return open_tiff(path)
     from qp_tangle.slides.scanners import ScannerSource
 
     return ScannerSource(path)

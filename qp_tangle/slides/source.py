@@ -83,6 +83,11 @@ class UnusableError(Exception):
     """Raised by a source with a cause that reads on from the slide's name."""
 
 
+class TruncatedError(UnusableError):
+    def __init__(self) -> None:
+        super().__init__("is truncated: the file ends before its pixels do. Copy it again.")
+
+
 def check_block(width: int, height: int) -> None:
     if width * height > MAX_BLOCK_PX**2:
         raise UnusableError(

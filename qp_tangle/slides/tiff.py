@@ -1,138 +1,234 @@
-"""SVS, OME-TIFF and plain TIFF, decoded tile by tile, which is faster than through OpenSlide."""
+"""SVS, OME-TIFF, ImageJ's and plain TIFF: the images that a file holds, and their pixel sizes."""
 
-import math
 import re
-import threading
-from collections.abc import Callable
+import struct
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import openslide
 import tifffile
-from defusedxml import ElementTree
 
+from qp_tangle.settings import is_plausible_mpp
+from qp_tangle.slides.channels import Channel
+from qp_tangle.slides.gaps import StoredLevel
+from qp_tangle.slides.ome import OmeImage, ome_images
+from qp_tangle.slides.pixel_size import described_pixel_size, microns_per
+from qp_tangle.slides.scanners import ScannerSource
+from qp_tangle.slides.scenes import SceneSource, StoredImage
 from qp_tangle.slides.source import (
-    NOT_BRIGHTFIELD,
-    WHITE,
-    Level,
+    PixelSize,
     Source,
+    TruncatedError,
     UnusableError,
-    check_block,
     level_downsample,
 )
+from qp_tangle.slides.tiff_level import LevelReader, UnknownLayoutError
 
 _MICRONS_PER_TAG_UNIT = {2: 25_400.0, 3: 10_000.0, 4: 1_000.0, 5: 1.0}
-_MICRONS_PER_OME_UNIT = {"nm": 1e-3, "µm": 1.0, "um": 1.0, "mm": 1e3, "cm": 1e4, "m": 1e6}
-_RAW_STRIP_ROWS = 32
+_NDPI_MAGNIFICATION, _NDPI_FOCAL_PLANE_NM = 65421, 65424
+_MAX_PAGES = 10_000
+
+_Pages = Sequence[tifffile.TiffPage | tifffile.TiffFrame]
 
 
-def is_plain_tiff(path: Path) -> bool:
-    """Whether a TIFF's tiles lie on a plain grid, with no vendor's rules for placing them."""
+def open_tiff(path: Path) -> Source:
+    """Directly, unless a vendor has rules for placing the tiles or the layout is an unusual one."""
     with tifffile.TiffFile(path) as tiff:
         page = tiff.pages.first
-        special = page.is_ndpi or page.is_scn or page.is_bif or page.is_philips
-        return not (special or page.software.startswith("MedScan") or page.photometric == 3)
-
-
-class TiffSource(Source):
-    def __init__(self, path: Path) -> None:
-        self._tiff = tifffile.TiffFile(path)
-        self._lock = threading.Lock()
+        planes_nm = sorted(_focal_planes(tiff)) if page.is_ndpi else []
+        is_special = page.is_scn or page.is_bif or page.is_philips
+        is_special |= page.software.startswith("MedScan")
+    if is_special or 0 in planes_nm:  # OpenSlide reads the plane at 0, and no other
+        source: Source = ScannerSource(path)
+    else:
         try:
-            series = max(self._tiff.series, key=lambda series: series.keyframe.size)
-            _check_one_scene(self._tiff, series)
-            self.levels = [self._level(level, series.keyframe) for level in series.levels]
-            self.pixel_size_um = _pixel_size(self._tiff, series.keyframe)
+            source = TiffSource(path)
+        except UnknownLayoutError as unknown:
+            try:
+                source = ScannerSource(path)
+            except openslide.OpenSlideError:
+                raise unknown from None
+    if len(planes_nm) > 1:
+        source.warnings = [
+            f"Of the file's {len(planes_nm)} focal planes, only that at "
+            f"{min(planes_nm, key=abs) / 1000:g} µm was analysed."
+        ]
+    return source
+
+
+class TiffSource(SceneSource):
+    def __init__(self, path: Path) -> None:
+        self._tiff = tiff = tifffile.TiffFile(path)
+        self._reader = LevelReader()
+        self._files = {tiff.filehandle}
+        try:
+            is_aperio = _description(tiff.pages.first).startswith("Aperio")
+            self.format = "OME-TIFF" if tiff.is_ome else "SVS" if is_aperio else "TIFF"
+            if tiff.is_ndpi:
+                self.format, images = "NDPI", [self._focal_plane()]
+            else:
+                images = list(self._images())
+                if not is_aperio:  # which has nothing after its pyramid but a label and a macro
+                    _check_last_page(tiff)
+            self.arrange(images, gaps_spread=is_aperio)
         except BaseException:
             self.close()
             raise
-        self.format = "OME-TIFF" if self._tiff.is_ome else "SVS" if self._tiff.is_svs else "TIFF"
 
     def close(self) -> None:
         self._tiff.close()
+        for file in self._files:
+            file.close()
 
-    def _level(self, series: tifffile.TiffPageSeries, full: tifffile.TiffPage) -> Level:
-        page = series.keyframe
-        if page.dtype != np.uint8 or page.samplesperpixel not in (3, 4) or page.photometric == 5:
-            raise UnusableError(
-                f"has {page.samplesperpixel} {page.dtype} values per pixel, as fluorescence, "
-                f"greyscale or print images do. {NOT_BRIGHTFIELD}"
-            )
-        if len(series.pages) > 1:
-            raise UnusableError(f"is a stack of {len(series.pages)} planes. Export one of them.")
-        ends = np.add(page.dataoffsets, page.databytecounts)
-        if ends.max() > self._tiff.filehandle.size:
-            raise UnusableError("is truncated: the file ends before its pixels do. Copy it again.")
+    def _images(self) -> Iterator[StoredImage]:
+        tiff = self._tiff
+        first = tiff.series[0]
+        # Bio-Formats describes an RGB page to ImageJ as three channels.
+        is_misdescribed = first.kind == "imagej" and "C" in first.axes and first.keyframe.ndim > 2
+        if first.kind == "ome":
+            yield from self._ome_images()
+        elif first.kind in ("generic", "uniform") or is_misdescribed:
+            # tifffile takes any page of half the size for a level, and of equal size for a plane.
+            yield from self._bare_pages(tiff.pages, 0)
+        else:
+            number = 0
+            for series in tiff.series:
+                is_pile = series.axes[0] in "IQ" and series.keyframe.samplesperpixel > 1
+                if is_pile and len(series.pages) > 1:
+                    yield from self._bare_pages(series.pages, number)
+                else:
+                    yield self._series(series, number, _imagej_channels(tiff))
+                number += len(series.pages) if is_pile else 1
 
-        width, height = page.imagewidth, page.imagelength
-        piece_width = page.tilewidth or width
-        piece_height = page.tilelength or min(page.rowsperstrip, height)
-        across, down = -(-width // piece_width), -(-height // piece_height)
-        planes = 3 if page.planarconfig == 2 else 1
-        downsample = level_downsample((full.imagewidth, full.imagelength), (width, height))
-        if page.is_final and planes == 1 and page.photometric == 2:
-            return Level(downsample, width, height, width, _RAW_STRIP_ROWS, self._raw_strips(page))
-        check_block(piece_width, piece_height)
-        decode = page.decode
+    def _ome_images(self) -> Iterator[StoredImage]:
+        """Those with pixels in this file. Each file of a set describes the images of all."""
+        described = dict(enumerate(ome_images(self._tiff.ome_metadata)))
+        for series in self._tiff.series:
+            number = next(n for n, image in described.items() if _describes(image, series))
+            image = described.pop(number)
+            if any(page is not None and page.parent is self._tiff for page in series.pages):
+                stored = self._series(series, number, image.channels)
+                pixel_size_um = image.pixel_size_um or stored.pixel_size_um
+                yield replace(stored, name=image.name, pixel_size_um=pixel_size_um)
+        if not all(image.names_files for image in described.values()):
+            raise TruncatedError
 
-        def read_piece(index: int) -> np.ndarray:
-            if not page.databytecounts[index]:
-                return np.full((piece_height, piece_width, 3 // planes), WHITE, np.uint8)
-            data = self._read(page.dataoffsets[index], page.databytecounts[index])
-            if page.compression == 7 and b"\xff\xd9" not in data[-64:]:
-                # libjpeg would fill the rest of the tile with grey and say nothing.
-                raise ValueError(f"JPEG tile {index} has no end")
-            return decode(data, index, jpegtables=page.jpegtables)[0][0]
+    def _series(
+        self, series: tifffile.TiffPageSeries, number: int, channels: Sequence[Channel]
+    ) -> StoredImage:
+        def open_levels() -> list[StoredLevel]:
+            sizes = dict(zip(series.axes, series.shape, strict=True))
+            count = sizes.pop("C", 1)
+            for axis in "YXS":
+                sizes.pop(axis, None)
+            if (planes := int(np.prod(list(sizes.values())))) > 1:
+                raise UnusableError(f"is a stack of {planes} planes. Export one of them.")
+            if count > 1 and series.keyframe.samplesperpixel > 1:
+                raise UnusableError(f"holds {count} colour images of one area. Export one of them.")
+            named = channels if len(channels) == count else [Channel()] * count
+            return self._levels([list(level.pages) for level in series.levels], named)
 
-        def read_block(column: int, row: int) -> np.ndarray:
-            pieces = [read_piece((plane * down + row) * across + column) for plane in range(planes)]
-            return np.dstack(pieces) if planes > 1 else pieces[0][..., :3]
+        image = self._image([[series.keyframe]], number)
+        return replace(image, name=series.name or image.name, open_levels=open_levels)
 
-        return Level(downsample, width, height, piece_width, piece_height, read_block)
+    def _bare_pages(self, pages: _Pages, first_number: int) -> Iterator[StoredImage]:
+        if len(pages) > _MAX_PAGES:
+            raise UnusableError(f"is a stack of {len(pages):,} planes. Export one of them.")
+        for number, frame in enumerate(pages, first_number):
+            page = frame.aspage()
+            size = page.imagewidth, page.imagelength
+            reduced = [other for other in page.pages or () if _is_reduction(size, other)]
+            reduced.sort(key=lambda other: -other.imagewidth)
+            yield replace(self._image([[p] for p in (page, *reduced)], number), is_page=True)
 
-    def _raw_strips(self, page: tifffile.TiffPage) -> Callable[[int, int], np.ndarray]:
-        """ImageJ and others store all pixels in one uncompressed strip, of any size."""
-        shape = page.imagewidth, page.samplesperpixel
-        size = _RAW_STRIP_ROWS * math.prod(shape)
+    def _focal_plane(self) -> StoredImage:
+        """The plane of an NDPI that is nearest to the one that the scanner focused on."""
+        planes = _focal_planes(self._tiff)
+        return self._image([[page] for page in planes[min(sorted(planes), key=abs)]], 0)
 
-        def read_block(column: int, row: int) -> np.ndarray:
-            data = self._read(page.dataoffsets[0] + row * size, min(size, page.nbytes - row * size))
-            return np.frombuffer(data, np.uint8).reshape(-1, *shape)[..., :3]
+    def _image(self, pages_by_level: Sequence[_Pages], number: int) -> StoredImage:
+        page = pages_by_level[0][0]
+        return StoredImage(
+            number,
+            f"{page.tags.valueof('PageName', '')} {_description(page)}".strip(),
+            (page.imagewidth, page.imagelength),
+            _pixel_size(page),
+            partial(self._levels, pages_by_level, [Channel()]),
+            is_tiled=page.is_tiled,
+            is_reduced=bool(page.is_reduced),
+        )
 
-        return read_block
-
-    def _read(self, offset: int, size: int) -> bytes:
-        with self._lock:
-            self._tiff.filehandle.seek(offset)
-            return self._tiff.filehandle.read(size)
-
-
-def _check_one_scene(tiff: tifffile.TiffFile, largest: tifffile.TiffPageSeries) -> None:
-    scenes = [
-        series
-        for series in tiff.series
-        if series.keyframe.size > largest.keyframe.size / 20
-        and not re.search("label|macro|thumbnail|overview", series.name or "", re.IGNORECASE)
-    ]
-    if tiff.is_ome and len(scenes) > 1:
-        raise UnusableError(f"holds {len(scenes)} separate scenes. Export each as a file.")
+    def _levels(
+        self, pages_by_level: Sequence[_Pages], channels: Sequence[Channel]
+    ) -> list[StoredLevel]:
+        if any(page is None for pages in pages_by_level for page in pages):
+            raise UnusableError("has parts missing: a colour is absent. Copy all its files again.")
+        self._files.update(page.parent.filehandle for page in pages_by_level[0])
+        sizes = [(p[0].keyframe.imagewidth, p[0].keyframe.imagelength) for p in pages_by_level]
+        return [
+            self._reader.level(pages, channels, level_downsample(sizes[0], size))
+            for pages, size in zip(pages_by_level, sizes, strict=True)
+        ]
 
 
-def _pixel_size(tiff: tifffile.TiffFile, page: tifffile.TiffPage) -> tuple[float, float] | None:
-    if tiff.is_svs and (match := re.search(r"\|MPP = ([\d.,]+)", page.description)):
-        size = float(match[1].replace(",", "."))
-        return size, size
-    if tiff.is_ome:
-        for pixels in ElementTree.fromstring(tiff.ome_metadata).iterfind(".//{*}Pixels"):
-            if int(pixels.get("SizeX")) == page.imagewidth and pixels.get("PhysicalSizeX"):
-                x, y = (
-                    float(pixels.get(f"PhysicalSize{axis}", "nan"))
-                    * _MICRONS_PER_OME_UNIT.get(pixels.get(f"PhysicalSize{axis}Unit", "µm"), np.nan)
-                    for axis in "XY"
-                )
-                return x, y
-    unit = _MICRONS_PER_TAG_UNIT.get(page.resolutionunit)
-    if (tiff.imagej_metadata or {}).get("unit") in ("micron", "um", "µm", "\\u00B5m"):
-        unit = 1.0
-    if unit and "XResolution" in page.tags and all(page.resolution):
-        return unit / page.resolution[0], unit / page.resolution[1]
-    return None
+def _describes(image: OmeImage, series: tifffile.TiffPageSeries) -> bool:
+    size = series.keyframe.imagewidth, series.keyframe.imagelength
+    return image.size_px == size and image.name in ("", series.name)
+
+
+def _is_reduction(size: tuple[int, int], page: tifffile.TiffPage) -> bool:
+    reduced = page.imagewidth, page.imagelength
+    downsample = level_downsample(size, reduced)
+    return downsample > 1 and np.abs(np.divide(size, downsample) - reduced).max() < 2
+
+
+def _focal_planes(tiff: tifffile.TiffFile) -> dict[int, list[tifffile.TiffPage]]:
+    """An NDPI's levels, largest first, by their height in nm above the plane of focus."""
+    planes: dict[int, list[tifffile.TiffPage]] = {}
+    for page in sorted(tiff.pages, key=lambda page: -page.imagewidth):
+        if page.tags.valueof(_NDPI_MAGNIFICATION, 1) > 0:  # its macro image and map have none
+            planes.setdefault(page.tags.valueof(_NDPI_FOCAL_PLANE_NM, 0), []).append(page)
+    return planes
+
+
+def _check_last_page(tiff: tifffile.TiffFile) -> None:
+    """tifffile passes over pages that lie beyond the file's end, and one may be a section."""
+    file, form = tiff.filehandle, tiff.tiff
+    file.seek(tiff.pages.next_page_offset)
+    pointer = file.read(form.offsetsize).ljust(form.offsetsize, b"\0")
+    if struct.unpack(form.offsetformat, pointer)[0] >= file.size:
+        raise TruncatedError
+
+
+def _imagej_channels(tiff: tifffile.TiffFile) -> list[Channel]:
+    """A composite says by a look-up table in which colour each plane is shown."""
+    tables = (tiff.imagej_metadata or {}).get("LUTs", [])
+    return [Channel(colour=table[:, -1].tolist()) for table in tables if np.ndim(table) == 2]
+
+
+def _description(page: tifffile.TiffPage) -> str:
+    """Its ASCII is all that matters, and that survives this in any encoding, UTF-16 included."""
+    description = page.tags.valueof("ImageDescription", "")
+    text = description.decode("latin-1") if isinstance(description, bytes) else str(description)
+    return text.replace("\0", "").lstrip("\ufeffÿþ")
+
+
+def _pixel_size(page: tifffile.TiffPage) -> PixelSize | None:
+    """Scanners leave a printer's 72 or 300 dpi in the tags, and describe the true size in words."""
+    description = _description(page)
+    described = None if page.is_ome else described_pixel_size(description)
+    if described and description.startswith("Aperio"):
+        return described
+    x_unit = y_unit = _MICRONS_PER_TAG_UNIT.get(page.resolutionunit)
+    first = _description(page.parent.pages.first)
+    if first.startswith(("ImageJ", "SCIFIO")):
+        units = dict(re.findall(r"^[ \t]*(y?unit)[ \t]*=(.*)$", first, re.MULTILINE))
+        x_unit = microns_per(units.get("unit", "")) or x_unit
+        y_unit = microns_per(units.get("yunit", "")) or x_unit
+    if not (x_unit and y_unit and "XResolution" in page.tags and all(page.resolution)):
+        return described
+    tagged = x_unit / page.resolution[0], y_unit / page.resolution[1]
+    return tagged if is_plausible_mpp(tagged[0]) else described or tagged

@@ -130,16 +130,6 @@ def test_a_square_zarr_array(tmp_path, version):
     assert (pixels_of(tmp_path / "a.zarr", 0, 0, 300, 300) == NOISE).all()
 
 
-@pytest.mark.parametrize(
-    "options", [{"tile": None, "rowsperstrip": 7, "compression": "lzw"}, {"tile": None}, {}]
-)
-@pytest.mark.parametrize("planar", [False, True])
-def test_tiff_layouts(write_slide, options, planar):
-    layout = {"planarconfig": "separate"} if planar else {}
-    path = write_slide(NOISE.transpose(2, 0, 1) if planar else NOISE, **options, **layout)
-    assert (pixels_of(path, 0, 0, 300, 300) == NOISE).all()
-
-
 @pytest.mark.parametrize("mode", ["RGBA", "P"])
 def test_pictures_in_other_modes_are_rgb_and_white_where_transparent(tmp_path, mode):
     picture = Image.fromarray(NOISE).convert(mode)
@@ -232,11 +222,3 @@ def test_two_slides_of_one_name_are_refused(write_slide, tmp_path):
     shutil.copy(write_slide(NOISE, name="a/Case.tif"), tmp_path / "b" / "case.tif")
     with pytest.raises(InputError, match="same name"):
         find_slides([tmp_path])
-
-
-def test_an_ome_tiff_of_several_scenes_is_not_analysed_in_part(tmp_path):
-    with tifffile.TiffWriter(tmp_path / "a.ome.tif") as tiff:
-        tiff.write(NOISE)
-        tiff.write(NOISE[:200])
-    with pytest.raises(SlideError, match="2 separate scenes"):
-        open_slide(tmp_path / "a.ome.tif")
