@@ -7,7 +7,7 @@ import itertools
 import os
 import re
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from qp_tangle.progress import Progress, silent
 UPLOAD_ID = "qp_tangle_upload"
 """The attribute by which an annotation is recognised when the answer to its upload is lost."""
 MAX_FOLDER_DEPTH = 50
+_FILE_CHUNK_BYTES = 2**20
 _WRITE_SCOPES = ("core.user_auth", "core.data.write")
 
 
@@ -86,25 +87,53 @@ class Archive(Connection):
 
     def download(self, file: Record, target: Path, progress: Progress = silent) -> None:
         """Write a file whole or not at all. After a break, go on from where it stopped."""
+        size = file.get("size")
         with staged(target) as draft, draft.open("wb") as content:
 
             def attempt() -> None:
-                path, rest = f"file/{file['_id']}/download", {"offset": content.tell()}
-                for chunk in self._chunks("GET", path, rest):
+                for chunk in self._file_chunks(file, content.tell()):
                     content.write(chunk)
-                    progress("Downloading", content.tell() / max(file["size"], 1))
+                    progress("Downloading", content.tell() / size if size else 0)
 
             self._retried(attempt, f"send {file['name']}")
-            if content.tell() != file["size"]:
+            if size is not None and content.tell() != size:
                 raise ArchiveError(
                     f"The archive sent {content.tell()} bytes of {file['name']}, and lists "
-                    f"{file['size']}. Upload or import it again."
+                    f"{size}. Upload or import it again."
                 )
 
     def read_range(self, file: Record, start: int, size_bytes: int) -> bytes:
         """Part of a file, which is shorter than `size_bytes` only where the file ends."""
-        span = {"offset": start, "endByte": min(start + size_bytes, file["size"])}
-        return self.content(f"file/{file['_id']}/download", **span)
+        return self._retried(
+            lambda: b"".join(self._file_chunks(file, start, start + size_bytes)),
+            f"send {file['name']}",
+        )
+
+    def _file_chunks(self, file: Record, start: int, end: int | None = None) -> Iterator[bytes]:
+        """A file's bytes from `start` to `end`, even from a store that can only send them all.
+
+        The range goes in a header, as Girder's redirect to S3 or to a link drops its own `offset`.
+        """
+        size, headers = file.get("size"), {"Accept-Encoding": "identity"}
+        # To serve a range of a DICOMweb file of unknown size, Girder would first fetch all of it.
+        if size is not None and (start or end is not None):
+            if start >= size:
+                return
+            headers["Range"] = f"bytes={start}-{min(end or size, size) - 1}"
+        with self.girder.sendRestRequest(
+            "GET", f"file/{file['_id']}/download", headers=headers, jsonResp=False, stream=True
+        ) as response:
+            sent = re.match(r"bytes (\d+)-", response.headers.get("Content-Range", ""))
+            position = int(sent[1]) if sent else 0
+            if position > start:
+                raise ArchiveError(f"The archive sent the wrong part of {file['name']}.")
+            for chunk in response.iter_content(_FILE_CHUNK_BYTES):
+                wanted = slice(max(0, start - position), None if end is None else end - position)
+                if part := chunk[wanted]:
+                    yield part
+                position += len(chunk)
+                if end is not None and position >= end:
+                    return
 
     def content(self, path: str, **parameters: Any) -> bytes:
         """An answer that is not JSON, such as a picture."""

@@ -20,6 +20,7 @@ from qp_tangle.tables import column_key
 MULTI_FILE = (".mrxs", ".dcm", ".vms")
 PARALLEL_REQUESTS = 4
 _DICOM_HEADER_BYTES = 65_536
+_USUAL_SLIDE_BYTES = 10**9
 _SERIES_UID = 0x0020000E
 
 
@@ -38,7 +39,10 @@ class ArchiveSlide:
 
     @property
     def size_bytes(self) -> int:
-        return sum(file["size"] for file in (self.file, *self.companions))
+        """A guess, where a store such as DICOMweb does not know the size of its files."""
+        sizes = [file.get("size") for file in (self.file, *self.companions)]
+        known = sum(size for size in sizes if size)
+        return max(known, _USUAL_SLIDE_BYTES) if None in sizes else known
 
     @property
     def identity(self) -> list[tuple[Any, ...]]:
@@ -80,10 +84,10 @@ def find_slides(
         readable = shown or [file for file in files if _suffix(file) in SUFFIXES]
         if readable:
             # An MRXS file is smaller than its parts, and a VMS file than its JPEGs.
-            file = max(readable, key=lambda file: (_suffix(file) in MULTI_FILE, file["size"]))
+            file = max(readable, key=lambda file: (_suffix(file) in MULTI_FILE, _size(file)))
             slide = ArchiveSlide(archive, item, file, finder.companions(item, file), subfolders)
             key = frozenset(part["_id"] for part in (file, *slide.companions))
-            if key not in slides or file["size"] > slides[key].file["size"]:
+            if key not in slides or _size(file) > _size(slides[key].file):
                 slides[key] = slide
     return list(slides.values())
 
@@ -136,6 +140,10 @@ class _Finder:
             raise
         except Exception:  # noqa: BLE001
             return file["_id"]  # damaged in one of many ways, and named when it fails to open
+
+
+def _size(file: Record) -> int:
+    return file.get("size") or 0
 
 
 def _suffix(file: Record) -> str:

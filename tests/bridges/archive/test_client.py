@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 import requests
 
-from qp_tangle.archive import transport
+from qp_tangle.archive import client, transport
 from qp_tangle.archive.client import Archive, connect
 from qp_tangle.archive.transport import ArchiveError, DisconnectedError
 from qp_tangle.errors import InputError
@@ -86,7 +86,7 @@ def test_a_download_goes_on_where_it_broke(archive, upload, spotted, tmp_path, m
         if len(fractions) == 2:
             raise requests.exceptions.ChunkedEncodingError
 
-    monkeypatch.setattr(transport, "_CHUNK_BYTES", 50_000)
+    monkeypatch.setattr(client, "_FILE_CHUNK_BYTES", 50_000)
     archive.download(file, tmp_path / "copy", break_once)
     assert (tmp_path / "copy").read_bytes() == path.read_bytes()
     assert fractions == sorted(set(fractions))
