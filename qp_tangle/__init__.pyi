@@ -1,5 +1,5 @@
 from .analysis.batch import Batch as Batch
-from .analysis.batch import analyze as analyze
+from .analysis.disk import analyze as analyze
 from .analysis.slide import Result as Result
 from .annotations.annotation import Annotation as Annotation
 from .annotations.annotation import Frame as Frame

@@ -1,5 +1,6 @@
 """What each task does with its arguments. Each returns a line for the job's log."""
 
+import logging
 from argparse import Namespace
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,8 @@ from qp_tangle.archive.regions import parse_regions, regions_of, with_brain_regi
 from qp_tangle.archive.slides import ArchiveSlide, find_slides, slide_of_file
 from qp_tangle.errors import InputError, require_extra
 from qp_tangle.files import safe_name, write_json
-from qp_tangle.methods.catalogue import load_model
+from qp_tangle.methods.catalogue import bundled_names, load_model
+from qp_tangle.names import name_key
 from qp_tangle.progress import Progress
 from qp_tangle.settings import LabelSettings, MaskSettings, Settings
 from qp_tangle.slides.slide import Slide, open_slide
@@ -21,6 +23,8 @@ from qp_tangle.training.options import TrainSettings
 
 from .form import settings_from
 from .spec import NO_MODEL, NO_START
+
+logger = logging.getLogger(__name__)
 
 
 def analyze(arguments: Namespace, scratch: Path, progress: Progress) -> str:
@@ -32,6 +36,7 @@ def analyze(arguments: Namespace, scratch: Path, progress: Progress) -> str:
     slot, stored = results.Slot.of(model.card.name, arguments.annotations, drawn), None
     if arguments.girderToken or arguments.annotations or not arguments.objectsAnnotationFile:
         stored = _stored_slide(arguments)
+        slot = slot.for_model(model, stored.item)
         listed = stored.archive.annotations(stored.item["_id"]) if arguments.annotations else []
         drawn += regions_of(stored, listed, arguments.annotations)
         settings = with_brain_region(settings, stored, model, drawn)
@@ -39,8 +44,10 @@ def analyze(arguments: Namespace, scratch: Path, progress: Progress) -> str:
         result = analyze_slide(
             slide, model, scratch / "result", settings, drawn, progress, report=False
         )
+    for warning in result.summary.warnings:
+        logger.warning("%s", warning)
     if stored:
-        identity = results.result_id(stored, model.sha256, settings, drawn)
+        identity = results.result_id(stored, result.summary.provenance.setup)
         results.publish_result(stored, slot, result, identity, progress)
     else:
         documents = content.result_documents(slot.name, result)
@@ -64,6 +71,8 @@ def train(arguments: Namespace, scratch: Path, progress: Progress) -> str:
 
     if not (name := arguments.name.strip().removesuffix(".onnx")):
         raise InputError("Give the new model a name, under Model name.")
+    if name_key(name) in map(name_key, bundled_names()):
+        raise InputError(f"{name} is the name of a bundled model. Choose another Model name.")
     arguments.init = arguments.modelFile or arguments.model.replace(NO_START, "")
     reading = settings_from(LabelSettings, arguments)
     training = settings_from(TrainSettings, arguments)

@@ -73,7 +73,7 @@ def test_input_beyond_each_limit_is_refused_under_a_memory_cap(
         (analyze("good.tif", "--regions", "piled.geojson"), "overlap in more pairs"),
     ]
     assert_refused(
-        "from qp_tangle.cli.main import run; import qp_tangle.analysis.batch",
+        "from qp_tangle.cli.main import run; import qp_tangle.analysis.disk",
         {f"assert run({command!r})": cause for command, cause in expected},
         room_mb=500,
     )

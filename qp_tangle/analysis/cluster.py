@@ -6,28 +6,32 @@ its client, cannot leave a part of a result or a second one.
 
 import getpass
 import itertools
+import json
 import logging
 import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
+from ipaddress import ip_address
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from distributed import Client, Future, KilledWorker, as_completed, get_worker
 from distributed.client import FutureCancelledError
 from filelock import BaseFileLock, FileLock, Timeout
 
 from qp_tangle import __version__
+from qp_tangle.analysis.backend import Backend
+from qp_tangle.analysis.job import Analysis, Job, cause_of
+from qp_tangle.analysis.local import Outcomes
 from qp_tangle.analysis.slide import Result
-from qp_tangle.analysis.work import Outcomes, Work, cause_of
-from qp_tangle.errors import InputError, QpTangleError
+from qp_tangle.errors import InputError
 from qp_tangle.files import staged
 from qp_tangle.methods.catalogue import Model, load_model
-from qp_tangle.models.names import bundled_files
 from qp_tangle.progress import Progress
 from qp_tangle.settings import Device
 
@@ -38,43 +42,82 @@ _AHEAD = 32
 """Slides sent beyond the workers' number. Their results may wait in the workers' memory."""
 
 
+@dataclass(frozen=True)
+class _ModelReference:
+    """A bundled name or a path, by which a worker loads its own copy."""
+
+    name: str
+    sha256: str
+
+
 def run_on_cluster(
-    queue: Sequence[Work], model: Model, scheduler: str, progress: Progress
+    queue: Sequence[Job], backend: Backend, scheduler: str, progress: Progress
 ) -> Outcomes:
     """`scheduler` is an address, or the file that `dask scheduler --scheduler-file` wrote."""
-    name = model.card.name
-    if model.session and model.session.path != bundled_files().get(name):
-        name = str(model.session.path.absolute())
-    where = {"scheduler_file" if Path(scheduler).is_file() else "address": scheduler}
+    analysis = backend.analysis
+    models = [_reference(model) for model in (analysis.model, analysis.region_model) if model]
+    with _connect(scheduler, backend.needs_tls) as client, backend.for_workers() as sendable:
+        if not client.nthreads():
+            logger.warning("The cluster has no workers yet. Waiting for some.")
+        left, finished = iter(queue), as_completed(loop=client.loop)
+        running: dict[Future, Job] = {}
+        for done in range(len(queue)):
+            progress(f"Analysing {len(queue)} slides", done / len(queue))
+            room = max(0, sum(client.nthreads().values()) + _AHEAD - len(running))
+            for job in itertools.islice(left, room):
+                future = client.submit(_analyze, sendable(job), __version__, *models, pure=False)
+                running[future] = job
+                finished.add(future)
+            job = running.pop(future := next(finished))
+            yield job, _outcome(job, future)
+
+
+@contextmanager
+def _connect(scheduler: str, needs_tls: bool) -> Iterator[Client]:
+    is_file = Path(scheduler).is_file()
     try:
+        address = json.loads(Path(scheduler).read_bytes())["address"] if is_file else scheduler
+        if needs_tls:
+            _check_private(address)
+        where = {"scheduler_file" if is_file else "address": scheduler}
         client = Client(**where, timeout=_CONNECT_TIMEOUT_S, set_as_default=False)
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, LookupError) as error:
         raise InputError(
             f"No Dask scheduler answers at {scheduler} ({error}). Give its address or its file."
         ) from None
     with client:
-        if not client.nthreads():
-            logger.warning("The cluster has no workers yet. Waiting for some.")
-        left, finished = iter(queue), as_completed(loop=client.loop)
-        running: dict[Future, Work] = {}
-        for done in range(len(queue)):
-            progress(f"Analysing {len(queue)} slides", done / len(queue))
-            room = max(0, sum(client.nthreads().values()) + _AHEAD - len(running))
-            for work in itertools.islice(left, room):
-                future = client.submit(_analyze, work, name, model.sha256, __version__, pure=False)
-                running[future] = work
-                finished.add(future)
-            work = running.pop(future := next(finished))
-            yield work, _outcome(work, future)
+        if needs_tls:  # a scheduler that is reached on loopback may also listen to the network
+            for address in (client.scheduler_info()["address"], *client.nthreads()):
+                _check_private(address)
+        yield client
 
 
-def _outcome(work: Work, future: Future) -> Result | str:
+def _check_private(address: str) -> None:
+    parts = urlsplit(address if "://" in address else f"tcp://{address}")
+    if parts.scheme in ("tls", "wss", "inproc") or parts.hostname == "localhost":
+        return
+    with suppress(ValueError):
+        if ip_address(parts.hostname or "").is_loopback:
+            return
+    raise InputError(
+        f"The cluster at {address} is beyond this machine's loopback, and would get the archive's "
+        "token in clear text. Use a tls:// cluster, or on a network that you trust, give "
+        "--insecure-scheduler."
+    )
+
+
+def _reference(model: Model) -> _ModelReference:
+    is_file = model.session is not None and not model.is_bundled
+    name = str(model.method.session.path.absolute()) if is_file else model.card.name
+    return _ModelReference(name, model.sha256)
+
+
+def _outcome(job: Job, future: Future) -> Result | str:
     try:
-        return _store(work, *future.result())
-    except QpTangleError as error:
-        return cause_of(error)
+        sent = future.result()
+        return sent if isinstance(sent, str) else _store(job, *sent)
     except KilledWorker:
-        return f"{work.name} ended each worker that tried it. Give them more memory."
+        return f"{job.name} ended each worker that tried it. Give them more memory."
     except ImportError as error:
         raise InputError(
             f"Install qp-tangle on the scheduler and every worker ({error})."
@@ -85,33 +128,38 @@ def _outcome(work: Work, future: Future) -> Result | str:
         future.release()
 
 
-def _store(work: Work, result: Result, files: dict[str, bytes]) -> Result:
-    with staged(work.folder) as draft:
+def _store(job: Job, result: Result, files: dict[str, bytes]) -> Result:
+    with staged(job.folder) as draft:
         draft.mkdir()
         for name, content in files.items():
             (draft / name).write_bytes(content)
-    for warning in result.summary.warnings:
-        logger.warning("%s: %s", work.name, warning)
-    return replace(result, folder=work.folder)
+    return replace(result, folder=job.folder)
 
 
-def _analyze(work: Work, name: str, sha256: str, version: str) -> tuple[Result, dict[str, bytes]]:
+def _analyze(
+    job: Job, version: str, model: _ModelReference, regions: _ModelReference | None = None
+) -> tuple[Result, dict[str, bytes]] | str:
+    """On a worker. Gives the result with its files, or the cause of the slide's failure."""
     if version != __version__:
         raise InputError(f"A worker has qp-tangle {__version__}. Install {version} on them all.")
-    model = _load(name, sha256, work.settings.device)
+    region_model = _load(regions, "cpu") if regions else None
+    analysis = Analysis(_load(model, job.settings.device), job.settings, region_model)
     # Dask clears the folder of a worker that died.
     with tempfile.TemporaryDirectory(dir=get_worker().local_directory) as scratch:
-        work = replace(work, folder=Path(scratch, "result"))
-        result = work.analyze(work.fetch(Path(scratch, "slide")), model)
-        return result, {path.name: path.read_bytes() for path in work.folder.iterdir()}
+        job = replace(job, folder=Path(scratch, "result"))
+        try:
+            result = job.analyze(job.fetch(Path(scratch, "slide")), analysis)
+        except Exception as error:  # noqa: BLE001
+            return cause_of(error, job)
+        return result, {path.name: path.read_bytes() for path in job.folder.iterdir()}
 
 
-@lru_cache(1)
-def _load(name: str, sha256: str, device: Device) -> Model:
+@lru_cache(2)
+def _load(wanted: _ModelReference, device: Device) -> Model:
     if device != "cpu":
         claim_gpu()
-    if (model := load_model(name, device)).sha256 != sha256:
-        raise InputError(f"A worker's {name} differs from this machine's. Share one file.")
+    if (model := load_model(wanted.name, device)).sha256 != wanted.sha256:
+        raise InputError(f"A worker's {wanted.name} differs from this machine's. Share one file.")
     return model
 
 

@@ -1,5 +1,6 @@
 """The folder that a run writes to: who may write there, and which results are already done."""
 
+import logging
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -8,13 +9,14 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
-from qp_tangle.analysis.object_store import GEOJSON
-from qp_tangle.analysis.slide import SUMMARY
-from qp_tangle.burden.summary import Summary
+from qp_tangle.analysis.object_store import GEOJSON, PARQUET
+from qp_tangle.analysis.slide import REPORT, SUMMARY, Result
+from qp_tangle.burden.summary import Setup, Summary
 from qp_tangle.errors import InputError
-from qp_tangle.files import sha256
+from qp_tangle.files import keep_copy, sha256
 from qp_tangle.methods.catalogue import Model
-from qp_tangle.settings import Settings
+
+logger = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -51,23 +53,42 @@ def earlier_result(folder: Path, model: Model) -> Summary | None:
     if not folder.exists():
         return None
     if (earlier := read_summary(folder)) is None:
-        if not folder.is_dir() or any(folder.iterdir()):
+        is_damaged = (folder / PARQUET).exists()
+        if not is_damaged and (not folder.is_dir() or any(folder.iterdir())):
             raise InputError(f"{folder} is in the way, and is not a result. Choose another --out.")
-    elif (name := earlier.provenance.model.name) != model.card.name:
+        return None
+    run, name = earlier.provenance, earlier.provenance.model.name
+    if name != model.card.name:
         raise InputError(f"{folder} holds a result of the model {name}. Choose another --out.")
+    if not model.succeeds(run.model_sha256, run.model_is_bundled):
+        raise InputError(
+            f"{folder} holds a result of another model named {name}. Choose another --out."
+        )
     return earlier
+
+
+def up_to_date(folder: Path, summary: Summary, setup: Setup) -> Result | None:
+    """The result in a folder, if it is complete and was made in this way."""
+    files = [folder / name for name in (GEOJSON, PARQUET, REPORT)]
+    if summary.provenance.setup.id != setup.id or not all(file.is_file() for file in files):
+        return None
+    is_newer = files[0].stat().st_mtime > (folder / SUMMARY).stat().st_mtime
+    if is_newer and is_edited(folder, summary):  # which reads the whole file
+        logger.warning("%s has been edited, and is kept. The counts are the model's.", files[0])
+    return Result(folder, summary)
 
 
 def is_edited(folder: Path, summary: Summary) -> bool:
     return (folder / GEOJSON).exists() and sha256(folder / GEOJSON) != summary.geojson_sha256
 
 
-def refuse_if_edited(folder: Path, summary: Summary | None) -> None:
+def protect_edits(folder: Path, summary: Summary | None) -> None:
+    """Before a result is replaced. Without its summary, nobody can tell whether it was edited."""
+    objects = folder / GEOJSON
     if summary and is_edited(folder, summary):
-        raise InputError(f"{folder / GEOJSON} has been edited. Move it, or choose another --out.")
-
-
-def method(model_sha256: str, settings: Settings, regions_sha256: str | None) -> str:
-    """All that decides a slide's result. A run may go on with another device, or version."""
-    chosen = settings.model_dump_json(exclude={"device"}, exclude_defaults=True)
-    return f"{model_sha256} {regions_sha256} {chosen}"
+        raise InputError(f"{objects} has been edited. Move it, or choose another --out.")
+    if summary is None and objects.exists():
+        copy = keep_copy(objects)
+        logger.warning(
+            "%s is damaged. The old objects are kept as %s.", folder / SUMMARY, copy.name
+        )

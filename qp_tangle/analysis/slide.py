@@ -1,7 +1,6 @@
 """One slide, from its pixels to a result folder. Every interface comes through here."""
 
 import hashlib
-import logging
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -20,7 +19,7 @@ from qp_tangle.analysis.object_store import (
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.burden.counting import BurdenCounter
 from qp_tangle.burden.measures import Burden
-from qp_tangle.burden.summary import Provenance, SlideFacts, Summary
+from qp_tangle.burden.summary import Provenance, Setup, SlideFacts, Summary
 from qp_tangle.detection.regions import WHOLE, Regions, is_exclusion, merged
 from qp_tangle.errors import SlideError
 from qp_tangle.files import sha256, staged, write_json
@@ -34,10 +33,8 @@ from qp_tangle.slides.slide import Slide
 from qp_tangle.slides.stains import Stains
 from qp_tangle.slides.tissue import find_tissue
 
-logger = logging.getLogger(__name__)
-
 SUMMARY, REPORT = "summary.json", "report.html"
-_GALLERY_SIZE, _MOST_WARNINGS = 48, 5
+_GALLERY_SIZE, _MAX_WARNINGS = 48, 5
 _CONFLUENT = (
     "Stain is confluent over a wide area, and was outlined there in squares. Areas hold, but "
     "counts mean little. A higher --threshold separates objects."
@@ -60,6 +57,16 @@ class Result:
         return [item for batch in read_objects(self.folder) for item in batch]
 
 
+@dataclass(frozen=True)
+class Origin:
+    """What a run knows of a slide beforehand. The summary has fields of these names."""
+
+    fingerprint: str = ""
+    stamp: str = ""
+    regions_id: str | None = None
+    settings_label: str = ""
+
+
 def analyze_slide(
     slide: Slide,
     model: Model,
@@ -67,11 +74,12 @@ def analyze_slide(
     settings: Settings,
     drawn: Sequence[Annotation] = (),
     progress: Progress = silent,
+    origin: Origin = Origin(),
     report: bool = True,
-    known_fingerprint: str = "",
 ) -> Result:
     """Analyse the tissue within the `drawn` regions. `folder` is written whole or not at all."""
-    method, settings = model.method, model.method.resolve(settings)
+    method, given = model.method, settings
+    settings = method.resolve(given)
     method.check_resolution(slide)
     wanted = merged([item for item in drawn if not is_exclusion(item)])
     regions = Regions.within(find_tissue(slide, settings.tissue, progress, wanted), drawn)
@@ -101,13 +109,14 @@ def analyze_slide(
                 width_px=slide.width,
                 height_px=slide.height,
                 mpp=slide.mpp,
-                fingerprint=known_fingerprint or fingerprint(slide.path),
+                fingerprint=origin.fingerprint or fingerprint(slide.path),
+                stamp=origin.stamp,
             ),
             tissue_area_mm2=max(row.tissue_area_mm2 for row in burden),
             counts=_counts(burden, model),
             regions=burden,
             warnings=warnings,
-            provenance=_provenance(model, settings, drawn),
+            provenance=_provenance(model, given, drawn, origin),
             geojson_sha256=sha256(draft / GEOJSON),
         )
         write_json(draft / SUMMARY, summary.model_dump(mode="json"))
@@ -115,8 +124,6 @@ def analyze_slide(
             progress("Writing the report", 0)
             gallery = sample_by_confidence(draft, _GALLERY_SIZE)
             write_slide_report(draft / REPORT, slide, summary, regions, counter, gallery)
-    for warning in warnings:
-        logger.warning("%s: %s", slide.name, warning)
     return Result(folder, summary)
 
 
@@ -148,9 +155,9 @@ def _check_regions(slide: Slide, regions: Regions) -> list[str]:
             )
         elif (share := tissue / (area - regions.excluded).area) < 0.25:
             warnings.append(f"Only {share:.0%} of the region {name} is tissue.")
-    if len(warnings) > _MOST_WARNINGS + 1:
-        more = len(warnings) - _MOST_WARNINGS
-        warnings[_MOST_WARNINGS:] = [f"{more:,} more regions lie wholly or partly off the tissue."]
+    if len(warnings) > _MAX_WARNINGS + 1:
+        more = len(warnings) - _MAX_WARNINGS
+        warnings[_MAX_WARNINGS:] = [f"{more:,} more regions lie wholly or partly off the tissue."]
     if not all(bounds.intersects(part) for part in shapely.get_parts(regions.excluded)):
         warnings.append("An exclusion lies off the slide.")
     if not regions.drawn and regions.analysed.is_empty:
@@ -164,14 +171,20 @@ def regions_sha256(drawn: Sequence[Annotation]) -> str | None:
     return hashlib.sha256(shapes.encode()).hexdigest() if drawn else None
 
 
-def _provenance(model: Model, settings: Settings, drawn: Sequence[Annotation]) -> Provenance:
+def _provenance(
+    model: Model, settings: Settings, drawn: Sequence[Annotation], origin: Origin
+) -> Provenance:
     return Provenance(
         version=__version__,
         model=model.card.model_copy(update={"seen_images": ()}),
         model_sha256=model.sha256,
+        model_is_bundled=model.is_bundled,
         method_revision=model.method.revision,
         device=model.device,
-        settings=settings,
+        settings=model.method.resolve(settings),
+        settings_label=origin.settings_label
+        or Setup(model.sha256, model.method.revision, settings).label,
         regions_sha256=regions_sha256(drawn),
+        regions_id=origin.regions_id,
         finished=datetime.now(UTC).isoformat(timespec="seconds"),
     )

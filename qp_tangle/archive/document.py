@@ -83,10 +83,14 @@ def checked(
             parts.append([])
             size = len(element)
         parts[-1].append(element)
-    names = [f"{name} ({number} of {len(parts)})" for number in range(1, len(parts) + 1)]
+    if len(parts) == 1:
+        return [Document(name, description, parts[0], role)]
+    # A run can be killed between two parts, so only the last one states the result.
+    unfinished = f"Incomplete, and no result without part {len(parts)} of {len(parts)}."
+    texts = [unfinished] * (len(parts) - 1) + [description]
     return [
-        Document(title if parts[1:] else name, description, part, role)
-        for title, part in zip(names, parts, strict=True)
+        Document(f"{name} ({number} of {len(parts)})", text, part, role)
+        for number, (text, part) in enumerate(zip(texts, parts, strict=True), 1)
     ]
 
 

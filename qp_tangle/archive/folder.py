@@ -1,41 +1,34 @@
-"""Every slide in an archive folder: analysed, written back, and tabled. A rerun does the rest."""
+"""The back end for a folder of the archive, whose items get the results."""
 
+import hashlib
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import closing
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
+import shapely
+
 from qp_tangle.analysis import destination
-from qp_tangle.analysis.batch import Batch, prepare_model, run
-from qp_tangle.analysis.overview import BURDEN, LINKS
-from qp_tangle.analysis.slide import REPORT, Result
-from qp_tangle.analysis.work import Work, cause_of
-from qp_tangle.archive.client import Record, connect
-from qp_tangle.archive.outlined import OutlinedWork, stand_ins
+from qp_tangle.analysis.backend import Backend
+from qp_tangle.analysis.batch import Batch, run_batch
+from qp_tangle.analysis.job import Analysis, Job
+from qp_tangle.analysis.slide import REPORT, Origin, Result
+from qp_tangle.analysis.table import BURDEN, BurdenTable, Listing
+from qp_tangle.annotations.annotation import Annotation
+from qp_tangle.archive.client import Archive, Record, connect
+from qp_tangle.archive.reading_access import reading_access
 from qp_tangle.archive.regions import regions_of, with_brain_region
-from qp_tangle.archive.results import Slot, publish_result, result_id, stored_burden
+from qp_tangle.archive.results import Slot, is_stored, publish_result, result_id, stored_rows
 from qp_tangle.archive.slides import PARALLEL_REQUESTS, ArchiveSlide, find_slides
-from qp_tangle.archive.table import write_folder_table
-from qp_tangle.errors import InputError, QpTangleError, SlideError
+from qp_tangle.archive.table import item_cells
+from qp_tangle.errors import InputError, SlideError
 from qp_tangle.files import safe_name
-from qp_tangle.methods.catalogue import Model, load_region_model
-from qp_tangle.parallel import ordered_map
-from qp_tangle.progress import Progress, silent, tracked
+from qp_tangle.methods.catalogue import Model, region_model_named
+from qp_tangle.progress import Progress, silent
 from qp_tangle.settings import Settings
-
-
-@dataclass
-class _Entry:
-    """Where one slide stands. It is done once it has `metadata`."""
-
-    slide: ArchiveSlide
-    folder: Path
-    identity: str = ""
-    metadata: Record | None = None
-    failure: str = ""
+from qp_tangle.tables import read_table
 
 
 def analyze_archive(
@@ -47,77 +40,137 @@ def analyze_archive(
     regions: str | Path = "",
     settings: Settings | None = None,
     scheduler: str | None = None,
+    insecure_scheduler: bool = False,
     redo: bool = False,
     cache_gb: float = 50,
     progress: Progress = silent,
 ) -> Batch:
-    """Analyse the slides at any depth in a folder, which is given by id or path.
+    """Analyse the slides at any depth in a folder of the archive, and store the results there.
 
-    `regions` names the annotations that hold each slide's regions, or is the file of a model of
-    regions. The batch's `results` are those of this run.
+    Parameters
+    ----------
+    folder
+        Its id, its address in a browser, or a path such as `COLLECTION/FOLDER`.
+    model, settings, scheduler, redo, progress
+        As for `analyze`.
+    out
+        The folder on this machine for the table and the reports. It serves one archive folder.
+    url
+        The archive's address. Default: `GIRDER_API_URL`. The key is in `GIRDER_API_KEY`.
+    regions
+        The names of the annotations that hold each slide's regions, or a model of regions.
+    insecure_scheduler
+        Send the workers' token over a network without TLS.
+    cache_gb
+        The most disk that downloaded slides may take.
     """
-    options, out, archive = settings or Settings(), Path(out), connect(url)
-    loaded, root = prepare_model(model, options, scheduler), archive.folder(folder)
-    is_model = str(regions).lower().endswith(".onnx")
-    outliner = load_region_model(Path(regions), "cpu") if is_model else None
-    slot = Slot.of(loaded.card.name, Path(regions).name if is_model else str(regions))
-    batch, writable = Batch([], {}, out / BURDEN), set[str]()
-    if not (slides := find_slides(archive, root, progress)):
-        raise InputError(f"The folder {root['name']} holds no slides that you may read.")
-    entries = list(map(_Entry, slides, _folders(slides, out)))
+    archive, region_model = connect(url), region_model_named(regions)
+    analysis = Analysis.load(model, settings, region_model, bool(scheduler))
+    where = Path(regions).name if region_model else str(regions)
+    backend = ArchiveBackend(analysis, Path(out), archive, archive.folder(folder), where)
+    backend.cache_bytes, backend.needs_tls = cache_gb * 1e9, not insecure_scheduler
+    return run_batch(backend, scheduler, redo, progress)
 
-    def plan(entry: _Entry) -> Work | None:
-        slide = entry.slide
-        earlier = destination.earlier_result(entry.folder, loaded)
-        try:
-            listed = archive.annotations(slide.item["_id"])
-            drawn = stand_ins(outliner) if outliner else regions_of(slide, listed, str(regions))
-            own = with_brain_region(options, slide, loaded, drawn)
-            models = loaded.sha256 + (outliner.sha256 if outliner else "")
-            entry.identity = result_id(slide, models, own, drawn)
-            if not redo and (stored := stored_burden(slide.item, listed, slot, entry.identity)):
-                entry.metadata = stored
-                batch.skipped.append(slide.name)
-                return None
-            if slide.item["folderId"] not in writable:
-                slide.check_writable()
-                writable.add(slide.item["folderId"])
-            if slide.size_bytes > cache_gb * 1e9:
-                size = f"{slide.size_bytes / 1e9:.3g} GB"
-                raise SlideError(f"{slide.name} takes {size}. Raise --cache-gb above that.")
-        except QpTangleError as error:
-            entry.failure = cause_of(error)
-            return None
-        destination.refuse_if_edited(entry.folder, earlier)
-        if outliner:
-            by = Path(regions).absolute(), outliner.sha256
-            return OutlinedWork(slide.name, slide, entry.folder, own, outliner=by)
-        return Work(slide.name, slide, entry.folder, own, drawn)
 
-    def store(done: tuple[Work, Result | str]) -> None:
-        entry, outcome = queue[done[0]], done[1]
-        try:
-            if isinstance(outcome, str):
-                raise SlideError(outcome)
-            entry.metadata = publish_result(entry.slide, slot, outcome, entry.identity)
-            batch.results.append(outcome)
-            batch.analysed.append(entry.slide.name)
-        except QpTangleError as error:
-            entry.failure = cause_of(error)
+@dataclass
+class _Item:
+    slide: ArchiveSlide
+    cells: Record
+    slot: Slot
+    annotations: list[Record] = field(default_factory=list)
 
-    with destination.claimed(out, [entry.folder.parent for entry in entries]):
-        planned = ordered_map(plan, entries, PARALLEL_REQUESTS)
-        works = tracked(planned, len(entries), "Checking what is done", progress)
-        queue = {work: entry for work, entry in zip(works, entries, strict=True) if work}
-        outcomes = run(list(queue), loaded, out, scheduler, progress, cache_gb * 1e9)
-        try:
-            with closing(outcomes):  # each is uploaded while the next is analysed
-                list(ordered_map(store, outcomes, workers=1, ahead=2))
-        finally:
-            rows = [(entry.slide, _rows(entry, out)) for entry in entries]
-            write_folder_table(out, root["name"], rows)
-    batch.failures.update({entry.slide.name: entry.failure for entry in entries if entry.failure})
-    return batch
+    @property
+    def metadata(self) -> Record | None:
+        """Of the result that it holds in its slot, be that up to date or not."""
+        found = self.slide.item.get("meta", {}).get(self.slot.metadata_key)
+        return found if isinstance(found, dict) and "provenance" in found else None
+
+
+class ArchiveBackend(Backend):
+    """`regions` names the annotations that hold them, or else the analysis's model of regions."""
+
+    planning_threads = PARALLEL_REQUESTS
+
+    def __init__(
+        self, analysis: Analysis, out: Path, archive: Archive, root: Record, regions: str
+    ) -> None:
+        super().__init__(analysis, out)
+        self._archive, self._root, self._regions = archive, root, regions
+        self._items: dict[Path, _Item] = {}
+        self._writable: set[str] = set()
+
+    def list_slides(self, progress: Progress) -> list[Job]:
+        if not (slides := find_slides(self._archive, self._root, progress)):
+            raise InputError(f"The folder {self._root['name']} holds no slides that you may read.")
+        self._columns, cells = item_cells(slides)
+        model, uses, jobs = self.analysis.model, Counter(slide.name for slide in slides), []
+        slot = Slot.of(model.card.name, self._regions)
+        for slide, folder, own in zip(slides, _folders(slides, self.out), cells, strict=True):
+            self._items[folder] = _Item(slide, own, slot.for_model(model, slide.item))
+            name = slide.name if uses[slide.name] == 1 else f"{slide.name} {slide.item['_id']}"
+            jobs.append(Job(name, slide, folder, self.analysis.settings))
+        return jobs
+
+    def open_table(self, jobs: Sequence[Job]) -> BurdenTable:
+        source = f"the archive's folder {self._root['_id']}"
+        table = BurdenTable(self.out, self.analysis, self._root["name"], source, self._columns)
+        if not table.record.table_sha256:  # 0.3.0 left only the table to tell by
+            ours = {item.slide.item["_id"] for item in self._items.values()}
+            if (listed := _listed_items(self.out / BURDEN)) and not listed & ours:
+                raise InputError(f"{self.out} holds results of other slides. Choose another --out.")
+        for job in jobs:
+            table.put(job.folder, self.listing(job))
+        return table
+
+    def prepare(self, job: Job) -> Job:
+        item, region_model = self._items[job.folder], self.analysis.region_model
+        slide = item.slide
+        item.annotations = self._archive.annotations(slide.item["_id"])
+        drawn = regions_of(slide, item.annotations, "" if region_model else self._regions)
+        named = _placeholders(region_model) if region_model else drawn
+        settings = with_brain_region(job.settings, slide, self.analysis.model, named)
+        stamp = hashlib.sha1(repr(slide.identity).encode()).hexdigest()[:12]
+        return replace(job, settings=settings, drawn=drawn, origin=Origin(stamp=stamp))
+
+    def is_done(self, job: Job, result: Result | None) -> bool:
+        item = self._items[job.folder]
+        return is_stored(item.slide.item, item.annotations, item.slot, self._result_id(job))
+
+    def check_publishable(self, job: Job) -> None:
+        slide = self._items[job.folder].slide
+        if slide.item["folderId"] not in self._writable:
+            slide.check_writable()
+            self._writable.add(slide.item["folderId"])
+        if slide.size_bytes > self.cache_bytes:
+            size = f"{slide.size_bytes / 1e9:.3g} GB"
+            raise SlideError(f"{slide.name} takes {size}. Raise --cache-gb above that.")
+
+    def publish(self, job: Job, result: Result) -> None:
+        item = self._items[job.folder]
+        metadata = publish_result(item.slide, item.slot, result, self._result_id(job))
+        item.slide.item.setdefault("meta", {})[item.slot.metadata_key] = metadata
+
+    def listing(self, job: Job) -> Listing:
+        item, site = self._items[job.folder], self._archive.url.removesuffix("/api/v1")
+        links = {"Archive": f"{site}/#item/{item.slide.item['_id']}"}
+        if not (metadata := item.metadata):
+            return Listing(item.cells, links=links)
+        local = destination.read_summary(job.folder)
+        if local and local.provenance.finished == metadata["provenance"]["finished"]:
+            links["Report"] = quote((job.folder / REPORT).relative_to(self.out).as_posix())
+        rows = stored_rows(metadata)
+        return Listing(item.cells, rows, warnings=metadata["warnings"], links=links)
+
+    @contextmanager
+    def for_workers(self) -> Iterator[Callable[[Job], Job]]:
+        with reading_access(self._archive) as reader:
+            yield lambda job: replace(
+                job, slide=replace(self._items[job.folder].slide, archive=reader())
+            )
+
+    def _result_id(self, job: Job) -> str:
+        setup = self.analysis.setup(job.settings, job.drawn, job.origin)
+        return result_id(self._items[job.folder].slide, setup)
 
 
 def _folders(slides: Sequence[ArchiveSlide], out: Path) -> list[Path]:
@@ -132,13 +185,14 @@ def _folders(slides: Sequence[ArchiveSlide], out: Path) -> list[Path]:
     ]
 
 
-def _rows(entry: _Entry, out: Path) -> list[dict[str, Any]]:
-    site = entry.slide.archive.url.removesuffix("/api/v1")
-    links = {"Archive": f"{site}/#item/{entry.slide.item['_id']}"}
-    if not entry.metadata:
-        status = f"failed: {entry.failure}" if entry.failure else "not analysed yet"
-        return [{"status": status, LINKS: links}]
-    made, local = entry.metadata["provenance"], destination.read_summary(entry.folder)
-    if local and local.provenance.finished == made["finished"]:
-        links["Report"] = quote((entry.folder / REPORT).relative_to(out).as_posix())
-    return [row | {"model": made["model"], LINKS: links} for row in entry.metadata["burden"]]
+def _listed_items(table: Path) -> set[str]:
+    with suppress(OSError, InputError):
+        rows = read_table(table, {"slide", "status"}.issubset, "a status").rows
+        return {row.text("itemid") for row in rows}
+    return set()
+
+
+def _placeholders(region_model: Model) -> list[Annotation]:
+    """Its regions' names, by which a classifier's forests are chosen before any is outlined."""
+    classes = enumerate(region_model.card.classes)
+    return [Annotation(shapely.box(x, 0, x + 1, 1), label) for x, label in classes]

@@ -3,11 +3,11 @@
 import hashlib
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any, Self
 
-from qp_tangle.analysis.destination import method
 from qp_tangle.analysis.slide import Result, regions_sha256
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.archive.client import Archive, Record
@@ -15,6 +15,8 @@ from qp_tangle.archive.content import burden_metadata, metadata_key, result_docu
 from qp_tangle.archive.document import PREFIX, Document, is_edited, mark
 from qp_tangle.archive.slides import ArchiveSlide
 from qp_tangle.archive.transport import ArchiveError
+from qp_tangle.burden.summary import SETTINGS, Setup
+from qp_tangle.methods.catalogue import Model
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.settings import Settings
 
@@ -31,8 +33,22 @@ class Slot:
     @classmethod
     def of(cls, model: str, annotations: str = "", drawn: Sequence[Annotation] = ()) -> Self:
         """`annotations` names those that hold the regions, and `drawn` came with the request."""
-        where = " and ".join(filter(None, [annotations.strip(), "drawn regions" * bool(drawn)]))
-        return cls(PREFIX + model + f" in {where}" * bool(where), regions_sha256(drawn))
+        places = [annotations.strip(), "drawn regions" if drawn else ""]
+        where = " and ".join(filter(None, places))
+        name = f"{PREFIX}{model} in {where}" if where else PREFIX + model
+        return cls(name, regions_sha256(drawn))
+
+    def for_model(self, model: Model, item: Record) -> Self:
+        """This slot, or one beside it if it holds the result of another model of this name."""
+        beside = replace(self, name=f"{self.name} [{model.sha256[:8]}]")
+        metadata = item.get("meta", {})
+        if beside.metadata_key in metadata:
+            return beside
+        match metadata.get(self.metadata_key):
+            case {"provenance": dict(run)}:
+                is_same = model.succeeds(run["model_sha256"], run.get("model_is_bundled"))
+                return self if is_same else beside
+        return self
 
     @property
     def id(self) -> str:
@@ -43,27 +59,33 @@ class Slot:
         return metadata_key(self.name)
 
 
-def result_id(
-    slide: ArchiveSlide, model_sha256: str, settings: Settings, drawn: Sequence[Annotation]
-) -> str:
-    """The same for the same slide, model, settings and regions."""
-    made_by = method(model_sha256, settings, regions_sha256(drawn))
-    return hashlib.sha256(f"{slide.identity} {made_by}".encode()).hexdigest()
+def result_id(slide: ArchiveSlide, setup: Setup) -> str:
+    """The same for the same slide, model, method, settings and regions."""
+    return hashlib.sha256(f"{slide.identity} {setup.id}".encode()).hexdigest()
 
 
-def stored_burden(item: Record, listed: Sequence[Record], slot: Slot, result: str) -> Record | None:
-    """That result's metadata, if the item holds all its objects, and holds them once."""
+def is_stored(item: Record, listed: Sequence[Record], slot: Slot, result: str) -> bool:
+    """Whether the item holds that result's metadata and all its objects, and holds them once."""
     metadata = item.get("meta", {}).get(slot.metadata_key)
     if not isinstance(metadata, dict) or metadata.get("result") != result:
-        return None
+        return False
     in_slot = [a for a in listed if mark(a).get("slot") == slot.id]
     ours = [a for a in in_slot if mark(a)["result"] == result]
     if not ours or ours[-1] is not in_slot[-1]:  # a later run was stopped halfway
-        return None
+        return False
     objects = {mark(a)["part"] for a in ours if mark(a)["role"] == "objects"}
     untouched = [mark(a)["part"] for a in ours if a["created"] == a["updated"]]
     is_whole = len(objects) == mark(ours[-1])["object_parts"]
-    return metadata if is_whole and len(set(untouched)) == len(untouched) else None
+    return is_whole and len(set(untouched)) == len(untouched)
+
+
+def stored_rows(metadata: Record) -> list[Record]:
+    """The rows of burden.csv that a result's metadata holds, without the slide's name."""
+    run = metadata["provenance"]
+    shared = {"model": run["model"]}
+    if not run.get("settings_label"):  # as 0.3.0 stored it
+        shared[SETTINGS] = Setup(run["model_sha256"], 1, Settings(**run["settings"])).label
+    return [row | shared for row in metadata["burden"]]
 
 
 def publish_result(
@@ -85,22 +107,29 @@ def publish(
     archive, item_id = slide.archive, slide.item["_id"]
     about["slot"] = slot.id
     about["object_parts"] = sum(document.role == "objects" for document in documents)
-    stored: list[Record] = []
-    try:
-        for document in tracked(documents, len(documents), "Storing the result", progress):
-            ours = about | {"part": len(stored), "digest": document.digest, "role": document.role}
-            stored.append(archive.create_annotation(item_id, document.content(**ours)))
-            if (count := stored[-1].get("_elementCount", 0)) != len(document.elements):
-                raise ArchiveError(
-                    f"The archive kept {count} of the {len(document.elements)} shapes of "
-                    f"{slide.name}. Run this again."
-                )
-    except (ArchiveError, KeyboardInterrupt):
-        for record in stored:
-            archive.delete_annotation(record)
-        raise
+    uploads: list[Future[Record]] = []
+    # The server finishes an upload that we abandon. On a thread, it outlasts a Ctrl-C or a
+    # cancelled job, so that what it stored can be deleted.
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            for document in tracked(documents, len(documents), "Storing the result", progress):
+                own = {"part": len(uploads), "digest": document.digest, "role": document.role}
+                content = document.content(**about | own)
+                uploads.append(pool.submit(archive.create_annotation, item_id, content))
+                count = uploads[-1].result().get("_elementCount", 0)
+                if count != len(document.elements):
+                    raise ArchiveError(
+                        f"The archive kept {count} of the {len(document.elements)} shapes of "
+                        f"{slide.name}. Run this again."
+                    )
+        except (ArchiveError, KeyboardInterrupt):
+            for upload in uploads:
+                if not upload.exception():
+                    archive.delete_annotation(upload.result())
+            raise
+    first = uploads[0].result()["_id"]
     # Only older ones, or two runs that end together would delete each other's.
-    for record in takewhile(lambda a: a["_id"] != stored[0]["_id"], archive.annotations(item_id)):
+    for record in takewhile(lambda a: a["_id"] != first, archive.annotations(item_id)):
         if mark(record).get("slot") == slot.id:
             _retire(archive, record, slide.name)
 

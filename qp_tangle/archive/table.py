@@ -1,12 +1,11 @@
-"""A folder's burden as one table, beside each item's own metadata."""
+"""Items' own metadata, as further columns of burden.csv."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import orjson
 
-from qp_tangle.analysis.overview import COLUMNS, LINKS, write_overview
+from qp_tangle.analysis.table import COLUMNS
 from qp_tangle.archive.document import PREFIX
 from qp_tangle.archive.slides import ArchiveSlide
 from qp_tangle.tables import column_key
@@ -15,13 +14,11 @@ _OWN = ("folder", "item_id")
 _FIRST = ("case", "itemregion", "antibody")
 
 
-def write_folder_table(
-    out: Path, title: str, slides: Sequence[tuple[ArchiveSlide, Sequence[Mapping[str, Any]]]]
-) -> None:
-    """Each slide comes with its rows. Keys that differ only in case or spacing share a column."""
+def item_cells(slides: Sequence[ArchiveSlide]) -> tuple[list[str], list[dict[str, Any]]]:
+    """The further columns, and each slide's cells. Keys that differ only in case share a column."""
     headers: dict[str, str] = {}
-    taken, table = {column_key(name) for name in (*COLUMNS, *_OWN, LINKS)}, []
-    for slide, rows in slides:
+    taken, table = {column_key(name) for name in (*COLUMNS, *_OWN)}, []
+    for slide in slides:
         cells = {"slide": slide.item["name"], "folder": "/".join(slide.subfolders)}
         cells["item_id"] = slide.item["_id"]
         for key, value in _flattened(slide.item.get("meta", {})):
@@ -29,9 +26,10 @@ def write_folder_table(
             header = headers.setdefault(column_key(name), name)
             is_second = cells.get(header, value) != value
             cells[header] = f"{cells[header]}; {value}" if is_second else value
-        table += [{**row, **cells} for row in rows]
-    order = sorted(headers, key=lambda key: ([*_FIRST, key].index(key), key))
-    write_overview(out, title, table, [*_OWN, *map(headers.__getitem__, order)])
+        table.append(cells)
+    first = [key for key in _FIRST if key in headers]
+    order = [*first, *sorted(headers.keys() - {*first})]
+    return [*_OWN, *(headers[key] for key in order)], table
 
 
 def _flattened(metadata: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -73,11 +73,12 @@ class Connection:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.url, self.girder.token)
 
-    def log_in(self, key: str) -> None:
+    def log_in(self, key: str, days: float | None = None) -> None:
+        """The token lasts as long as the key allows, or `days` if that is less."""
         site = self.url.removesuffix("/api/v1")
         try:
             # In the body, since servers log addresses. A first failure is mostly a wrong address.
-            post = partial(self.girder.post, "api_key/token", data={"key": key})
+            post = partial(self.girder.post, "api_key/token", data={"key": key, "duration": days})
             self.girder.setToken(_until_answered(post, site, "log in", ())["authToken"]["token"])
         except (ArchiveError, ValueError, LookupError) as error:
             if isinstance(error, ArchiveError) and error.status == 400:

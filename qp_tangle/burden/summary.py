@@ -1,6 +1,6 @@
 """The record of one slide's analysis, stored as summary.json."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
@@ -10,9 +10,37 @@ from qp_tangle.detection.regions import WHOLE
 from qp_tangle.methods.base import Method
 from qp_tangle.methods.catalogue import method_of
 from qp_tangle.models.card import Card
-from qp_tangle.settings import Settings
+from qp_tangle.settings import STAIN_VECTORS, Settings
 
 FORMAT_VERSION = 1
+SETTINGS, MEASURED = "settings", "measured"
+"""A column of burden.csv, and the status of a row that has figures."""
+_COMPARED = ("threshold", "tissue", *STAIN_VECTORS)
+"""Results that differ in one of these are unlike. The other settings describe the slide."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All that decides a slide's result. A run may go on with another device, or version."""
+
+    model_sha256: str
+    method_revision: int
+    settings: Settings
+    regions_id: str | None = None
+
+    @property
+    def id(self) -> str:
+        """Results in archives store its hash, so the text for a first revision must not change."""
+        chosen = self.settings.model_dump_json(exclude={"device"}, exclude_defaults=True)
+        text = f"{self.model_sha256} {self.regions_id} {chosen}"
+        return text if self.method_revision == 1 else f"{text} {self.method_revision}"
+
+    @property
+    def label(self) -> str:
+        """The same for results that can be compared: `model 6e79512a; method 1; threshold 0.3`."""
+        parts = [f"model {self.model_sha256[:8]}", f"method {self.method_revision}"]
+        chosen = self.settings.model_dump(include={*_COMPARED}, exclude_defaults=True)
+        return "; ".join([*parts, *(f"{name} {value}" for name, value in chosen.items())])
 
 
 class _Record(BaseModel):
@@ -26,18 +54,31 @@ class SlideFacts(_Record):
     height_px: int
     mpp: float
     fingerprint: str
+    stamp: str = ""
+    """Changes when the slide's files do. The fingerprint samples them, and could miss that."""
 
 
 class Provenance(_Record):
     version: str
     model: Card
     model_sha256: str
+    model_is_bundled: bool | None = None
+    """Not known for results of 0.3.0."""
     method_revision: int = 1
     device: str
     """The one that ran, whatever the settings asked for."""
     settings: Settings
+    settings_label: str = ""
+    """Of the settings that were given for the run, without those that a slide or card brought."""
     regions_sha256: str | None
+    regions_id: str | None = None
+    """Stands for the regions, if a model outlined them."""
     finished: str
+
+    @property
+    def setup(self) -> Setup:
+        regions = self.regions_id or self.regions_sha256
+        return Setup(self.model_sha256, self.method_revision, self.settings, regions)
 
 
 class Summary(_Record):
@@ -68,9 +109,10 @@ class Summary(_Record):
 
     def rows(self) -> list[dict[str, Any]]:
         """This slide's rows of burden.csv."""
-        model = self.provenance.model.name
+        run = self.provenance
+        shared = {"model": run.model.name, SETTINGS: run.settings_label or run.setup.label}
         return [
-            {"slide": self.slide.name, "region": row.region, "class": row.label, "model": model}
+            {"slide": self.slide.name, "region": row.region, "class": row.label, **shared}
             | {key: value for key, value in asdict(row).items() if key != "label"}
             | {"status": _status(row)}
             for row in self.regions
@@ -80,4 +122,4 @@ class Summary(_Record):
 def _status(row: Burden) -> str:
     if row.count is None:
         return "not sought in this region" if row.tissue_area_mm2 else "no tissue"
-    return "measured"
+    return MEASURED

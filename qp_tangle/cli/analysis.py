@@ -54,14 +54,16 @@ def analyze(
     out
         Folder for the results.
     regions
-        Regions and exclusions: an annotation file, a folder of them named after the slides, or an
-        .onnx model of regions.
+        Regions and exclusions: an annotation file, a folder of them named after the slides, or a
+        model of regions.
     """
-    from qp_tangle.analysis import batch
+    from qp_tangle.analysis import disk
 
     with console.showing_progress() as progress:
-        done = batch.analyze(
-            *(slides, model, out),
+        done = disk.analyze(
+            slides,
+            model,
+            out,
             regions=regions,
             settings=settings,
             scheduler=scheduler,

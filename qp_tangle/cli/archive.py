@@ -24,6 +24,7 @@ def analyze(
     url: Url = None,
     regions: str = "",
     scheduler: Scheduler = None,
+    insecure_scheduler: bool = False,
     redo: Redo = False,
     cache_gb: Annotated[float, Parameter(validator=validators.Number(gt=0))] = 50,
     settings: AnalysisOptions = None,
@@ -37,8 +38,10 @@ def analyze(
     out
         Folder on this machine for the table and the reports.
     regions
-        Names of each slide's annotations that hold its regions and exclusions, with commas; or an
-        .onnx model of regions.
+        Names of each slide's annotations that hold its regions and exclusions, with commas; or a
+        model of regions.
+    insecure_scheduler
+        Send the workers' read-only token over a network without TLS.
     cache_gb
         The most disk that downloaded slides may take.
     """
@@ -53,6 +56,7 @@ def analyze(
             regions=regions,
             settings=settings,
             scheduler=scheduler,
+            insecure_scheduler=insecure_scheduler,
             redo=redo,
             cache_gb=cache_gb,
             progress=progress,

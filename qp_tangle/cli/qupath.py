@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import App, Parameter
 
 from qp_tangle.cli import console
+from qp_tangle.cli.analysis import Redo, Scheduler, conclude
 from qp_tangle.cli.parameters import AnalysisOptions, ModelName
 
 if TYPE_CHECKING:
@@ -26,6 +27,8 @@ def analyze(
     out: Path | None = None,
     images: Annotated[tuple[str, ...], Parameter(consume_multiple=True)] = (),
     regions: Annotated[tuple[str, ...], Parameter(consume_multiple=True)] = (),
+    scheduler: Scheduler = None,
+    redo: Redo = False,
     plan_to: Annotated[Path | None, Parameter(show=False)] = None,
     settings: AnalysisOptions = None,
 ) -> int:
@@ -40,22 +43,25 @@ def analyze(
     images
         Names of the images to analyse. Default: all.
     regions
-        Classes or names of the annotations to analyse. Default: all drawn areas.
+        Classes or names of the annotations to analyse, or a model of regions. Default: all drawn
+        areas.
     """
     from qp_tangle.qupath.analysis import analyze_project
 
     with console.showing_progress() as progress:
-        outcome = analyze_project(
+        done = analyze_project(
             project,
             model,
             out=out,
             images=images,
             regions=regions,
             settings=settings,
+            scheduler=scheduler,
+            redo=redo,
             progress=progress,
             plan_to=plan_to,
         )
-    return _report(outcome, "Added", "The reports and burden.csv are in")
+    return conclude(done)
 
 
 @app.command(name="import", sort_key=1)

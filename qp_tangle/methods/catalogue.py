@@ -56,6 +56,11 @@ class Model:
     sha256: str
     session: Session | None = None
     """None for `stain`, which has no graph."""
+    is_bundled: bool = False
+
+    def succeeds(self, sha256: str, was_bundled: bool | None) -> bool:
+        """Whether a model of this name and that hash is this one, or another bundled version."""
+        return sha256 == self.sha256 or (self.is_bundled and was_bundled is not False)
 
     @cached_property
     def method(self) -> Method:
@@ -66,7 +71,7 @@ class Model:
         return self.session.device if self.session else "cpu"
 
 
-BUILT_IN = {STAIN.name: Model(STAIN, _STAIN_SHA256)}
+BUILT_IN = {STAIN.name: Model(STAIN, _STAIN_SHA256, is_bundled=True)}
 """The models that have no file."""
 
 
@@ -103,7 +108,9 @@ def load_model(name: str | Path, device: Device = "auto") -> Model:
             f"{path.name} does not compute what its card says: a {card.kind} of "
             f"{', '.join(card.classes)}. Train or import it again."
         )
-    return Model(card, sha256(path), session)
+    digest, bundled = sha256(path), bundled_files().get(card.name)
+    is_bundled = bundled is not None and (bundled == path or sha256(bundled) == digest)
+    return Model(card, digest, session, is_bundled)
 
 
 def load_region_model(name: str | Path, device: Device = "auto") -> Model:
@@ -115,6 +122,16 @@ def load_region_model(name: str | Path, device: Device = "auto") -> Model:
             "Make a model of regions with `train segmenter --recipe regions`."
         )
     return model
+
+
+def region_model_named(regions: str | Path) -> Model | None:
+    """The model that `--regions` names, by its file or its bundled name. None for annotations."""
+    if str(regions).lower().endswith(".onnx"):
+        return load_region_model(regions, "cpu")
+    if str(regions) in bundled_files():
+        model = load_model(regions, "cpu")
+        return model if isinstance(model.method, RegionMethod) else None
+    return None
 
 
 def _read_card(session: Session, path: Path) -> Card:

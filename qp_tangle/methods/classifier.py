@@ -120,7 +120,7 @@ class ClassifierMethod(StainMethod):
         if brain_region and region_group(brain_region) not in by_group:
             raise InputError(f"--region is {brain_region}, and {known}")
         if not (brain_region or regions.drawn):
-            raise InputError(
+            raise SlideError(
                 f"Name the brain region with --region, or draw named --regions. {known}"
             )
         chosen = []

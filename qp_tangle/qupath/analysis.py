@@ -1,25 +1,26 @@
-"""Running a model over a project's images, and adding what it finds to them."""
+"""The back end for a QuPath project, whose images get the results."""
 
 import tempfile
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from qp_tangle.analysis import batch
+from qp_tangle.analysis.batch import Batch, run_batch
+from qp_tangle.analysis.disk import DiskBackend
+from qp_tangle.analysis.job import Analysis, Job
 from qp_tangle.analysis.slide import Result, analyze_slide
 from qp_tangle.annotations.annotation import Annotation
-from qp_tangle.annotations.formats import write_annotations
+from qp_tangle.annotations.identity import model_of
 from qp_tangle.annotations.project import open_project
 from qp_tangle.annotations.project_folder import OWN_FOLDER
 from qp_tangle.annotations.project_image import Image
 from qp_tangle.burden.summary import Summary
 from qp_tangle.detection.regions import is_exclusion, project_areas
-from qp_tangle.errors import SlideError
-from qp_tangle.methods.catalogue import Model
-from qp_tangle.progress import Progress, silent, tracked
+from qp_tangle.errors import AnnotationError, SlideError
+from qp_tangle.methods.catalogue import Model, region_model_named
+from qp_tangle.progress import Progress, silent
 from qp_tangle.qupath.changes import Plan
-from qp_tangle.qupath.outcome import Outcome
 from qp_tangle.qupath.regions import chosen_regions, told_apart, touching_namesakes
 from qp_tangle.qupath.results import result_changes
 from qp_tangle.qupath.writer import Writer, check_unchanged
@@ -33,47 +34,46 @@ def analyze_project(
     *,
     out: Path | None = None,
     images: Iterable[str] = (),
-    regions: Collection[str] = (),
+    regions: Sequence[str] = (),
     settings: Settings | None = None,
+    scheduler: str | None = None,
+    redo: bool = False,
     progress: Progress = silent,
     plan_to: Path | None = None,
-) -> Outcome:
+) -> Batch:
     """Analyse each image within its drawn areas, or all its tissue if it has none.
 
-    `images` and `regions` narrow that by name. With `plan_to`, the project is left as it is, and
-    the changes go to that folder for the Groovy script.
+    Parameters
+    ----------
+    model, settings, scheduler, redo, progress
+        As for `analyze`.
+    out
+        The folder for the table and the reports. Default: one in the project.
+    images
+        The names of the images to analyse. Default: all.
+    regions
+        The classes, names or ids of the areas to analyse, or one model of regions. Default: all.
+    plan_to
+        Leave the project as it is, and put the changes in this folder, for the Groovy script.
     """
-    opened, settings = open_project(project), settings or Settings()
+    opened = open_project(project)
     chosen = [opened.named(name) for name in images] or opened.images
+    region_model = region_model_named(regions[0]) if len(regions) == 1 else None
     with Writer(opened.file) as writer:
         if not plan_to:
             writer.qupath.start()
-        model = batch.prepare_model(model, settings, None)
-        outcome = Outcome(out or opened.folder / OWN_FOLDER / "results" / model.card.name)
-        jobs: dict[str, _Job] = {}
-        for image in tracked(chosen, len(chosen), "Reading regions", progress):
-            with outcome.attempt(image.name):
-                jobs[image.name] = _Job.of(image, model, regions)
-        results = _analyze(jobs.values(), model, outcome, settings, progress)
-        for result in tracked(results, len(results), "Writing to the project", progress):
-            job = jobs[result.folder.name]
-            with outcome.attempt(job.image.name):
-                check_unchanged(job.image, job.sha256)
-                data, summary = job.image.read(), job.with_each_shape(result.summary, model)
-                changes = result_changes(data, summary, result.objects(), job.named, bool(regions))
-                if plan_to:
-                    Plan(data, changes, opened.class_colors()).save(plan_to)
-                else:
-                    writer.write(job.image, data, changes)
-                outcome.counts[job.image.name] = len(changes.put)
-    return outcome
+        analysis = Analysis.load(model, settings, region_model, bool(scheduler))
+        out = out or opened.folder / OWN_FOLDER / "results" / analysis.model.card.name
+        wanted = () if region_model else regions
+        backend = QuPathBackend(analysis, out, chosen, wanted, plan_to or writer)
+        return run_batch(backend, scheduler, redo, progress)
 
 
 @dataclass(frozen=True)
-class _Job:
-    image: Image
-    sha256: str | None
-    """Of the data file that the regions came from."""
+class _Areas:
+    """What is drawn on one image."""
+
+    data_sha256: str | None
     named: Sequence[Annotation]
     """The regions, each under a name of its own."""
     drawn: Sequence[Annotation]
@@ -81,51 +81,82 @@ class _Job:
     """Left out of `drawn`: at their borders stain would be cut, where other interfaces leave it."""
 
     @classmethod
-    def of(cls, image: Image, model: Model, wanted: Collection[str]) -> Self:
-        data = image.read()
+    def of(cls, image: Image, analysis: Analysis, wanted: Collection[str]) -> Self:
+        data, model = image.read(), analysis.model
         areas = project_areas(data.objects, model.card.classes)
-        regions = chosen_regions(areas, wanted)
+        regions = [] if analysis.region_model else chosen_regions(areas, wanted)
         if wanted and not regions:
             raise SlideError(f"{image.name} has no region named {' or '.join(wanted)}.")
         named = told_apart(regions)
         numbered = [a for a, b in zip(named, regions, strict=True) if a is not b]
         cut = touching_namesakes(regions) if model.method.cuts_at_borders else set()
         drawn = [*regions, *(a for a in numbered if a.id not in cut), *filter(is_exclusion, areas)]
-        return cls(image, data.sha256, named, drawn, [a for a in numbered if a.id in cut])
+        return cls(data.sha256, named, drawn, [a for a in numbered if a.id in cut])
 
-    def with_each_shape(self, summary: Summary, model: Model) -> Summary:
+
+class QuPathBackend(DiskBackend):
+    """`target` writes to the project, or is the folder for the Groovy script's plan."""
+
+    def __init__(
+        self,
+        analysis: Analysis,
+        out: Path,
+        images: Sequence[Image],
+        wanted: Collection[str],
+        target: Writer | Path,
+    ) -> None:
+        super().__init__(analysis, out, [image.path for image in images])
+        self._images = {image.path.name: image for image in images}
+        self._wanted, self._target = wanted, target
+        self._property = f"qp-tangle result of {analysis.model.card.name}"
+        self._areas: dict[str, _Areas] = {}
+
+    def regions(self, job: Job) -> Sequence[Annotation]:
+        try:
+            self._areas[job.name] = _Areas.of(self._images[job.name], self.analysis, self._wanted)
+        except AnnotationError as error:
+            raise SlideError(str(error)) from None
+        return self._areas[job.name].drawn
+
+    def is_done(self, job: Job, result: Result | None) -> bool:
+        if result is None or isinstance(self._target, Path):
+            return False
+        data = self._images[job.name].read()
+        return data.properties.get(self._property) == self._receipt(result, data.objects)
+
+    def publish(self, job: Job, result: Result) -> None:
+        image, areas = self._images[job.name], self._areas[job.name]
+        check_unchanged(image, areas.data_sha256)
+        data, summary = image.read(), self._with_each_shape(job, result.summary)
+        changes = result_changes(data, summary, result.objects(), areas.named, bool(self._wanted))
+        if isinstance(self._target, Path):
+            Plan(data, changes, image.project.class_colors()).save(self._target)
+            return
+        staying = [item for item in data.objects if item.id not in changes.remove]
+        receipt = self._receipt(result, [*staying, *changes.put])
+        try:
+            self._target.write(image, data, replace(changes, properties={self._property: receipt}))
+        except AnnotationError as error:
+            raise SlideError(str(error)) from None
+
+    def _receipt(self, result: Result, objects: Iterable[Annotation]) -> str:
+        """Kept in an image, to tell that it has this result and that no object was deleted."""
+        summary = result.summary
+        count = sum(model_of(item) == summary.provenance.model.name for item in objects)
+        extent = "part" if self._wanted else "whole"
+        return f"{summary.provenance.finished} {summary.geojson_sha256[:12]} {extent} {count}"
+
+    def _with_each_shape(self, job: Job, summary: Summary) -> Summary:
         """Add the burden of the `cutting` shapes, from a pass whose objects are not kept."""
-        if not self.cutting:
+        if not (cutting := self._areas[job.name].cutting):
             return summary
-        settings, names = summary.provenance.settings, {item.name for item in self.cutting}
+        model, drawn = self.analysis.model, [*job.drawn, *cutting]
         with (
-            open_slide(self.image.path, settings.mpp) as slide,
+            open_slide(self._images[job.name].path, job.settings.mpp) as slide,
             tempfile.TemporaryDirectory() as scratch,
         ):
-            drawn = [*self.drawn, *self.cutting]
-            apart = analyze_slide(slide, model, Path(scratch, "r"), settings, drawn, report=False)
+            folder = Path(scratch, "result")
+            apart = analyze_slide(slide, model, folder, job.settings, drawn, report=False)
+        names = {item.name for item in cutting}
         rows = [row for row in apart.summary.regions if row.region in names]
         return summary.model_copy(update={"regions": summary.regions + rows})
-
-
-def _analyze(
-    jobs: Collection[_Job], model: Model, outcome: Outcome, settings: Settings, progress: Progress
-) -> list[Result]:
-    """As two batches, since each batch rewrites the table of all results."""
-    results = []
-    with tempfile.TemporaryDirectory() as scratch:
-        for job in (job for job in jobs if job.drawn):
-            write_annotations(Path(scratch, f"{job.image.name}.geojson"), job.drawn)
-        for folder in (scratch, None):
-            if paths := [job.image.path for job in jobs if bool(job.drawn) == bool(folder)]:
-                done = batch.analyze(
-                    paths,
-                    model,
-                    outcome.folder,
-                    regions=folder,
-                    settings=settings,
-                    progress=progress,
-                )
-                results += done.results
-                outcome.failures.update(done.failures)
-    return results

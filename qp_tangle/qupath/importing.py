@@ -9,7 +9,7 @@ import shapely
 
 from qp_tangle.analysis.destination import is_edited, read_summary
 from qp_tangle.analysis.object_store import GEOJSON
-from qp_tangle.analysis.overview import BURDEN
+from qp_tangle.analysis.table import BURDEN
 from qp_tangle.annotations.annotation import Annotation, as_uuid, report_left_out, shifted
 from qp_tangle.annotations.formats import read_annotations
 from qp_tangle.annotations.identity import digests
@@ -62,11 +62,16 @@ def import_objects(
     return outcome
 
 
+def _is_table(file: Path) -> bool:
+    """Whether it is burden.csv, or a kept copy of that."""
+    return file.name == BURDEN or file.match("burden.kept-*.csv")
+
+
 def _files_by_image(source: Path) -> list[tuple[str, Path]]:
     source = source.resolve()
     is_one = source.is_file() or (source / GEOJSON).is_file()
     one = source / GEOJSON if source.is_dir() else source
-    found = [one] if is_one else [f for f in AnnotationSource(source).files if f.name != BURDEN]
+    found = [one] if is_one else [f for f in AnnotationSource(source).files if not _is_table(f)]
     if not found:
         raise InputError(f"{source} holds no results and no annotation files.")
     return [(_image_name(file), file) for file in found]

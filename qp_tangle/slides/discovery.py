@@ -58,6 +58,14 @@ def fingerprint(path: Path) -> str:
     return digest.hexdigest()[:12]
 
 
+def stamp(path: Path) -> str:
+    """Changes when a slide's files are written or replaced, also by older ones."""
+    file = file_of(path)
+    files = [file] if file.is_file() else [part for part in file.rglob("*") if part.is_file()]
+    states = sorted((state.st_size, state.st_mtime_ns) for state in map(Path.stat, files))
+    return hashlib.sha1(repr(states).encode()).hexdigest()[:12]
+
+
 def find_slides(paths: Paths) -> list[Path]:
     """The slides named, and those within the QuPath projects and folders named, at any depth.
 

@@ -129,7 +129,7 @@ def test_a_full_disk_stops_a_download(archive, folder, upload, spotted, stored, 
     command = "archive", "analyze", folder["_id"], "--model", "stain", "--out", out
     process = start(*command, file_bytes=100_000)
     assert ("too large" in process.communicate()[0], process.returncode) == (True, 2)
-    assert {path.name for path in files_in(out)} == {"burden.csv", "index.html"}
+    assert {path.name for path in files_in(out)} == {".batch.json", "burden.csv", "index.html"}
     assert stored(item) == []
 
 

@@ -7,7 +7,7 @@ import shapely
 from distributed import LocalCluster
 
 from qp_tangle import Annotation, Settings
-from qp_tangle.analysis import work
+from qp_tangle.analysis import local
 from qp_tangle.archive import document
 from qp_tangle.archive.client import Archive
 from qp_tangle.archive.regions import with_brain_region
@@ -167,7 +167,7 @@ def test_the_cache_is_bounded(analyze, upload, spotted, monkeypatch, tmp_path, r
         return path
 
     monkeypatch.setattr(ArchiveSlide, "fetch", watched)
-    monkeypatch.setattr(work, "_FIELD_BYTES", 0)  # as for whole slides
+    monkeypatch.setattr(local, "_FIELD_BYTES", 0)  # as for whole slides
     assert "Raise --cache-gb" in analyze("--cache-gb", size / 2e9)[1]
     assert analyze("--cache-gb", room * size / 1e9)[0] == 0
     assert max(held) == most

@@ -1,0 +1,43 @@
+"""Regions and exclusions that people drew, looked up by slide in files or a QuPath project."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from qp_tangle.annotations.annotation import Annotation, report_left_out
+from qp_tangle.annotations.pairing import AnnotationSource
+from qp_tangle.annotations.project import project_file
+from qp_tangle.detection.regions import is_drawn_area, project_areas
+from qp_tangle.errors import AnnotationError, InputError, SlideError
+from qp_tangle.slides.slide import Slide
+
+
+class DrawnRegions:
+    def __init__(self, path: Path, slide_names: Sequence[str], lesions: Sequence[str]) -> None:
+        self._source = AnnotationSource(path, slide_names)
+        self._lesions, self._is_project = lesions, bool(project_file(path))
+
+    @property
+    def is_one_for_all(self) -> bool:
+        """Whether the slides that were read so far all got the same regions."""
+        return not (self._source.path.is_dir() or self._source.names_images)
+
+    def read(self, slide: Slide) -> list[Annotation]:
+        """Raises `SlideError` for a fault that is this slide's alone."""
+        try:
+            return self._areas(slide)
+        except InputError as error:
+            if self.is_one_for_all:
+                raise
+            raise SlideError(str(error)) from error
+
+    def _areas(self, slide: Slide) -> list[Annotation]:
+        path = self._source.path
+        if (found := self._source.read(slide.name, slide.frame)) is None:
+            raise SlideError(f"{path} has no regions for {slide.name}. Name its file after it.")
+        if self._is_project:
+            found = project_areas(found, self._lesions)
+        if not (areas := list(filter(is_drawn_area, found))):
+            raise AnnotationError(f"{path} has no area to use as a region of {slide.name}.")
+        others = [f"{i.kind} {i.geometry.geom_type}" for i in found if not is_drawn_area(i)]
+        report_left_out(path, others, "only drawn areas are regions")
+        return areas

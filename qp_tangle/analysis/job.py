@@ -1,0 +1,133 @@
+"""What a run applies to every slide, and one slide's share of the run."""
+
+import logging
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Protocol, Self
+
+import shapely
+
+from qp_tangle.analysis.slide import Origin, Result, analyze_slide, regions_sha256
+from qp_tangle.annotations.annotation import Annotation
+from qp_tangle.burden.summary import Setup
+from qp_tangle.detection.regions import Regions
+from qp_tangle.errors import InputError, QpTangleError, SlideError, require_extra
+from qp_tangle.methods.catalogue import Model, load_model
+from qp_tangle.methods.detect import find_regions
+from qp_tangle.progress import Progress, silent
+from qp_tangle.settings import Settings
+from qp_tangle.slides.discovery import PICTURES, TIFFS
+from qp_tangle.slides.slide import open_slide
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """The models of a run, and the settings as the user gave them."""
+
+    model: Model
+    settings: Settings
+    region_model: Model | None = None
+    """Outlines each slide's regions, on the machine that analyses the slide."""
+
+    @classmethod
+    def load(
+        cls,
+        model: str | Path | Model,
+        settings: Settings | None,
+        region_model: Model | None = None,
+        on_cluster: bool = False,
+    ) -> Self:
+        """Raises `InputError` for settings with which every slide would fail."""
+        settings = settings or Settings()
+        if on_cluster:
+            require_extra("cluster", "distributed")
+        if not isinstance(model, Model):  # a cluster's login node has no GPU
+            model = load_model(model, "cpu" if on_cluster else settings.device)
+        model.method.thresholds(settings.threshold)
+        analysis = cls(model, settings, region_model)
+        if settings.region:
+            analysis.check_whole_slides()
+        return analysis
+
+    def check_whole_slides(self) -> None:
+        """Raise an `InputError` if the model cannot search a slide that has no regions."""
+        anywhere = Regions.within(shapely.box(0, 0, 1, 1))
+        try:
+            self.model.method.classes_sought(anywhere, self.settings.region)
+        except SlideError as error:
+            raise InputError(str(error)) from None
+
+    def setup(self, settings: Settings, drawn: Sequence[Annotation], origin: Origin) -> Setup:
+        """What would decide the result of a slide that has these settings and regions."""
+        method, regions = self.model.method, origin.regions_id or regions_sha256(drawn)
+        return Setup(self.model.sha256, method.revision, method.resolve(settings), regions)
+
+    def completed(self, origin: Origin, drawn: Sequence[Annotation]) -> Origin:
+        """Add what the run knows. Outlined regions go by their model, so no rerun has to run it."""
+        regions_id = None
+        if outlining := self.region_model:
+            regions_id = f"{outlining.sha256} {outlining.method.revision} {regions_sha256(drawn)}"
+        return replace(origin, regions_id=regions_id, settings_label=self.settings_label)
+
+    @property
+    def settings_label(self) -> str:
+        return Setup(self.model.sha256, self.model.method.revision, self.settings).label
+
+
+class Remote(Protocol):
+    """A slide that must be downloaded first."""
+
+    @property
+    def size_bytes(self) -> int: ...
+
+    def fetch(self, folder: Path, progress: Progress = silent) -> Path: ...
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Job:
+    """One slide to analyse into `folder`. It can be sent to another machine."""
+
+    name: str
+    slide: Path | Remote
+    folder: Path
+    settings: Settings
+    """The run's, with those that the slide brings, such as a project's stain vectors."""
+    drawn: Sequence[Annotation] = ()
+    """Regions and exclusions, to which a model of regions adds its own."""
+    origin: Origin = field(default_factory=Origin)
+
+    @property
+    def size_bytes(self) -> float:
+        """Unbounded for a slide of several files, or an image of a project."""
+        if not isinstance(self.slide, Path):
+            return self.slide.size_bytes
+        is_whole = self.slide.is_file() and self.slide.suffix.lower() in TIFFS + PICTURES
+        return self.slide.stat().st_size if is_whole else math.inf
+
+    def fetch(self, cache: Path, progress: Progress = silent) -> Path:
+        return self.slide if isinstance(self.slide, Path) else self.slide.fetch(cache, progress)
+
+    def analyze(self, path: Path, analysis: Analysis, progress: Progress = silent) -> Result:
+        with open_slide(path, self.settings.mpp) as slide:
+            drawn = list(self.drawn)
+            if analysis.region_model:
+                drawn += find_regions(slide, analysis.region_model, progress)
+            model, settings = analysis.model, self.settings
+            return analyze_slide(slide, model, self.folder, settings, drawn, progress, self.origin)
+
+
+def cause_of(error: Exception, job: Job) -> str:
+    """Why one slide failed. An error that would fail all the others too is raised again."""
+    is_one_file = isinstance(error, FileNotFoundError | PermissionError)
+    if isinstance(error, InputError | OSError) and not is_one_file:
+        raise error
+    if isinstance(error, QpTangleError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return f"{job.name} needs more memory than this machine has."
+    logger.debug("%s failed.", job.name, exc_info=error)
+    return f"{job.name} could not be analysed ({type(error).__name__}: {error})."
