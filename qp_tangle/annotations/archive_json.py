@@ -116,7 +116,9 @@ def write(path: Path, annotations: Sequence[Annotation]) -> None:
     with path.open("wb") as file:
         file.write(b'{"name":%b,"elements":[' % orjson.dumps(path.stem))
         for number, element in enumerate(elements(annotations)):
-            file.write(b"," * bool(number) + orjson.dumps(element, option=WITH_ARRAYS))
+            if number > 0:
+                file.write(b",")
+            file.write(orjson.dumps(element, option=WITH_ARRAYS))
         file.write(b"]}")
 
 

@@ -146,6 +146,8 @@ def _parse(path: Path, frame: Frame) -> list[Annotation]:
         return _parse_zip(path)
     data = _read_bytes(path)
     if not data or data.isspace():
+        if suffix in (*_JSON, *_XML, ".roi"):  # an empty table or YOLO file is usual
+            logger.warning("%s is empty, as a failed export leaves a file.", path.name)
         return []
     if suffix in _JSON:
         return _parse_json(data, path)

@@ -149,13 +149,13 @@ def candidates(
         Fixes which fields are drawn.
     """
     from qp_tangle.annotations.formats import write_annotations
-    from qp_tangle.labels.candidates import propose
+    from qp_tangle.labels.candidates import propose_candidates
     from qp_tangle.labels.files import new_labels
     from qp_tangle.labels.roles import CANDIDATE
     from qp_tangle.slides.slide import open_slide
 
     with new_labels(out) as draft, open_slide(slide, mpp) as opened:
-        write_annotations(draft, items := propose(opened, fields, seed))
+        write_annotations(draft, items := propose_candidates(opened, fields, seed))
     count = sum(item.label == CANDIDATE for item in items)
     console.out.print(f"Wrote {count} candidates in {len(items) - count} fields to {out}")
     console.out.print(f"Give each lesion its class. What stays {CANDIDATE} counts as background.")

@@ -48,7 +48,7 @@ _HIGHEST_STAGE = 6
 
 def parse_grade(text: str) -> Grade | None:
     """A grade's place on its scale, or None. A span such as `III-IV` lies between its ends."""
-    plain = _REMARK.sub(" ", name_key(text))
+    plain = _REMARK.sub(" ", name_key(text)).rstrip(". ")
     uncoded = _NACC_CODE.sub("", plain)  # NACC: "0 = Stage 0: AD-type degeneration not present"
     return _parse_span(plain) or _parse_span(uncoded) or _parse_span(uncoded.partition(":")[0])
 

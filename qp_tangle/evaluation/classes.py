@@ -45,14 +45,14 @@ def model_classes(dataset: Dataset, card: Card) -> dict[str, str]:
 def with_model_classes(dataset: Dataset, card: Card) -> list[LabelledSlide]:
     """The slides, with their labels renamed to the model's classes."""
     if method_of(card).geometry == "regions":
-        raise InputError(f"{card.name} finds regions, and not objects. Its card has its scores.")
+        raise InputError(f"{card.name} outlines regions, and not objects. Its card has its scores.")
     if not (names := model_classes(dataset, card)):
         raise InputError(
-            f"{card.name} finds {', '.join(card.classes)}, and the labels have "
+            f"{card.name} detects {', '.join(card.classes)}, and the labels have "
             f"{', '.join(dataset.classes)}. Choose one with --classes."
         )
     if unknown := ", ".join(label for label in dataset.classes if label not in names):
-        logger.warning("%s does not find %s: those count as background.", card.name, unknown)
+        logger.warning("%s does not detect %s: those count as background.", card.name, unknown)
     return [
         replace(
             slide,

@@ -17,6 +17,7 @@ _ID_KEYS = {"item", "id", "object", "objectid", "candidate", "case", "region", *
 _POINT_KEYS = {"x", "y", "ptx", "pty"}
 _CORNER_KEYS = {"x0", "y0", "x1", "y1", "x2", "y2", "xmin", "ymin", "xmax", "ymax"}
 _ITEM_KEYS = _ID_KEYS | _POINT_KEYS | _CORNER_KEYS | {"boxcoords", "width", "height"}
+_NOTE_KEYS = {"note", "notes", "comment", "comments", "remark", "remarks"}
 _NOT_RATED = ("", "na", "n/a", "nan")
 
 
@@ -66,7 +67,9 @@ def _key(text: str) -> str:
 def _ratings_in(row: Row, table: Table) -> Iterator[tuple[str, str]]:
     rater_key, rating_key = table.first_key(_RATER_KEYS), table.first_key(_RATING_KEYS)
     if not (rater_key and rating_key):
-        yield from ((h, row.text(k)) for k, h in table.headers.items() if k not in _ITEM_KEYS)
+        for key, header in table.headers.items():
+            if key not in _ITEM_KEYS and key not in _NOTE_KEYS:
+                yield header, row.text(key)
         return
     raters, ratings = (re.split(r"\s*;\s*", row.text(key)) for key in (rater_key, rating_key))
     if not all(raters):
@@ -77,7 +80,7 @@ def _ratings_in(row: Row, table: Table) -> Iterator[tuple[str, str]]:
 
 
 def _check_columns_are_raters(path: Path, items: list[Item], raters: list[str]) -> None:
-    """A column of notes or sizes would otherwise count as a rater who never agrees."""
+    """A column of sizes or dates would otherwise count as a rater who never agrees."""
     words = {rater: {item.ratings.get(rater) for item in items} - {None} for rater in raters}
     for rater, own in words.items():
         shares = [not own.isdisjoint(others) for name, others in words.items() if name != rater]

@@ -1,4 +1,4 @@
-"""Boxes around stained deposits, for an expert to class: the coarse labels of Wong et al."""
+"""Boxes around stained deposits, for an expert to label: the coarse labels of Wong et al."""
 
 import cv2
 import numpy as np
@@ -17,14 +17,17 @@ from qp_tangle.slides.slide import Slide
 _FIELD_UM = 768
 """The paper's 1536 px."""
 _MPP = 1.0
-_SMOOTHING_UM, _LEAST_SHARE = 3.0, 0.25
+_SMOOTHING_UM, _MIN_STAINED_SHARE = 3.0, 0.25
 _NECK_SHARE = 0.7
 """Touching deposits part where they narrow to this share of their width."""
-_LEAST_AREA_UM2 = 200
+_MIN_AREA_UM2 = 200
 
 
-def propose(slide: Slide, count: int, seed: int) -> list[Annotation]:
-    """Fields drawn at random, as regions, and a candidate box for each deposit in them."""
+def propose_candidates(slide: Slide, count: int, seed: int) -> list[Annotation]:
+    """Fields drawn at random, as regions, and a candidate box for each deposit in them.
+
+    `count` is the number of fields, and `seed` fixes which are drawn.
+    """
     fields = sample_fields(slide, count, _FIELD_UM, np.random.default_rng(seed))
     raster = slide.at(max(_MPP, slide.mpp))
 
@@ -43,7 +46,10 @@ def find_deposits(rgb: np.ndarray, mpp: float) -> np.ndarray:
     hue, saturation, _ = cv2.split(cv2.cvtColor(rgb, cv2.COLOR_RGB2HSV))
     # The paper's hues run from red to yellow. Red chromogens lie just before, at the circle's end.
     stained = ((hue <= 40) | (hue >= 165)) & (saturation >= 40)
-    mask = cv2.GaussianBlur(stained.astype(np.float32), (0, 0), _SMOOTHING_UM / mpp) > _LEAST_SHARE
+    mask = (
+        cv2.GaussianBlur(stained.astype(np.float32), (0, 0), _SMOOTHING_UM / mpp)
+        > _MIN_STAINED_SHARE
+    )
     outlines = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
     solid = cv2.drawContours(np.zeros(mask.shape, np.uint8), outlines, -1, 1, cv2.FILLED)
 
@@ -56,5 +62,5 @@ def find_deposits(rgb: np.ndarray, mpp: float) -> np.ndarray:
     return shapes.as_array(
         shapely.box(x.start, y.start, x.stop, y.stop)
         for (y, x), area in zip(ndimage.find_objects(basins), areas, strict=True)
-        if area >= _LEAST_AREA_UM2
+        if area >= _MIN_AREA_UM2
     )

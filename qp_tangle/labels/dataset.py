@@ -64,9 +64,22 @@ def load_dataset(
     outline_boxes: bool = True,
     warn: bool = True,
 ) -> Dataset:
-    """Pair slides with labels. Outline each click and, unless told not to, what each box holds.
+    """Pair slides with labels, and outline the object at each click.
 
-    `warn` tells of the slides that have no labels.
+    Parameters
+    ----------
+    slides
+        Slides, folders of them, or QuPath projects.
+    labels
+        An annotation file, a folder with one for each slide, or a QuPath project.
+    settings
+        The classes to use, the case sheet, the pixel size and the stains.
+    progress
+        Called with a stage's name and the fraction of it that is done.
+    outline_boxes
+        Whether to outline the object in each box too. A detector learns from boxes as drawn.
+    warn
+        Whether to warn of slides that have no labels.
     """
     settings = settings or LabelSettings()
     found = read_labels(slides, labels, settings.mpp, warn)

@@ -1,4 +1,4 @@
-"""Classed objects with their 54 features, from slides and labels or from measurement tables."""
+"""Labelled objects with their 54 features, from slides and labels or from measurement tables."""
 
 import logging
 from collections import Counter
@@ -67,8 +67,20 @@ def load_examples(
     settings: ExampleSettings | None = None,
     progress: Progress = silent,
 ) -> Examples:
-    """`sources` are slides or, without `labels`, files of objects that have their features."""
-    settings, prints = settings or ExampleSettings(), {}
+    """Gather the objects from which a classifier learns.
+
+    Parameters
+    ----------
+    sources
+        Slides or, without `labels`, files of objects that have their features.
+    labels
+        The slides' clicks, boxes or outlines, with their classes.
+    settings
+        The classes to use, that of unlabelled objects, the brain region and the case sheet.
+    progress
+        Called with a stage's name and the fraction of it that is done.
+    """
+    settings, fingerprints = settings or ExampleSettings(), {}
     if labels is None:
         items = [item for path in path_list(sources) for item in _from_table(path, settings)]
     else:
@@ -77,8 +89,8 @@ def load_examples(
         for path, (mpp, given) in tracked(found.items(), len(found), "Measuring objects", progress):
             with open_slide(path, mpp) as slide:
                 items += _from_slide(slide, given, roles, with_own_stains(settings, path))
-            prints[path.name] = fingerprint(path)
-    items = list(_in_classes(items, settings.classes))
+            fingerprints[path.name] = fingerprint(path)
+    items = list(_with_merged_classes(items, settings.classes))
     if len({item.label for item in items}) < 2:
         raise InputError("The objects need two classes or more. See also --unlabelled.")
     names = list(dict.fromkeys(item.image for item in items))
@@ -91,7 +103,9 @@ def load_examples(
         np.array([group_of[name] for name in regions], object),
         np.array([cases[item.image].name for item in items], object),
         np.array([cases[item.image].split == "test" for item in items]),
-        tuple(sorted(prints[n] for n in names if n in prints and cases[n].split != "test")),
+        tuple(
+            sorted(fingerprints[n] for n in names if n in fingerprints and cases[n].split != "test")
+        ),
         settings,
     )
 
@@ -104,7 +118,9 @@ def _label(item: Annotation, unlabelled: str | None) -> str | None:
     return item.label
 
 
-def _in_classes(items: Sequence[Annotation], wanted: Sequence[str]) -> Iterator[Annotation]:
+def _with_merged_classes(
+    items: Sequence[Annotation], wanted: Sequence[str]
+) -> Iterator[Annotation]:
     """With one spelling for each class, and only the `wanted` ones, if any are."""
     counts = Counter(item.label for item in items)
     check_class_count(counts)
@@ -132,12 +148,15 @@ def _from_table(path: Path, settings: ExampleSettings) -> list[Annotation]:
         details = {column_key(key): value for key, value in item.metadata.items()}
         is_large = values.get(AREA, 0) >= SURELY_REGION_UM2
         if item.kind == "annotation" and (is_large or is_named_region(item) or _excludes(item)):
-            areas += [item] * (item.geometry.area > 0)
+            if item.geometry.area > 0:
+                areas.append(item)
         elif len(values) > len(FEATURES) / 2:
             region = {"Region": details.get("region") or details.get("parent", "")}
             image = item.image or name
             objects.append(replace(item, measurements=values, metadata=region, image=image))
-    return _placed(objects, Regions.within(merged(areas), areas), settings.unlabelled)
+    return _with_class_and_region(
+        objects, Regions.within(merged(areas), areas), settings.unlabelled
+    )
 
 
 def _from_slide(
@@ -161,7 +180,9 @@ def _from_slide(
     if settings.unlabelled and not regions.drawn and not slide.is_field:
         raise InputError(f"--unlabelled needs a region around the labels of {slide.name}.")
     objects += pointed_at(slide, pointers, objects, regions, settings) if pointers else []
-    measured = measure(slide, _placed(objects, regions, settings.unlabelled), Stains.of(settings))
+    measured = measure(
+        slide, _with_class_and_region(objects, regions, settings.unlabelled), Stains.of(settings)
+    )
     return [replace(item, image=slide.name) for item in measured if AREA in item.measurements]
 
 
@@ -170,7 +191,7 @@ def _excludes(item: Annotation) -> bool:
     return is_drawn_area(item) and is_exclusion(item)
 
 
-def _placed(
+def _with_class_and_region(
     objects: Sequence[Annotation], regions: Regions, unlabelled: str | None
 ) -> list[Annotation]:
     """With their classes and regions. Outside the regions, nobody has looked at the unlabelled."""

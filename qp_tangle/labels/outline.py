@@ -41,8 +41,22 @@ def make_masks(
 
     Returns one annotation per click: its outline, or the point where it has no stained body near.
     `out` is replaced only if this function wrote it, and nobody has edited it since.
+
+    Parameters
+    ----------
+    slide
+        The slide that was clicked on.
+    points
+        The clicks, in any annotation format.
+    out
+        The outlines: .geojson for QuPath, or .json for HistomicsUI.
+    settings
+        The size of the crop around each click, the pixel size and the stains.
+    progress
+        Called with a stage's name and the fraction of it that is done.
     """
-    settings, points, out = settings or MaskSettings(), Path(points), Path(out)
+    settings = settings or MaskSettings()
+    points, out = Path(points), Path(out)
     if points.resolve() in (out.resolve(), out.resolve().parent):
         raise InputError(f"{out} would be read as clicks too. Choose another --out.")
     _refuse_if_edited(out)

@@ -1,6 +1,7 @@
 """A report's files, in a folder that may also hold people's own."""
 
 import contextlib
+import logging
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,7 +12,11 @@ import orjson
 from filelock import FileLock
 
 from qp_tangle.errors import InputError
-from qp_tangle.files import write_json
+from qp_tangle.files import keep_copy, sha256, write_json
+
+logger = logging.getLogger(__name__)
+
+_EDITABLE = (".csv", ".svg")
 
 
 @dataclass(frozen=True)
@@ -50,10 +55,12 @@ class ReportFolder:
             yield (draft := Path(scratch))
             written = (path for path in sorted(draft.rglob("*")) if path.is_file())
             names = [*(path.relative_to(draft).as_posix() for path in written), self.record_name]
-            record |= {"command": self.command, "files": names}
+            hashes = {name: sha256(draft / name) for name in names if name.endswith(_EDITABLE)}
+            record |= {"command": self.command, "files": names, "files_sha256": hashes}
             write_json(draft / self.record_name, record)
             with FileLock(self.path / ".report.lock"):
                 earlier = self.check_free(names)
+                self._keep_edited(earlier, hashes)
                 # The files are claimed first, so that an interrupted run can be repeated.
                 claim = {key: record[key] for key in ("format_version", "command")}
                 write_json(self.path / self.record_name, claim | {"files": [*{*earlier, *names}]})
@@ -63,3 +70,12 @@ class ReportFolder:
                 for name in names:
                     (self.path / name).parent.mkdir(exist_ok=True)
                     (draft / name).replace(self.path / name)
+
+    def _keep_edited(self, earlier: set[str], new_hashes: dict[str, str]) -> None:
+        """Copy the tables and figures that are neither as they were written nor as they will be."""
+        for path in [*self.path.glob("*.csv"), *self.path.glob("figures/*.svg")]:
+            if (name := path.relative_to(self.path).as_posix()) in earlier:
+                record = orjson.loads((self.path / self.record_name).read_bytes())
+                known = record.get("files_sha256", {}).get(name), new_hashes.get(name)
+                if sha256(path) not in known:
+                    logger.warning("%s may have been edited. Kept it as %s.", path, keep_copy(path))

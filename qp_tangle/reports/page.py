@@ -1,6 +1,7 @@
 """Rendering a template into one self-contained page. All text is escaped."""
 
 import base64
+import logging
 import math
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,17 @@ import numpy as np
 
 from qp_tangle import __version__
 from qp_tangle.burden.measures import MEASURES
-from qp_tangle.files import write_bytes
+from qp_tangle.files import keep_copy, write_bytes
+
+logger = logging.getLogger(__name__)
+
+_OWN_FOOTER = b"<footer>qp-tangle"
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:
+    """Someone else's page at `path`, such as notes named after a model, is kept beside it."""
+    if path.is_file() and _OWN_FOOTER not in path.read_bytes():
+        logger.warning("%s is not a page of qp-tangle. Kept it as %s.", path, keep_copy(path))
     write_bytes(path, _ENVIRONMENT.get_template(template).render(**values).encode())
 
 

@@ -46,3 +46,19 @@ def test_runs_into_one_folder_do_not_mix(tmp_path):
     value = json.loads((tmp_path / "statistics.json").read_bytes())["value"]
     tables = {path.stem: pd.read_csv(path).value[0] for path in tmp_path.glob("*.csv")}
     assert tables == dict.fromkeys(["first", f"only{value}", "last"], value)
+
+
+def test_an_edited_table_is_kept_beside_the_new_one(tmp_path):
+    findings(tmp_path, 1).write()
+    (tmp_path / "first.csv").write_text("value,my note\n1,check\n")
+    findings(tmp_path, 2).write()
+    assert [path.name for path in tmp_path.glob("*.kept-*")] == ["first.kept-1.csv"]
+    assert "check" in (tmp_path / "first.kept-1.csv").read_text()
+    assert pd.read_csv(tmp_path / "first.csv").value.tolist() == [2]
+
+
+def test_someone_elses_page_is_kept(tmp_path):
+    (path := tmp_path / "model.html").write_text("my notes")
+    for _ in range(2):
+        module.write_page(path, "base.html")
+    assert [copy.read_text() for copy in tmp_path.glob("model.kept-*.html")] == ["my notes"]
