@@ -15,7 +15,7 @@ COPY . .
 RUN python3 -m venv "$VIRTUAL_ENV" \
     && pip install --no-cache-dir uv==0.14.0 \
     && uv pip install --no-cache --compile-bytecode --override histomicstk-overrides.txt \
-        '.[gpu,train,histomicstk]'
+        '.[gpu,train,histomicstk,vsi]'
 
 # Building each recipe's network once downloads its encoder's ImageNet weights.
 WORKDIR /tmp

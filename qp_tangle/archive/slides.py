@@ -14,13 +14,16 @@ from qp_tangle.errors import SlideError
 from qp_tangle.files import safe_name
 from qp_tangle.parallel import ordered_map
 from qp_tangle.progress import Progress, silent, tracked
-from qp_tangle.slides.discovery import SUFFIXES
+from qp_tangle.slides.discovery import is_slide_name, vsi_folder_name
+from qp_tangle.slides.unread import unread_cause
 from qp_tangle.tables import column_key
 
-MULTI_FILE = (".mrxs", ".dcm", ".vms")
+MULTI_FILE = (".mrxs", ".dcm", ".vms", ".vmu", ".vsi")
 PARALLEL_REQUESTS = 4
 _DICOM_HEADER_BYTES = 65_536
 _USUAL_SLIDE_BYTES = 10**9
+_SUBFOLDERS = "qp_tangle_subfolders"
+"""Where a part of a VSI lies in its folder, as noted in the part's record."""
 _SERIES_UID = 0x0020000E
 
 
@@ -62,11 +65,15 @@ class ArchiveSlide:
 
     def fetch(self, folder: Path, progress: Progress = silent, stem: str = "") -> Path:
         """Download into `folder`, laid out as the slide's reader expects."""
+        if cause := unread_cause(self.file["name"]):
+            raise SlideError(f"{self.name} {cause}")
         path = folder / safe_name(stem + _suffix(self.file) if stem else self.file["name"])
         beside = path.with_suffix("") if _suffix(self.file) == ".mrxs" else folder
+        beside /= vsi_folder_name(path.name) or ""
         self.archive.download(self.file, path, progress)
         for file in self.companions:
-            self.archive.download(file, beside / safe_name(file["name"]), progress)
+            names = *file.get(_SUBFOLDERS, ()), file["name"]
+            self.archive.download(file, beside.joinpath(*map(safe_name, names)), progress)
         return path
 
 
@@ -81,7 +88,7 @@ def find_slides(
         found, tracked(listed, len(found), "Listing slides", progress), strict=True
     ):
         shown = [f for f in files if f["_id"] == item.get("largeImage", {}).get("fileId")]
-        readable = shown or [file for file in files if _suffix(file) in SUFFIXES]
+        readable = shown or [file for file in files if is_slide_name(file["name"])]
         if readable:
             # An MRXS file is smaller than its parts, and a VMS file than its JPEGs.
             file = max(readable, key=lambda file: (_suffix(file) in MULTI_FILE, _size(file)))
@@ -89,7 +96,8 @@ def find_slides(
             key = frozenset(part["_id"] for part in (file, *slide.companions))
             if key not in slides or _size(file) > _size(slides[key].file):
                 slides[key] = slide
-    return list(slides.values())
+    parts = {part["_id"] for slide in slides.values() for part in slide.companions}
+    return [slide for slide in slides.values() if slide.file["_id"] not in parts]
 
 
 def slide_of_file(archive: Archive, file_id: str) -> ArchiveSlide:
@@ -120,11 +128,27 @@ class _Finder:
                 and other["_id"] != file["_id"]
                 and self._series(other) == self._series(file)
             ]
+        if suffix == ".vsi":
+            return self._vsi_parts(item, file) or [
+                # In one item, they all have the same name.
+                other | {_SUBFOLDERS: (f"stack{number}",)}
+                for number, other in enumerate(others, 1)
+                if _suffix(other) == ".ets"
+            ]
         if suffix == ".mrxs" and not any(other["name"] == "Slidedat.ini" for other in others):
             for folder in self._archive.subfolders(self._archive.folder(item["folderId"])):
                 if folder["name"] == PurePosixPath(file["name"]).stem:
                     return self._files_in(folder["_id"])
         return others
+
+    def _vsi_parts(self, item: Record, file: Record) -> list[Record]:
+        return [
+            part | {_SUBFOLDERS: names}
+            for folder in self._archive.subfolders(self._archive.folder(item["folderId"]))
+            if folder["name"] == vsi_folder_name(file["name"])
+            for names, inner in self._archive.walk(folder)
+            for part in self.files(inner["_id"])
+        ]
 
     def _list_folder(self, folder_id: str) -> list[Record]:
         items = self._archive.items(self._archive.folder(folder_id))

@@ -1,5 +1,6 @@
 """Which files and folders are slides."""
 
+import contextlib
 import hashlib
 import os
 from collections import Counter
@@ -11,11 +12,11 @@ from qp_tangle.annotations.project_folder import OWN_FOLDER
 from qp_tangle.errors import InputError
 from qp_tangle.files import Paths, path_list
 from qp_tangle.names import name_key
+from qp_tangle.slides.unread import conversion_advice
 
-TIFFS = ".svs", ".tif", ".tiff", ".btf", ".qptiff"
+TIFFS = ".svs", ".tif", ".tiff", ".btf", ".qptiff", ".tf2", ".tf8", ".ptif", ".avs"
 PICTURES = ".png", ".jpg", ".jpeg", ".bmp"
-_SCANNERS = ".ndpi", ".mrxs", ".czi", ".dcm", ".scn", ".bif", ".vms", ".svslide"
-SUFFIXES = frozenset(TIFFS + PICTURES + _SCANNERS)
+_SCANNERS = ".ndpi", ".mrxs", ".czi", ".dcm", ".scn", ".bif", ".vms", ".vmu", ".svslide"
 MAX_DEPTH = 100
 
 
@@ -29,14 +30,35 @@ def file_of(slide: Path) -> Path:
     return image.find_file() if (image := image_at(slide)) else slide
 
 
+def is_slide_name(name: str) -> bool:
+    """Whether a file of this name is a slide, be its format one that is read or not."""
+    return name.lower().endswith(TIFFS + PICTURES + _SCANNERS) or bool(conversion_advice(name))
+
+
+def vsi_folder_name(name: str) -> str | None:
+    """The folder beside a VSI file that holds its pixels. None for any other file."""
+    return f"_{name[:-4]}_" if name.lower().endswith(".vsi") else None
+
+
 def is_zarr(path: Path) -> bool:
     return any((path / name).is_file() for name in (".zarray", ".zgroup", "zarr.json"))
 
 
 def dicom_levels(folder: Path) -> list[Path]:
     """The DICOM files of a folder, largest first. OpenSlide finds a slide's others from any one."""
-    files = [path for path in sorted(folder.iterdir()) if path.suffix.lower() == ".dcm"]
+    files = [path for path in sorted(folder.iterdir()) if _is_dicom(path)]
     return sorted(files, key=lambda path: -path.stat().st_size)
+
+
+def _is_dicom(path: Path) -> bool:
+    """Exports from a PACS have no suffix, or are named by a UID."""
+    if path.suffix.lower() == ".dcm":
+        return True
+    if path.suffix[1:2].isalpha() or path.name == "DICOMDIR" or not path.is_file():
+        return False
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        return file.read(132)[128:] == b"DICM"
+    return False
 
 
 def fingerprint(path: Path) -> str:
@@ -107,11 +129,12 @@ def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
     entries = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
     if any(path.suffix == SUFFIX for path in entries):  # its thumbnails are no slides
         entries = [path for path in entries if path.name not in ("data", OWN_FOLDER)]
+    vsi_folders = {vsi_folder_name(path.name) for path in entries}
     for path in entries:
         if path.is_dir():
-            if not (path / "Slidedat.ini").exists():
+            if not (path.name in vsi_folders or (path / "Slidedat.ini").exists()):
                 yield from _walk(path, (*above, real))
-        elif path.suffix.lower() in SUFFIXES - {".dcm"}:
+        elif is_slide_name(path.name) and path.suffix.lower() != ".dcm":
             yield path
 
 

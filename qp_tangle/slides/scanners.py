@@ -29,7 +29,6 @@ class ScannerSource(Source):
     """The canvas is the scanned part of the slide, as QuPath and the archive show it."""
 
     def __init__(self, path: Path) -> None:
-        self.format = path.suffix[1:].upper().replace("DCM", "DICOM")
         if path.suffix.lower() == ".mrxs":
             _check_mrxs(path)
         self._slide = openslide.OpenSlide(path)
@@ -39,11 +38,13 @@ class ScannerSource(Source):
             self.close()
             raise
         properties = self._slide.properties
+        vendor = properties["openslide.vendor"]
+        self.format = "DICOM" if vendor == "dicom" else path.suffix[1:].upper()
         x, y = (float(properties.get(f"openslide.mpp-{axis}", 0)) for axis in "xy")
         self.pixel_size_um = (x, y) if x and y else None
         bounds = self._bounds()
         self.levels = self._levels(bounds)
-        if properties["openslide.vendor"] == "leica":
+        if vendor == "leica":
             self.scenes = self._regions(bounds)
 
     def close(self) -> None:

@@ -20,6 +20,7 @@ from qp_tangle.slides.discovery import PICTURES, TIFFS, absolute, dicom_levels, 
 from qp_tangle.slides.project_view import ProjectView, scene_boxes
 from qp_tangle.slides.raster import Pyramid, Raster
 from qp_tangle.slides.source import NOT_BRIGHTFIELD, WHITE, Level, Scene, Source, UnusableError
+from qp_tangle.slides.unread import unread_cause
 
 MAX_FIELD_MM2 = 4.0
 """An image up to this size is a field: a close-up of tissue, and not a whole slide."""
@@ -174,6 +175,12 @@ def _open_source(path: Path) -> Source:
         path = levels[0]
     if not path.stat().st_size:
         raise UnusableError("is empty. Copy it again.")
+    if cause := unread_cause(path.name):
+        raise UnusableError(cause)
+    if path.suffix.lower() == ".vsi":
+        from qp_tangle.slides.vsi import VsiSource
+
+        return VsiSource(path)
     if path.suffix.lower() == ".czi":
         from qp_tangle.slides.czi import CziSource
 

@@ -222,3 +222,34 @@ def test_two_slides_of_one_name_are_refused(write_slide, tmp_path):
     shutil.copy(write_slide(NOISE, name="a/Case.tif"), tmp_path / "b" / "case.tif")
     with pytest.raises(InputError, match="same name"):
         find_slides([tmp_path])
+
+
+@pytest.mark.parametrize(
+    ("name", "remedy"),
+    [
+        ("a.VSI", "bioformats2raw"),
+        ("a.isyntax", "isyntax2raw"),
+        ("a.1.kfb", "scanner's own software"),
+        ("a.ome.zarr.zip", "Unpack"),
+    ],
+)
+def test_a_format_that_is_not_read_fails_by_name(write_slide, tmp_path, cli, name, remedy):
+    write_slide(NOISE, name="in/good.tif")
+    write_slide(NOISE, name=f"in/{name}")
+    (tmp_path / "in/notes.zip").touch()
+    code, said = cli("analyze", tmp_path / "in", "--model", "stain", "--out", tmp_path / "out")
+    assert (code, name in said, remedy in said, "notes" in said) == (1, True, True, False)
+    assert (tmp_path / "out/good.tif/summary.json").is_file()
+
+
+def test_the_parts_of_a_vsi_are_no_slides(write_slide, tmp_path):
+    path = write_slide(NOISE, name="a.vsi")
+    write_slide(NOISE, name="_a_/frame_t.tif")
+    assert find_slides([tmp_path]) == [path]
+
+
+def test_dicom_files_without_a_suffix(slides, tmp_path):
+    shutil.copy(slides / "dicom-sm/sm_image.dcm", tmp_path / "1.2.840.17")
+    (tmp_path / "README").write_text("An export")
+    with open_slide(*find_slides([tmp_path])) as slide:
+        assert (slide.format, slide.width) == ("DICOM", 50)

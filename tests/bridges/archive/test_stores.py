@@ -9,6 +9,8 @@ import pytest
 
 from qp_tangle.archive import client
 from qp_tangle.archive.client import Archive
+from qp_tangle.archive.slides import find_slides
+from qp_tangle.errors import SlideError
 
 CONTENT = np.random.default_rng(0).bytes(300_000)
 
@@ -76,3 +78,15 @@ def test_a_dicom_series_of_unknown_size_is_analysed(
     code, said = cli("archive", "analyze", folder["_id"], "--model", "stain", "--out", out)
     assert code == 0, said
     assert len(list(out.glob("*/summary.json"))) == 1
+
+
+def test_a_vsi_brings_its_folder_and_an_unread_format_fails(archive, folder, upload, tmp_path):
+    parts = ["a.vsi", "_a_/stack1/frame_t.tif", "_a_/stack10001/frame_t.ets"]
+    for part in [*parts, "b.isyntax"]:
+        (file := tmp_path / part.rpartition("/")[2]).write_text(part)
+        upload(file, at=part)
+    vsi, isyntax = sorted(find_slides(archive, archive.folder(folder["_id"])), key=lambda s: s.name)
+    vsi.fetch(tmp_path / "copy")
+    assert [(tmp_path / "copy" / part).read_text() for part in parts] == parts
+    with pytest.raises(SlideError, match=r"b\.isyntax .* isyntax2raw"):
+        isyntax.fetch(tmp_path / "copy")
