@@ -19,6 +19,7 @@ from qp_tangle.errors import InputError
 from qp_tangle.files import keep_copy, sha256, write_bytes
 from qp_tangle.names import listing
 from qp_tangle.reports.index import write_index
+from qp_tangle.reports.page import is_foreign_page
 from qp_tangle.tables import write_table
 
 logger = logging.getLogger(__name__)
@@ -125,7 +126,7 @@ class BurdenTable:
         write_table(path, [*COLUMNS, *self._more_columns], rows)
         self.record.table_sha256 = sha256(path)
         write_bytes(self._out / _RECORD, json.dumps(self.record.model_dump()).encode())
-        if not index.exists() or b"<footer>qp-tangle" in index.read_bytes():  # or it is a person's
+        if not is_foreign_page(index):
             headline = self._analysis.model.method.headline
             write_index(index, self._title, slides, headline, self._more_columns)
 

@@ -26,6 +26,7 @@ from qp_tangle.archive.table import item_cells
 from qp_tangle.errors import InputError, SlideError
 from qp_tangle.files import safe_name
 from qp_tangle.methods.catalogue import Model, region_model_named
+from qp_tangle.names import name_key
 from qp_tangle.progress import Progress, silent
 from qp_tangle.settings import Settings
 from qp_tangle.tables import read_table
@@ -176,10 +177,10 @@ class ArchiveBackend(Backend):
 def _folders(slides: Sequence[ArchiveSlide], out: Path) -> list[Path]:
     """As in the archive, with the item's id where names are alike on this machine's disk."""
     paths = [out.joinpath(*map(safe_name, (*s.subfolders, s.item["name"]))) for s in slides]
-    uses = Counter(str(path).casefold() for path in paths)
+    uses = Counter(name_key(str(path)) for path in paths)
     return [
         path.with_name(f"{path.name} {slide.item['_id']}")
-        if uses[str(path).casefold()] > 1
+        if uses[name_key(str(path))] > 1
         else path
         for path, slide in zip(paths, slides, strict=True)
     ]

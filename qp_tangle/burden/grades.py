@@ -1,20 +1,21 @@
 """The tangle paper's two slide scores, which have a meaning for mature tangles only."""
 
-import re
+from qp_tangle.models.classes import TANGLE, class_key
 
 _GRADES = [(21, "frequent"), (6, "moderate"), (1, "sparse"), (0, "none")]
-_LEAST_AREA_MM2 = 0.9
+_MIN_AREA_MM2 = 0.9
 
 
 def is_tangle(label: str) -> bool:
-    name = label.rpartition(": ")[2]
-    return bool(re.fullmatch(r"(mature[ _-]?)?(i?nft|(neurofibrillary[ _-])?tangle)s?", name, re.I))
+    """Also `Mature tangle`, and the `iNFT` that Vizcarra et al. set against pre-tangles."""
+    key = class_key(label.rpartition(": ")[2]).removeprefix("mature").strip()
+    return class_key(key) in (class_key(TANGLE), "inft")
 
 
 def cerad_like_grade(hotspot_count: int, tissue_area_mm2: float) -> str | None:
     """The grade of the densest field. Less tissue than one field would understate it."""
-    grade = next(name for least, name in _GRADES if hotspot_count >= least)
-    return grade if tissue_area_mm2 >= _LEAST_AREA_MM2 or grade == "frequent" else None
+    grade = next(name for minimum, name in _GRADES if hotspot_count >= minimum)
+    return grade if tissue_area_mm2 >= _MIN_AREA_MM2 or grade == "frequent" else None
 
 
 def nftdetector_score(density_per_mm2: float, median_tissue_area_mm2: float | None) -> float | None:

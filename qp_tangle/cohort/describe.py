@@ -16,7 +16,7 @@ from qp_tangle.reports.findings import Findings
 from qp_tangle.reports.page import format_number
 
 MAX_LEVELS = 12
-_NOT_TRAITS = {*ID_KEYS, *FACETS, "status"}
+_NOT_TRAITS = {*ID_KEYS, *FACETS, "status", "settings"}
 
 
 def categories(cohort: Cohort, name: str) -> pd.Categorical:

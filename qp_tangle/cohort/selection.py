@@ -1,5 +1,6 @@
 """Choosing rows by class and region, so that unlike rows are never pooled unasked."""
 
+from collections import defaultdict
 from collections.abc import Collection
 from functools import cache
 from pathlib import Path
@@ -49,6 +50,8 @@ def select(
         )
     not_searched = (row.text("status") == _NOT_SEARCHED for row in cohort.rows())
     cohort.drop(not_searched, _NOT_SEARCHED, by_choice=True)
+    if "model" not in separate:
+        _check_one_setting(cohort, path)
     facets = (facet(cohort, key) for key in FACETS)
     cohort.drop_repeats(zip(cohort.cases(), cohort.slides(), *facets, strict=True))
     cohort.require(*names)
@@ -60,6 +63,19 @@ def select(
                 f"Choose one with {option}, or pass --pool {key}."
             )
     return cohort
+
+
+def _check_one_setting(cohort: Cohort, path: Path) -> None:
+    """Another threshold alone can double a count, so there is no option to pool these."""
+    by_model = defaultdict(list)
+    for model, settings in zip(facet(cohort, "model"), facet(cohort, "settings"), strict=True):
+        by_model[model].append(settings)
+    for model, used in by_model.items():
+        if model and len(set(used)) > 1:
+            raise InputError(
+                f"The rows of {path.name} differ in the settings of {model}: {listing(used)}. "
+                "Analyse all slides alike, or choose one with --where settings=VALUE."
+            )
 
 
 def facet(cohort: Cohort, key: str) -> np.ndarray:

@@ -82,7 +82,7 @@ class Regions:
             if not is_exclusion(item):
                 groups.setdefault(name_key(region_name(item)), []).append(item)
         drawn = {
-            f"{WHOLE} (drawn)" if key == WHOLE.casefold() else region_name(group[0]): merged(group)
+            f"{WHOLE} (drawn)" if key == name_key(WHOLE) else region_name(group[0]): merged(group)
             for key, group in groups.items()
         }
         analysed = shapes.area_of(tissue - excluded)

@@ -38,7 +38,8 @@ def import_review(folder: Path, out: Path | None = None) -> tuple[Path, Counter[
     if not (out or manifest.labels.exists()):
         raise InputError(f"{manifest.labels} has moved. Say with --out where the new labels go.")
     out = out or _next_version(manifest.labels)
-    source, counts = AnnotationSource(folder / "reviewed"), Counter[str]()
+    source = AnnotationSource(folder / "reviewed", manifest.slides)
+    counts = Counter[str]()
     claimed = {file for name in manifest.slides for file in source.files_for(name)}
     if strays := [f.name for f in source.files if f not in claimed]:
         raise InputError(f"{strays[0]} is not named after a slide of this review. Rename it.")

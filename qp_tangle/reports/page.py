@@ -16,14 +16,16 @@ from qp_tangle.files import keep_copy, write_bytes
 
 logger = logging.getLogger(__name__)
 
-_OWN_FOOTER = b"<footer>qp-tangle"
-
 
 def write_page(path: Path, template: str, **values: Any) -> None:
     """Someone else's page at `path`, such as notes named after a model, is kept beside it."""
-    if path.is_file() and _OWN_FOOTER not in path.read_bytes():
+    if is_foreign_page(path):
         logger.warning("%s is not a page of qp-tangle. Kept it as %s.", path, keep_copy(path))
     write_bytes(path, _ENVIRONMENT.get_template(template).render(**values).encode())
+
+
+def is_foreign_page(path: Path) -> bool:
+    return path.is_file() and b"<footer>qp-tangle" not in path.read_bytes()
 
 
 def format_number(value: float | str | None) -> str:

@@ -167,3 +167,15 @@ def test_a_case_has_one_stage(sheet):
     cohort = select(sheet("t.csv", "case,stage / a,II / a,2 / b,3 / b,4"), Selection(), ["stage"])
     with pytest.raises(InputError, match="stage differs between the rows of the case b"):
         cohort.per_case("stage", cohort.grades("stage"))
+
+
+def test_rows_with_other_settings_are_never_pooled(sheet):
+    table = sheet(
+        "b.csv",
+        "slide,model,x,status,settings / a,stain,1,measured,threshold=0.3 / "
+        "b,stain,3,measured with other settings,threshold=0.1 / c,,,not analysed yet,",
+    )
+    with pytest.raises(InputError, match=r"settings of stain: threshold=0\.3, threshold=0\.1"):
+        select(table, Selection(pool=["settings", "model"]), ["x"])
+    cohort = select(table, Selection(where=["settings=threshold=0.3"]), ["x"])
+    assert (cohort.numbers("x").tolist(), left_out(cohort)["b.csv", 4]) == ([1], "not analysed yet")

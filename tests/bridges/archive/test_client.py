@@ -1,3 +1,4 @@
+import json
 import socket
 import threading
 import time
@@ -6,6 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 import requests
 
+from qp_tangle import read_annotations
 from qp_tangle.archive import client, transport
 from qp_tangle.archive.client import Archive, connect
 from qp_tangle.archive.transport import ArchiveError, DisconnectedError
@@ -135,3 +137,23 @@ def test_a_wrong_key_or_address_is_named_without_the_key(archive, login, monkeyp
     with pytest.raises(InputError, match="Check GIRDER_API_KEY") as caught:
         connect()
     assert "mistyped" not in str(caught.value)
+
+
+def test_the_archives_geojson_export_reads_as_its_json_does(girder, upload, spotted, tmp_path):
+    elements = [
+        {"type": "circle", "center": [50, 50, 0], "radius": 10},
+        {"type": "ellipse", "center": [90, 50, 0], "width": 30, "height": 10, "rotation": 0.5},
+        {"type": "point", "center": [5, 6, 0], "group": "NFT", "label": {"value": "First"}},
+        {"type": "polyline", "closed": True, "points": [[0, 0, 0], [9, 0, 0], [9, 9, 0]]},
+    ]
+    document = {"name": "Cortex", "elements": elements}
+    made = girder.post("annotation", {"itemId": upload(spotted())["_id"]}, json=document)
+    found = []
+    for ending in ("", "/geojson"):
+        (path := tmp_path / "a.json").write_text(
+            json.dumps(girder.get(f"annotation/{made['_id']}{ending}"))
+        )
+        items = read_annotations(path)
+        found.append([(i.label, i.name, [round(v, 3) for v in i.geometry.bounds]) for i in items])
+    assert [label for label, *_ in found[0]] == ["Cortex", "Cortex", "NFT", "Cortex"]
+    assert found[1] == found[0]
