@@ -10,6 +10,8 @@ import numpy as np
 import onnxruntime as ort
 
 from qp_tangle.errors import InputError, ModelError, require_extra
+from qp_tangle.models.names import bundled_files
+from qp_tangle.models.trial_run import blank_input, check_memory
 from qp_tangle.parallel import core_count
 from qp_tangle.settings import Device
 
@@ -17,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 WINDOW_PX = 1536
 """A tile with its margins. Larger wastes less on margins, and misses the processor's cache more."""
-_CUDA = "CUDAExecutionProvider"
+_CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 _MAX_CPU_WORKERS = 6
 """Each holds a tile's activations. Further cores work within tiles, which costs no memory."""
 
@@ -28,7 +30,9 @@ class Session:
     def __init__(self, path: Path, device: Device) -> None:
         self.path = path
         self.workers = min(core_count(), _MAX_CPU_WORKERS)
-        self._session = _open(path, path, ["CPUExecutionProvider"], core_count() - self.workers + 1)
+        if path not in bundled_files().values():
+            check_memory(path)
+        self._session = _open(path, path, [_CPU], core_count() - self.workers + 1)
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
         self.inputs = [item.name for item in self._session.get_inputs()]
         is_network = "pixels" in self.inputs
@@ -40,7 +44,7 @@ class Session:
                     raise
                 logger.warning("Using the CPU. %s", error)
         # ONNX Runtime wants every input of a file that holds several models.
-        self._blanks = {item.name: _blank(item) for item in self._session.get_inputs()}
+        self._blanks = {item.name: blank_input(item, 32) for item in self._session.get_inputs()}
         self._turns = threading.Semaphore(self.workers)  # when several slides run at once
         self.device = "cuda" if _CUDA in self._session.get_providers() else "cpu"
 
@@ -67,13 +71,6 @@ class Session:
             remedy = "Use --device cpu." if self.device == "cuda" else "Train it again."
             raise ModelError(f"{self.path.name} gives values that are not numbers. {remedy}")
         return outputs
-
-
-def _blank(wanted: ort.NodeArg) -> np.ndarray:
-    """One small image, or a table of no rows."""
-    if wanted.type == "tensor(uint8)":
-        return np.zeros([1, *(n if isinstance(n, int) else 32 for n in wanted.shape[1:])], np.uint8)
-    return np.zeros([n if isinstance(n, int) else 0 for n in wanted.shape], np.float32)
 
 
 def half_precision(path: Path) -> bytes:
@@ -115,7 +112,11 @@ def _open(path: Path, model: Path | bytes, providers: list, threads: int) -> ort
     # Tiles vary in size, and a plan for each size would keep memory of its own.
     options.enable_mem_pattern = False
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # Folding would compute, with no limit, what the trial run held only one at a time.
+    skipped = ["ConstantFolding"] if providers == [_CPU] else []
     try:
-        return ort.InferenceSession(model, options, providers, enable_fallback=0)
+        return ort.InferenceSession(
+            model, options, providers, enable_fallback=0, disabled_optimizers=skipped
+        )
     except Exception as error:  # ONNX Runtime's errors have no common base
         raise ModelError(f"{path.name} cannot be loaded as an ONNX model ({error}).") from error
