@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from qp_tangle.errors import InputError
 from qp_tangle.evaluation.compare import Comparison, compare_boxes
 from qp_tangle.evaluation.precision import MIN_CONFIDENCE, Ranking
 from qp_tangle.evaluation.predictions import Predictions, run_model
@@ -21,7 +20,7 @@ from qp_tangle.training.model_file import rewrite_card
 from qp_tangle.training.networks.devices import join_workers
 from qp_tangle.training.networks.rounds import CONFIDENT, DetectorTrainer
 from qp_tangle.training.options import DetectorSettings
-from qp_tangle.training.tiles.splits import Split, deal_folds, split_by_case
+from qp_tangle.training.tiles.splits import Split, deal_folds, refuse_test_cases, split_by_case
 
 COUNTING_IOU = 0.1
 """Thresholds are chosen for counting, for which a box need not fit closely."""
@@ -44,8 +43,7 @@ def train_detector(
     """
     work = settings.work_folder(out)
     if settings.folds and not folds:
-        if any(slide.case.split == "test" for slide in dataset.slides):
-            raise InputError("--folds trains on every case, and the sheet keeps some for testing.")
+        refuse_test_cases(dataset.slides)
         folds = deal_folds({s.case.name for s in dataset.slides}, settings.folds, settings.seed)
     split = Split(dataset.slides, [], []) if folds else split_by_case(dataset.slides, settings.seed)
     with join_workers(settings.device) as worker:

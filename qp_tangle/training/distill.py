@@ -87,7 +87,9 @@ def _imitate(
         )
 
     credit = f"The objects were model-labelled by {teacher.card.name}. {settings.credit}".strip()
-    settings = settings.model_copy(update={"credit": credit, "stain": teacher.card.stain})
+    # The teacher's labels cost nothing, so some are held out in place of cross-validation.
+    changes = {"credit": credit, "stain": teacher.card.stain, "folds": 0}
+    settings = settings.model_copy(update=changes)
     trained = train_segmenter(Dataset(teacher.card.classes, labelled), out, settings, progress)
     if trained is None:
         return None

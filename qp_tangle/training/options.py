@@ -1,9 +1,9 @@
 """The options of training. This module imports nothing heavy, so that help is quick."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from qp_tangle.settings import Device, Options
 
@@ -52,6 +52,19 @@ class TrainSettings(NetworkSettings):
     search: int = Field(
         0, ge=0, description="Optuna trials for learning rate, weight decay and alpha, run first."
     )
+    folds: Annotated[int, Field(ge=0)] | None = Field(
+        None,
+        description="Cross-validate by case, and then train on every case; 0 holds cases out "
+        "instead. Default: 3 where labels are few, and else 0.",
+    )
+
+    @model_validator(mode="after")
+    def _folds_can_be_used(self) -> Self:
+        if self.folds == 1:
+            raise ValueError("--folds must be 0, or 2 or more")
+        if self.folds and (self.search or self.recipe == "regions"):
+            raise ValueError("--search and --recipe regions hold cases out, so leave out --folds")
+        return self
 
 
 class DetectorSettings(NetworkSettings):

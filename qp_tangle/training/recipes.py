@@ -13,6 +13,8 @@ class Recipe(Options):
     tile_px: int
     batch_size: int
     steps: int
+    fine_tuning_steps: int | None = None
+    """From a trained model, if fewer will do."""
     epoch_steps: int
     """Steps between two checkpoints."""
     learning_rate: float
@@ -42,6 +44,7 @@ RECIPES = {
         tile_px=160,
         batch_size=16,
         steps=4000,
+        fine_tuning_steps=200,
         epoch_steps=400,
         learning_rate=4e-3,
         weight_decay=0.02,
@@ -68,7 +71,14 @@ RECIPES = {
     ),
 }
 RECIPES["regions"] = RECIPES["fast"].model_copy(
-    update={"mpp": 8.0, "batch_size": 8, "steps": 800, "epoch_steps": 200, "cross_entropy": 2.0}
+    update={
+        "mpp": 8.0,
+        "batch_size": 8,
+        "steps": 800,
+        "fine_tuning_steps": None,
+        "epoch_steps": 200,
+        "cross_entropy": 2.0,
+    }
 )
 DETECTOR = Recipe(
     architecture=Architecture(
@@ -96,12 +106,13 @@ def segmenter_recipe(settings: TrainSettings, parent: Card | None) -> SegmenterR
 
 def adjusted(recipe: R, settings: NetworkSettings, parent: Card | None) -> R:
     """The recipe as it is to be run, from scratch or from the `parent` model."""
-    changes = {}
+    changes: dict[str, object] = {}
     if parent:
         rate = recipe.learning_rate * _FINE_TUNING_RATE_SHARE
         changes = {"architecture": parent.architecture, "mpp": parent.mpp, "learning_rate": rate}
+        changes["steps"] = recipe.fine_tuning_steps or recipe.steps
     given = settings.model_dump(include={"steps", "batch_size", "learning_rate", "alpha"})
     changes |= {key: value for key, value in (given | {"mpp": settings.model_mpp}).items() if value}
-    if settings.steps:  # a short run still gets several epochs
-        changes["epoch_steps"] = min(recipe.epoch_steps, -(-settings.steps // 4))
-    return recipe.model_copy(update=changes)
+    recipe = recipe.model_copy(update=changes)
+    # A short run still gets several epochs.
+    return recipe.model_copy(update={"epoch_steps": min(recipe.epoch_steps, -(-recipe.steps // 4))})

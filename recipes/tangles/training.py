@@ -10,7 +10,7 @@ import torch
 from qp_tangle.progress import Progress, prefixed
 from qp_tangle.training.networks.architectures import Segmenter
 from qp_tangle.training.networks.devices import Worker
-from qp_tangle.training.networks.fit import Lesson, fit
+from qp_tangle.training.networks.fit import Objective, fit
 from qp_tangle.training.networks.losses import segmentation_loss
 from qp_tangle.training.recipes import RECIPES
 from recipes.tangles.batches import TangleBatches
@@ -71,6 +71,8 @@ class Trainer:
     def _fit(self, network: Segmenter, name: str, scenes: Sequence[Scene], steps: int) -> None:
         recipe = self.recipe.model_copy(update={"steps": steps})
         batches = TangleBatches(scenes, SHARES, recipe.mpp, recipe.tile_px, recipe.batch_size, SEED)
-        objective = Lesson(batches, partial(segmentation_loss, recipe=recipe), mines=False)
+        objective = Objective(
+            batches, partial(segmentation_loss, recipe=recipe), mines_hard_negatives=False
+        )
         checkpoint = self._work / name / "checkpoint.pt"
         fit(network, objective, recipe, self._worker, checkpoint, prefixed(self._progress, name))

@@ -20,14 +20,14 @@ from qp_tangle.training.job import train
 from qp_tangle.training.networks.architectures import Segmenter
 from qp_tangle.training.networks.devices import Worker
 from qp_tangle.training.networks.export import inherit
-from qp_tangle.training.networks.fit import Lesson, best_epoch, fit
+from qp_tangle.training.networks.fit import Objective, best_epoch, fit
 from qp_tangle.training.networks.losses import segmentation_loss
-from qp_tangle.training.networks.validation import validate
+from qp_tangle.training.networks.validation import cross_validated_errors, validate
 from qp_tangle.training.options import TrainSettings
 from qp_tangle.training.recipes import RECIPES
 from qp_tangle.training.tiles.batches import Batches
 from qp_tangle.training.tiles.patches import IGNORED, cut_patches
-from qp_tangle.training.tiles.splits import split_by_case
+from qp_tangle.training.tiles.splits import cross_validation_splits, split_by_case, usual_fold_count
 
 FAST = RECIPES["fast"]
 
@@ -49,6 +49,36 @@ def test_the_sheets_split_is_kept_and_checked():
     assert ([s.case.name for s in split.test], len(split.validation)) == (["a"], 1)
     with pytest.raises(InputError, match="two splits"):
         split_by_case(slides_of(Case("a", "test"), Case("a", "train")), seed=0)
+
+
+def test_few_cases_are_cross_validated_and_each_fold_gets_objects():
+    cases = slides_of(*(Case(f"c{n // 2}") for n in range(8)))
+    blank = [replace(slide, targets=[]) for slide in slides_of(*map(Case, "uvwxyz"))]
+    assert usual_fold_count(cases + blank) == 3
+    folds = cross_validation_splits(cases + blank, 3, seed=0)
+    assert sorted(s.case.name for fold in folds for s in fold.validation) == sorted(
+        s.case.name for s in cases + blank
+    )
+    for fold in folds:
+        assert any(slide.targets for slide in fold.validation)
+        assert not {s.case for s in fold.train} & {s.case for s in fold.validation}
+    assert usual_fold_count(slides_of(*(Case(f"c{n // 10}") for n in range(100)))) == 0
+    assert usual_fold_count(slides_of(Case("a", "test"), Case("b"), Case("c"))) == 0
+
+
+def test_a_fold_is_scored_at_the_cuts_of_the_others():
+    first, second = np.zeros((2, 4, 3, 1, 14, 2, 3))
+    first[..., 2] = second[..., 2] = 5  # all is missed, but at each fold's own outline threshold
+    first[0] = second[1] = 5, 0, 0
+    assert cross_validated_errors([first, second]).tolist() == [[[0, 0, 10]] * 2]
+
+
+def test_fine_tuning_on_few_cases_learns_from_them_all(clicked, tmp_path):
+    settings = TrainSettings(init="nft-simulated", steps=4, learning_rate=1e-5)
+    card = train(*clicked, tmp_path / "ours.onnx", settings)
+    assert "4 images from 4 cases" in card.trained_on
+    assert "3-fold cross-validation" in card.tested_on[0].data
+    assert card.tested_on[0].scores["object_f1"] > 0.7
 
 
 def test_the_loss_is_smps_tversky_and_ignores_what_lies_outside():
@@ -101,14 +131,14 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does(clicked, tmp_path):
     def run(name, after_epoch=None):
         torch.manual_seed(0)
         network = Segmenter(FAST.architecture, 1)
-        lesson = Lesson(
+        objective = Objective(
             Batches([first], recipe.tile_px, recipe.batch_size, [0]),
             partial(segmentation_loss, recipe=recipe),
             lambda predict: validate(predict, [second], 0.5, 100),
         )
         history = fit(
             network,
-            lesson,
+            objective,
             recipe,
             Worker(torch.device("cpu")),
             tmp_path / name,
@@ -138,10 +168,10 @@ def test_clicks_become_a_model_that_finds_tangles_after_an_interruption(cli, cli
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        train(*clicked, out, TrainSettings(steps=200), progress=interrupt)
+        train(*clicked, out, TrainSettings(steps=200, folds=0), progress=interrupt)
     assert [path.suffix for path in tmp_path.iterdir()] == [".work"]
     assert len(list(tmp_path.glob("*.work/*/checkpoint.pt"))) == 1
-    code, text = cli(*command, "--steps", 200)
+    code, text = cli(*command, "--steps", 200, "--folds", 0)
     assert code == 0, text
     card = load_model(out).card
     assert (card.name, card.classes) == (out.stem, ("NFT",))

@@ -31,7 +31,7 @@ Weights = dict[str, torch.Tensor]
 
 
 @dataclass(frozen=True)
-class Lesson:
+class Objective:
     """What a run learns from, and is judged by."""
 
     batches: Batches
@@ -39,7 +39,7 @@ class Lesson:
     validate: Callable[[Predict], Validation] | None = None
     """Without it, every step is run and the last is kept."""
     patience: float = math.inf
-    mines: bool = True
+    mines_hard_negatives: bool = True
     """Whether each epoch looks for the network's present mistakes."""
 
 
@@ -60,7 +60,7 @@ def best_epoch(history: Sequence[Epoch]) -> Epoch:
 
 def fit(
     network: Network,
-    lesson: Lesson,
+    objective: Objective,
     recipe: Recipe,
     worker: Worker,
     checkpoint: Path,
@@ -82,19 +82,19 @@ def fit(
         if worker.count > 1
         else network
     )
-    batches, predict = lesson.batches, predictor(averaged, worker)
+    batches, predict = objective.batches, predictor(averaged, worker)
 
-    while not _finished(history, recipe.steps, lesson.patience):
+    while not _finished(history, recipe.steps, objective.patience):
         first = history[-1].step if history else 0
         steps = range(first, min(first + recipe.epoch_steps, recipe.steps))
         leading = best_epoch(history).validation if history else None
         stage = f"Training, best F1 {leading.score:.2f}" if leading else "Training"
-        if first and lesson.mines:
+        if first and objective.mines_hard_negatives:
             rng = np.random.default_rng([*batches.seed, first])
             batches.mistakes = find_mistakes(predict, batches.patches, rng, recipe)
         losses = []
         for step, loss in zip(
-            steps, _train(shared, optimizer, lesson, steps, recipe, worker), strict=True
+            steps, _train(shared, optimizer, objective, steps, recipe, worker), strict=True
         ):
             losses.append(loss)
             _blend(averaged, network, max(1 / _AVERAGED_STEPS, 10 / (step + 10)))
@@ -102,7 +102,7 @@ def fit(
         if not np.isfinite(losses).all():
             raise InputError("Training diverged. Lower --learning-rate.")
         validation = worker.agree(
-            lesson.validate(predict) if lesson.validate and worker.leads else None
+            objective.validate(predict) if objective.validate and worker.leads else None
         )
         history.append(Epoch(steps.stop, float(np.mean(losses)), validation))
         if best_epoch(history) is history[-1]:
@@ -158,21 +158,21 @@ def _finished(history: Sequence[Epoch], steps: int, patience: float) -> bool:
 def _train(
     network: torch.nn.Module,
     optimizer: torch.optim.Optimizer,
-    lesson: Lesson,
+    objective: Objective,
     steps: range,
     recipe: Recipe,
     worker: Worker,
 ) -> Iterator[float]:
     network.train()
     helpers = min(12, core_count() // worker.count) if worker.device.type == "cuda" else 0
-    loader = DataLoader(lesson.batches, batch_size=None, sampler=steps, num_workers=helpers)
+    loader = DataLoader(objective.batches, batch_size=None, sampler=steps, num_workers=helpers)
     for step, (pixels, labels) in zip(steps, loader, strict=True):
         done = (step + 0.5) / recipe.steps
         rate = recipe.learning_rate * min(done / _WARM_UP_SHARE, (1 + math.cos(math.pi * done)) / 2)
         optimizer.param_groups[0]["lr"] = rate
         with worker.autocast():
             logits = network(pixels.to(worker.device))
-        loss = lesson.loss(logits.float(), labels.to(worker.device))
+        loss = objective.loss(logits.float(), labels.to(worker.device))
         optimizer.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 2.0)

@@ -25,7 +25,7 @@ from qp_tangle.training import cards
 from qp_tangle.training.networks.architectures import Checker, Detector
 from qp_tangle.training.networks.devices import Worker
 from qp_tangle.training.networks.export import export, start
-from qp_tangle.training.networks.fit import Epoch, Lesson, fit, predictor
+from qp_tangle.training.networks.fit import Epoch, Objective, fit, predictor
 from qp_tangle.training.networks.losses import detection_loss
 from qp_tangle.training.options import DetectorSettings
 from qp_tangle.training.recipes import DETECTOR, adjusted
@@ -114,8 +114,8 @@ class DetectorTrainer:
         torch.manual_seed(seed)
         network = start(Detector, recipe.architecture, len(self.classes), parent)
         batches = BoxBatches(patches, recipe.tile_px, recipe.batch_size, (seed, worker.rank))
-        lesson = Lesson(batches, detection_loss)
-        history = fit(network, lesson, recipe, worker, run / "checkpoint.pt", progress)
+        objective = Objective(batches, detection_loss)
+        history = fit(network, objective, recipe, worker, run / "checkpoint.pt", progress)
         checker = self._checker(network, patches, run, progress) if checked else None
         card = Card(
             name=run.name,
@@ -146,8 +146,17 @@ class DetectorTrainer:
         crops = CropBatches(patches, CHECK_PX, recipe.batch_size, (self.settings.seed, worker.rank))
         rng = np.random.default_rng(crops.seed)
         crops.mistakes = find_mistakes(predictor(network, worker), patches, rng, recipe)
-        lesson = Lesson(crops, functional.binary_cross_entropy_with_logits, mines=False)
-        fit(checker, lesson, recipe, worker, run / "checker.pt", prefixed(progress, "Second stage"))
+        objective = Objective(
+            crops, functional.binary_cross_entropy_with_logits, mines_hard_negatives=False
+        )
+        fit(
+            checker,
+            objective,
+            recipe,
+            worker,
+            run / "checker.pt",
+            prefixed(progress, "Second stage"),
+        )
         return checker
 
 

@@ -8,7 +8,7 @@ import optuna
 from qp_tangle.progress import Progress, prefixed
 from qp_tangle.training.networks.architectures import Segmenter
 from qp_tangle.training.networks.devices import Worker
-from qp_tangle.training.networks.fit import Epoch, Lesson, best_epoch, fit
+from qp_tangle.training.networks.fit import Epoch, Objective, best_epoch, fit
 from qp_tangle.training.recipes import SegmenterRecipe
 
 _TRIAL_SHARE = 0.25
@@ -18,7 +18,7 @@ _TRIAL_EPOCHS = 4
 
 def search(
     build: Callable[[], Segmenter],
-    teach: Callable[[SegmenterRecipe], Lesson],
+    objective_of: Callable[[SegmenterRecipe], Objective],
     recipe: SegmenterRecipe,
     trials: int,
     seed: int,
@@ -34,7 +34,7 @@ def search(
     steps = max(_TRIAL_EPOCHS, round(recipe.steps * _TRIAL_SHARE))
     short = {"steps": steps, "epoch_steps": -(-steps // _TRIAL_EPOCHS)}
 
-    def objective(trial: optuna.Trial) -> float:
+    def score(trial: optuna.Trial) -> float:
         rate = recipe.learning_rate
         values = {
             "learning_rate": trial.suggest_float("learning_rate", rate / 5, rate * 5, log=True),
@@ -50,7 +50,7 @@ def search(
         tried = recipe.model_copy(update=short | values)
         history = fit(
             build(),
-            teach(tried),
+            objective_of(tried),
             tried,
             worker,
             folder / f"trial-{trial.number}.pt",
@@ -65,5 +65,5 @@ def search(
         pruner=optuna.pruners.MedianPruner(n_startup_trials=2, n_warmup_steps=2),
     )
     study.enqueue_trial(recipe.model_dump(include={"learning_rate", "weight_decay", "alpha"}))
-    study.optimize(objective, trials)
+    study.optimize(score, trials)
     return recipe.model_copy(update=study.best_params)

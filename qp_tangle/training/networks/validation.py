@@ -43,6 +43,16 @@ class Validation:
 def validate(
     predict: Predict, patches: Sequence[Patch], mpp: float, typical_um2: float
 ) -> Validation:
+    return choose_cuts(count_errors(predict, patches, mpp, typical_um2), typical_um2)
+
+
+def count_errors(
+    predict: Predict, patches: Sequence[Patch], mpp: float, typical_um2: float
+) -> np.ndarray:
+    """True, false and missed objects and pixels, at every cut. Those of several sets add up.
+
+    The axes are outline threshold, least area, class, least confidence, 2 and 3.
+    """
     classes, least_px = len(patches[0].boxes), _AREA_SHARES * typical_um2 / mpp**2
     counts = np.zeros((len(_OUTLINE_CUTS), len(least_px), classes, len(_CONFIDENCE_CUTS), 2, 3))
     for patch in patches:
@@ -54,14 +64,13 @@ def validate(
                 counts[level, :, index] += _count(
                     probability, cut, truth, patch.boxes[index], least_px, mpp
                 )
-    scores = np.nan_to_num(f1(*np.moveaxis(counts, -1, 0)))
-    # Validation sets are small, so a cut is judged together with its neighbours.
-    merit = uniform_filter1d(scores.mean(axis=-1), 3, mode="nearest")
-    # Among equals, and for a class that validation lacks, the cut nearest one half.
-    merit -= 1e-6 * np.abs(_CONFIDENCE_CUTS - 0.5)
-    level, area = np.unravel_index(merit.max(axis=-1).mean(axis=-1).argmax(), merit.shape[:2])
-    cuts = merit[level, area].argmax(axis=-1)
-    object_f1, pixel_f1 = scores[level, area, np.arange(classes), cuts].mean(axis=0).tolist()
+    return counts
+
+
+def choose_cuts(counts: np.ndarray, typical_um2: float) -> Validation:
+    """The best cuts for the `counts` of `count_errors`, and the scores there."""
+    best = level, area, _, cuts = _best_index(counts)
+    object_f1, pixel_f1 = _f1_scores(counts[best]).mean(axis=0).tolist()
     return Validation(
         object_f1,
         pixel_f1,
@@ -69,6 +78,26 @@ def validate(
         tuple(np.maximum(_CONFIDENCE_CUTS[cuts], _OUTLINE_CUTS[level]).tolist()),
         round(float(_AREA_SHARES[area] * typical_um2), 1),
     )
+
+
+def cross_validated_errors(folds: Sequence[np.ndarray]) -> np.ndarray:
+    """The folds' errors as (classes, 2, 3), each counted at the cuts that the others choose."""
+    everything = np.sum(folds, axis=0)
+    return np.sum([fold[_best_index(everything - fold)] for fold in folds], axis=0)
+
+
+def _best_index(counts: np.ndarray) -> tuple[int, int, np.ndarray, np.ndarray]:
+    # Validation sets are small, so a cut is judged together with its neighbours.
+    merit = uniform_filter1d(_f1_scores(counts).mean(axis=-1), 3, mode="nearest")
+    # Among equals, and for a class that validation lacks, the cut nearest one half.
+    merit -= 1e-6 * np.abs(_CONFIDENCE_CUTS - 0.5)
+    level, area = np.unravel_index(merit.max(axis=-1).mean(axis=-1).argmax(), merit.shape[:2])
+    cuts = merit[level, area].argmax(axis=-1)
+    return int(level), int(area), np.arange(len(cuts)), cuts
+
+
+def _f1_scores(counts: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(f1(*np.moveaxis(counts, -1, 0)))
 
 
 def validate_areas(predict: Predict, patches: Sequence[Patch]) -> Validation:

@@ -8,11 +8,13 @@ import numpy as np
 import shapely
 
 from qp_tangle.errors import InputError
+from qp_tangle.labels.cases import Case
 from qp_tangle.labels.dataset import LabelledSlide
 
 logger = logging.getLogger(__name__)
 
 _HELD_OUT_SHARE = 0.2
+_FOLDS, _FEW_CASES, _FEW_OBJECTS = 3, 10, 100
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ def split_by_case(slides: list[LabelledSlide], seed: int) -> Split:
             *([s for s in slides if roles[s.case.name] == role] for role in Split.__annotations__)
         )
     for name, part in (("training", split.train), ("validation", split.validation)):
-        if not any(target.traced for slide in part for target in slide.targets):
+        if not any(map(_has_objects, part)):
             raise InputError(
                 f"No labelled object is left for {name}. Label more slides or regions."
             )
@@ -50,9 +52,54 @@ def split_by_case(slides: list[LabelledSlide], seed: int) -> Split:
 def deal_folds(cases: Collection[str], count: int, seed: int) -> dict[str, str]:
     """Each case's fold, numbered from 1."""
     if len(cases) < count:
-        raise InputError(f"--folds is {count}, and there are only {len(cases)} cases.")
+        raise InputError(f"--folds is {count}, and only {len(cases)} cases have labels.")
     shuffled = np.random.default_rng(seed).permutation(sorted(cases)).tolist()
     return {case: str(index % count + 1) for index, case in enumerate(shuffled)}
+
+
+def usual_fold_count(slides: list[LabelledSlide]) -> int:
+    """How many folds suit these labels: none if they are plenty, or if the sheet splits them."""
+    cases = {slide.case.name for slide in slides if _has_objects(slide)}
+    is_few = len(cases) < _FEW_CASES or sum(len(slide.targets) for slide in slides) < _FEW_OBJECTS
+    if not is_few or any(slide.case.split for slide in slides):
+        return 0
+    count = min(_FOLDS, len({unit.case.name for unit in _units(slides) if _has_objects(unit)}))
+    return count if count > 1 else 0
+
+
+def cross_validation_splits(slides: list[LabelledSlide], count: int, seed: int) -> list[Split]:
+    """For each fold, the slides to learn from and to validate on. Each fold gets some objects."""
+    refuse_test_cases(slides)
+    units = _units(slides)
+    with_objects = {unit.case.name for unit in units if _has_objects(unit)}
+    folds = deal_folds(with_objects, count, seed)
+    for index, case in enumerate(sorted({unit.case.name for unit in units} - with_objects)):
+        folds[case] = str(index % count + 1)
+    return [
+        Split(
+            train=[unit for unit in units if folds[unit.case.name] != fold],
+            validation=[unit for unit in units if folds[unit.case.name] == fold],
+            test=[],
+        )
+        for fold in sorted(set(folds.values()))
+    ]
+
+
+def refuse_test_cases(slides: list[LabelledSlide]) -> None:
+    if any(slide.case.split == "test" for slide in slides):
+        raise InputError("--folds trains on every case, and the sheet keeps some for testing.")
+
+
+def _has_objects(slide: LabelledSlide) -> bool:
+    return any(target.traced for target in slide.targets)
+
+
+def _units(slides: list[LabelledSlide]) -> list[LabelledSlide]:
+    """What folds are made of: cases or, where only one has objects, regions."""
+    if len({slide.case.name for slide in slides if _has_objects(slide)}) > 1:
+        return slides
+    regions = _by_region(slides)
+    return [replace(part, case=Case(f"Region {number}")) for number, part in enumerate(regions, 1)]
 
 
 def _assign(roles: dict[str, str], with_targets: set[str], seed: int) -> None:
@@ -72,13 +119,18 @@ def _assign(roles: dict[str, str], with_targets: set[str], seed: int) -> None:
         roles.update(dict.fromkeys(cases, "train"))
 
 
-def _split_regions(slides: list[LabelledSlide]) -> Split:
-    """With one case only, every third region that has objects validates."""
+def _by_region(slides: list[LabelledSlide]) -> list[LabelledSlide]:
     parts = []
     for slide in slides:
         centers = shapely.STRtree(shapely.centroid([target.box for target in slide.targets]))
         for name, area in slide.regions:
             targets = [slide.targets[i] for i in np.sort(centers.query(area, "intersects"))]
             parts.append(replace(slide, regions=[(name, area)], targets=targets))
+    return parts
+
+
+def _split_regions(slides: list[LabelledSlide]) -> Split:
+    """With one case only, every third region that has objects validates."""
+    parts = _by_region(slides)
     held_out = {id(part): part for part in [part for part in parts if part.targets][1::3]}
     return Split([part for part in parts if id(part) not in held_out], [*held_out.values()], [])
