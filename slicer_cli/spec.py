@@ -61,7 +61,8 @@ def _analysis(title: str, description: str, models: Sequence[str]) -> Form:
             "string",
             "annotations",
             "Region annotations",
-            f"The name of the slide's annotation that holds its regions and exclusions. {_NAMES}",
+            f"The name of the slide's annotation that holds its regions. {_NAMES} "
+            "Exclusions apply without being named.",
             "",
         ),
     ]

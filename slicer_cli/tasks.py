@@ -2,6 +2,8 @@
 
 import logging
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from qp_tangle.archive.masks import store_masks
 from qp_tangle.archive.models import models_folder, store_model
 from qp_tangle.archive.regions import parse_regions, regions_of, with_brain_region
 from qp_tangle.archive.slides import ArchiveSlide, find_slides, slide_of_file
+from qp_tangle.detection.shape_roles import report_areas
 from qp_tangle.errors import InputError, require_extra
 from qp_tangle.files import safe_name, write_json
 from qp_tangle.methods.catalogue import bundled_names, load_model
@@ -37,10 +40,12 @@ def analyze(arguments: Namespace, scratch: Path, progress: Progress) -> str:
     if arguments.girderToken or arguments.annotations or not arguments.objectsAnnotationFile:
         stored = _stored_slide(arguments)
         slot = slot.for_model(model, stored.item)
-        listed = stored.archive.annotations(stored.item["_id"]) if arguments.annotations else []
-        drawn += regions_of(stored, listed, arguments.annotations)
-        settings = with_brain_region(settings, stored, model, drawn)
     with _open(arguments, stored, settings.mpp, scratch, progress) as slide:
+        report_areas(stored.name if stored else slide.name, drawn, ())
+        if stored:
+            listed = stored.archive.annotations(stored.item["_id"])
+            drawn += regions_of(stored, listed, arguments.annotations, model.card.classes)
+            settings = with_brain_region(settings, stored, model, drawn)
         result = analyze_slide(
             slide, model, scratch / "result", settings, drawn, progress, report=False
         )
@@ -102,14 +107,19 @@ def _stored_slide(arguments: Namespace) -> ArchiveSlide:
     return slide
 
 
+@contextmanager
 def _open(
     arguments: Namespace,
     stored: ArchiveSlide | None,
     mpp: float | None,
     scratch: Path,
     progress: Progress,
-) -> Slide:
+) -> Iterator[Slide]:
     """The server mounts one file, so a slide of several is downloaded."""
+    path = arguments.slide
     if stored and stored.companions:
-        return open_slide(stored.fetch(scratch / "slide", progress), mpp)
-    return open_slide(arguments.slide, mpp)
+        path = stored.fetch(scratch / "slide", progress)
+    with open_slide(path, mpp) as slide:
+        if stored:
+            stored.check_frame(slide)
+        yield slide

@@ -11,7 +11,7 @@ from urllib.parse import quote
 from qp_tangle.analysis import destination
 from qp_tangle.analysis.backend import Backend
 from qp_tangle.analysis.batch import Batch, run_batch
-from qp_tangle.analysis.drawn import DrawnRegions
+from qp_tangle.analysis.drawn import DrawnRegions, own_exclusions
 from qp_tangle.analysis.job import Analysis, Job
 from qp_tangle.analysis.object_store import PARQUET
 from qp_tangle.analysis.slide import REPORT, SUMMARY, Origin
@@ -121,10 +121,11 @@ class DiskBackend(Backend):
         return replace(job, settings=settings, drawn=self.regions(job), origin=origin)
 
     def regions(self, job: Job) -> Sequence[Annotation]:
-        if self._drawn is None:
-            return ()
-        with open_slide(self._paths[job.name], job.settings.mpp) as slide:
-            return self._drawn.read(slide)
+        path, drawn = self._paths[job.name], []
+        if self._drawn:
+            with open_slide(path, job.settings.mpp) as slide:
+                drawn = self._drawn.read(slide)
+        return drawn + own_exclusions(path, drawn)
 
     def is_of_slide(self, summary: Summary, job: Job) -> bool:
         if summary.slide.name != job.name:

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from qp_tangle.annotations.annotation import Annotation, report_left_out
 from qp_tangle.annotations.pairing import AnnotationSource
-from qp_tangle.annotations.project import project_file
-from qp_tangle.detection.regions import is_drawn_area, project_areas
+from qp_tangle.annotations.project import image_at, project_file
+from qp_tangle.detection.regions import is_drawn_area, is_exclusion
+from qp_tangle.detection.shape_roles import REMEDY, given_areas, project_areas, report_areas
 from qp_tangle.errors import AnnotationError, InputError, SlideError
 from qp_tangle.slides.slide import Slide
 
@@ -35,9 +36,28 @@ class DrawnRegions:
         if (found := self._source.read(slide.name, slide.frame)) is None:
             raise SlideError(f"{path} has no regions for {slide.name}. Name its file after it.")
         if self._is_project:
-            found = project_areas(found, self._lesions)
-        if not (areas := list(filter(is_drawn_area, found))):
-            raise AnnotationError(f"{path} has no area to use as a region of {slide.name}.")
-        others = [f"{i.kind} {i.geometry.geom_type}" for i in found if not is_drawn_area(i)]
-        report_left_out(path, others, "only drawn areas are regions")
+            areas = project_areas(found, self._lesions, slide.frame)
+        else:
+            areas = given_areas(found, self._lesions, slide.frame.mpp)
+            others = [f"{i.kind} {i.geometry.geom_type}" for i in found if not is_drawn_area(i)]
+            report_left_out(path, others, "only drawn areas are regions")
+        if not areas:
+            raise AnnotationError(
+                f"{path} has no area to use as a region of {slide.name}. {REMEDY}"
+            )
+        report_areas(slide.name, areas, found)
         return areas
+
+
+def own_exclusions(slide: Path, besides: Sequence[Annotation]) -> list[Annotation]:
+    """For an image of a QuPath project, the exclusions drawn on it that are not among `besides`."""
+    if (image := image_at(slide)) is None:
+        return []
+    try:
+        areas = project_areas(image.read().objects, (), image.frame)
+    except AnnotationError as error:
+        raise SlideError(str(error)) from None  # it fails this slide alone
+    known = {item.id for item in besides}
+    exclusions = [item for item in areas if is_exclusion(item) and item.id not in known]
+    report_areas(image.name, exclusions, ())
+    return exclusions

@@ -19,7 +19,7 @@ from qp_tangle.methods.detect import find_regions
 from qp_tangle.progress import Progress, silent
 from qp_tangle.settings import Settings
 from qp_tangle.slides.discovery import PICTURES, TIFFS
-from qp_tangle.slides.slide import open_slide
+from qp_tangle.slides.slide import Slide, open_slide
 
 logger = logging.getLogger(__name__)
 
@@ -86,6 +86,9 @@ class Remote(Protocol):
 
     def fetch(self, folder: Path, progress: Progress = silent) -> Path: ...
 
+    def check_frame(self, slide: Slide) -> None:
+        """Raise `SlideError` if its viewer has other coordinates than the downloaded slide."""
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Job:
@@ -113,6 +116,8 @@ class Job:
 
     def analyze(self, path: Path, analysis: Analysis, progress: Progress = silent) -> Result:
         with open_slide(path, self.settings.mpp) as slide:
+            if not isinstance(self.slide, Path):
+                self.slide.check_frame(slide)
             drawn = list(self.drawn)
             if analysis.region_model:
                 drawn += find_regions(slide, analysis.region_model, progress)

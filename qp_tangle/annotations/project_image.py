@@ -119,16 +119,20 @@ class Image:
         raise self._other_size(size_px)
 
     def _fits(self, size_px: Any) -> bool:
-        """Bio-Formats puts a CZI scene's corner where we do, and its far edges by whole tiles."""
         is_czi = self.series is not None and self.uri.lower().endswith(".czi")
-        sides = zip(self.file_size_px or size_px, size_px, strict=True)
-        return all(math.isclose(a, b, rel_tol=_CZI_SLACK if is_czi else 0) for a, b in sides)
+        return is_same_size(size_px, self.file_size_px or size_px, is_czi)
 
     def _other_size(self, size_px: Any) -> SlideError:
         return SlideError(
             f"{self.name} is {_size(self.file_size_px)} in the project, and the slide is "
             f"{_size(size_px)}. Check that they are the same image."
         )
+
+
+def is_same_size(ours: tuple[int, int], viewers: tuple[int, int], is_czi_scene: bool) -> bool:
+    """Bio-Formats puts a CZI scene's corner where we do, but finds its far edges by whole tiles."""
+    slack = _CZI_SLACK if is_czi_scene else 0
+    return all(math.isclose(a, b, rel_tol=slack) for a, b in zip(ours, viewers, strict=True))
 
 
 def read_entry(project: ProjectFolder, record: dict[str, Any], name: str) -> Image:

@@ -127,7 +127,8 @@ class ArchiveBackend(Backend):
         item, region_model = self._items[job.folder], self.analysis.region_model
         slide = item.slide
         item.annotations = self._archive.annotations(slide.item["_id"])
-        drawn = regions_of(slide, item.annotations, "" if region_model else self._regions)
+        names = "" if region_model else self._regions
+        drawn = regions_of(slide, item.annotations, names, self.analysis.model.card.classes)
         named = _placeholders(region_model) if region_model else drawn
         settings = with_brain_region(job.settings, slide, self.analysis.model, named)
         stamp = hashlib.sha1(repr(slide.identity).encode()).hexdigest()[:12]

@@ -19,6 +19,7 @@ from qp_tangle.labels.roles import is_anatomy
 from qp_tangle.names import bare_name
 from qp_tangle.progress import Progress, tracked
 from qp_tangle.settings import LabelSettings
+from qp_tangle.slides.slide import open_slide
 from qp_tangle.tables import write_table
 
 
@@ -36,6 +37,8 @@ def download_dataset(
             # Labels pair with slides by name, and names repeat in subfolders.
             stem = f"{safe_name(bare_name(slide.item['name']))} {slide.item['_id'][-6:]}"
             paths.append(path := slide.fetch(work / "slides" / stem, stem=stem))
+            with open_slide(path) as opened:
+                slide.check_frame(opened)
             write_annotations(work / "labels" / f"{path.name}.geojson", labels)
             case = slide.metadata("case") or slide.name
             cases.append({"slide": path.name, "case": case, "split": slide.metadata("split")})

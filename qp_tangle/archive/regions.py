@@ -1,37 +1,82 @@
 """An item's regions: from its annotations, from the region tool, and from its metadata."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import groupby
 
 import shapely
 from shapely.geometry.base import BaseGeometry
 
 from qp_tangle.annotations.annotation import Annotation
+from qp_tangle.annotations.archive_json import document_class
+from qp_tangle.annotations.vocabulary import is_color_name, meaning_of
 from qp_tangle.archive.client import Record
 from qp_tangle.archive.document import mark
-from qp_tangle.archive.drawn import drawn_by_people, name_of, named, split_names
+from qp_tangle.archive.drawn import drawn_in, exclusions_beside, name_of, named, split_names
 from qp_tangle.archive.slides import ArchiveSlide
-from qp_tangle.detection.regions import Regions, is_drawn_area
+from qp_tangle.archive.viewer import mpp_of
+from qp_tangle.detection.regions import Regions
+from qp_tangle.detection.shape_roles import REMEDY, given_areas, report_areas
 from qp_tangle.errors import InputError, QpTangleError, SlideError
 from qp_tangle.geometry import shapes
 from qp_tangle.methods.catalogue import Model
+from qp_tangle.names import name_key
 from qp_tangle.settings import Settings
 from qp_tangle.slides.slide import MAX_SIDE_PX
 
 
-def regions_of(slide: ArchiveSlide, listed: Sequence[Record], names: str) -> list[Annotation]:
-    """The areas in the annotations of those names. With no names, none."""
-    if not names.strip():
-        return []
+def regions_of(
+    slide: ArchiveSlide, listed: Sequence[Record], names: str, lesions: Sequence[str]
+) -> list[Annotation]:
+    """The areas in the annotations of those names, and the exclusions in any of the item's.
+
+    Parameters
+    ----------
+    slide, listed
+        The item, and its annotations without their elements.
+    names
+        As typed, with commas between them. Empty for no regions.
+    lesions
+        The classes that the model finds, whose outlines are no regions.
+    """
     for name in split_names(listed, names):
         # A pattern may match nothing, but a mistyped name must not drop a region unseen.
         if "*" not in name and not named(listed, name):
             others = ", ".join(name_of(record) for record in listed if not mark(record)) or "none"
             raise SlideError(f"{slide.name} has no annotation named {name}. It has: {others}.")
-    if not (areas := list(filter(is_drawn_area, drawn_by_people(slide, named(listed, names))))):
-        raise SlideError(f"{slide.name} has no area in {names.strip()}. Draw its regions there.")
+    chosen, drawn, areas = [], [], []
+    if names.strip():
+        chosen = named(listed, names)
+        drawn = _without_styles([(record, drawn_in(slide, record)) for record in chosen])
+        mpp = mpp_of(slide.archive, slide.item)
+        if not (areas := given_areas(drawn, lesions, mpp)):
+            raise SlideError(
+                f"{slide.name} has no area in {names.strip()}. Draw its regions there. {REMEDY}"
+            )
+    areas += exclusions_beside(slide, listed, chosen)
+    report_areas(slide.name, areas, drawn)
     return areas
+
+
+def _without_styles(documents: list[tuple[Record, list[Annotation]]]) -> list[Annotation]:
+    """The shapes, with their annotation's name for any group that is only the selected style.
+
+    That is a colour, or a word of unknown meaning that is the only group of several annotations.
+    """
+    names_by_group = defaultdict(set)
+    for record, items in documents:
+        if len(groups := {item.label for item in items}) == 1:
+            names_by_group[groups.pop()].add(name_key(name_of(record)))
+    result = []
+    for record, items in documents:
+        name = document_class(record["annotation"])
+        for item in items:
+            is_shared = len(names_by_group[item.label]) > 1 and not meaning_of(item.label)
+            is_style = name and (is_shared or is_color_name(item.label))
+            result.append(replace(item, label=name) if is_style else item)
+    return result
 
 
 def with_brain_region(

@@ -8,6 +8,7 @@ from typing import Any
 
 from cachetools import cached
 
+from qp_tangle.archive import viewer
 from qp_tangle.archive.client import Archive, Record
 from qp_tangle.archive.transport import DisconnectedError
 from qp_tangle.errors import SlideError
@@ -15,6 +16,7 @@ from qp_tangle.files import safe_name
 from qp_tangle.parallel import ordered_map
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.slides.discovery import is_slide_name, vsi_folder_name
+from qp_tangle.slides.slide import Slide
 from qp_tangle.slides.unread import unread_cause
 from qp_tangle.tables import column_key
 
@@ -62,6 +64,10 @@ class ArchiveSlide:
         """Before the analysis, which may take an hour."""
         if not self.archive.may_write(self.item["folderId"]):
             raise SlideError(f"You, or your key, may not write to {self.name}. Ask for access.")
+
+    def check_frame(self, slide: Slide) -> None:
+        """Before shapes are read or written: `slide` must have the viewer's coordinates."""
+        viewer.check_frame(self.archive, self.item, slide)
 
     def fetch(self, folder: Path, progress: Progress = silent, stem: str = "") -> Path:
         """Download into `folder`, laid out as the slide's reader expects."""

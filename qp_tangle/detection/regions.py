@@ -1,7 +1,7 @@
 """The area to analyse: the tissue, within any named regions, less any exclusions."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -25,16 +25,6 @@ _UNNAMED = "Region"
 
 def is_drawn_area(item: Annotation) -> bool:
     return item.kind in ("annotation", "tmaCore") and bool(shapes.is_areal(item.geometry))
-
-
-def project_areas(items: Iterable[Annotation], lesions: Iterable[str]) -> list[Annotation]:
-    """The regions and exclusions among a QuPath image's objects: no outlines of the `lesions`."""
-    skipped = set(map(name_key, lesions))
-    return [
-        item
-        for item in items
-        if is_drawn_area(item) and not any(item.plane[1:]) and name_key(item.label) not in skipped
-    ]
 
 
 def is_exclusion(item: Annotation) -> bool:

@@ -13,9 +13,15 @@ from qp_tangle.names import listing
 
 logger = logging.getLogger(__name__)
 
+REMEDY = "The outline of a lesion is no region, unless its class is Region."
 SURELY_REGION_UM2 = 50_000
 _LESION_UM2, _LESION_SHARE = 5000, 0.001
 """An area below both this size and this share of its image outlines an object."""
+
+
+def is_plane_area(item: Annotation) -> bool:
+    """A drawn area on the first focal plane and time point, which are the ones analysed."""
+    return is_drawn_area(item) and item.plane.z == item.plane.t == 0
 
 
 def is_lesion_class(item: Annotation, lesions: Sequence[str] = ()) -> bool:
@@ -44,8 +50,7 @@ def project_areas(
     return [
         item
         for item in items
-        if is_drawn_area(item)
-        and not any(item.plane[1:])
+        if is_plane_area(item)
         and not is_lesion_class(item, lesions)
         and (meaning_of_shape(item) or item.geometry.envelope.area >= smallest_px2)
     ]

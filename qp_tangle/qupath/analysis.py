@@ -16,12 +16,13 @@ from qp_tangle.annotations.project import open_project
 from qp_tangle.annotations.project_folder import OWN_FOLDER
 from qp_tangle.annotations.project_image import Image
 from qp_tangle.burden.summary import Summary
-from qp_tangle.detection.regions import is_exclusion, project_areas
+from qp_tangle.detection.regions import is_exclusion
+from qp_tangle.detection.shape_roles import is_plane_area, project_areas, report_areas
 from qp_tangle.errors import AnnotationError, SlideError
 from qp_tangle.methods.catalogue import Model, region_model_named
 from qp_tangle.progress import Progress, silent
 from qp_tangle.qupath.changes import Plan
-from qp_tangle.qupath.regions import chosen_regions, told_apart, touching_namesakes
+from qp_tangle.qupath.regions import chosen_regions, touching_same_name, with_unique_names
 from qp_tangle.qupath.results import result_changes
 from qp_tangle.qupath.writer import Writer, check_unchanged
 from qp_tangle.settings import Settings
@@ -74,6 +75,8 @@ class _Areas:
     """What is drawn on one image."""
 
     data_sha256: str | None
+    parents: Sequence[Annotation]
+    """All its regions, chosen or not, under which detections may go."""
     named: Sequence[Annotation]
     """The regions, each under a name of its own."""
     drawn: Sequence[Annotation]
@@ -83,15 +86,21 @@ class _Areas:
     @classmethod
     def of(cls, image: Image, analysis: Analysis, wanted: Collection[str]) -> Self:
         data, model = image.read(), analysis.model
-        areas = project_areas(data.objects, model.card.classes)
-        regions = [] if analysis.region_model else chosen_regions(areas, wanted)
+        with open_slide(image.path, analysis.settings.mpp) as slide:
+            areas = project_areas(data.objects, model.card.classes, slide.frame)
+        # A shape that is asked for is a region, whatever it looks like.
+        candidates = list(filter(is_plane_area, data.objects)) if wanted else areas
+        regions = [] if analysis.region_model else chosen_regions(candidates, wanted)
         if wanted and not regions:
             raise SlideError(f"{image.name} has no region named {' or '.join(wanted)}.")
-        named = told_apart(regions)
+        named = with_unique_names(regions)
         numbered = [a for a, b in zip(named, regions, strict=True) if a is not b]
-        cut = touching_namesakes(regions) if model.method.cuts_at_borders else set()
-        drawn = [*regions, *(a for a in numbered if a.id not in cut), *filter(is_exclusion, areas)]
-        return cls(data.sha256, named, drawn, [a for a in numbered if a.id in cut])
+        cut = touching_same_name(regions) if model.method.cuts_at_borders else set()
+        exclusions = list(filter(is_exclusion, areas))
+        report_areas(image.name, regions + exclusions, data.objects)
+        drawn = [*regions, *(a for a in numbered if a.id not in cut), *exclusions]
+        cutting = [item for item in numbered if item.id in cut]
+        return cls(data.sha256, chosen_regions(areas) + regions, named, drawn, cutting)
 
 
 class QuPathBackend(DiskBackend):
@@ -128,7 +137,9 @@ class QuPathBackend(DiskBackend):
         image, areas = self._images[job.name], self._areas[job.name]
         check_unchanged(image, areas.data_sha256)
         data, summary = image.read(), self._with_each_shape(job, result.summary)
-        changes = result_changes(data, summary, result.objects(), areas.named, bool(self._wanted))
+        changes = result_changes(
+            data, summary, result.objects(), areas.named, areas.parents, bool(self._wanted)
+        )
         if isinstance(self._target, Path):
             Plan(data, changes, image.project.class_colors()).save(self._target)
             return

@@ -10,7 +10,7 @@ import shapely
 from qp_tangle.analysis.destination import is_edited, read_summary
 from qp_tangle.analysis.object_store import GEOJSON
 from qp_tangle.analysis.table import BURDEN
-from qp_tangle.annotations.annotation import Annotation, as_uuid, report_left_out, shifted
+from qp_tangle.annotations.annotation import Annotation, Frame, as_uuid, report_left_out, shifted
 from qp_tangle.annotations.formats import read_annotations
 from qp_tangle.annotations.identity import digests
 from qp_tangle.annotations.pairing import AnnotationSource, image_name
@@ -18,13 +18,14 @@ from qp_tangle.annotations.project import open_project
 from qp_tangle.annotations.project_image import Image
 from qp_tangle.annotations.qpdata import ImageData
 from qp_tangle.burden.summary import Summary
-from qp_tangle.detection.regions import merged, project_areas, region_name
+from qp_tangle.detection.regions import merged, region_name
+from qp_tangle.detection.shape_roles import project_areas
 from qp_tangle.errors import AnnotationError, InputError, SlideError
 from qp_tangle.names import bare_name, name_key
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.qupath.changes import Changes
 from qp_tangle.qupath.outcome import Outcome
-from qp_tangle.qupath.regions import chosen_regions, told_apart
+from qp_tangle.qupath.regions import chosen_regions, with_unique_names
 from qp_tangle.qupath.results import result_changes
 from qp_tangle.qupath.writer import Writer
 from qp_tangle.slides.discovery import file_of, find_slides, fingerprint
@@ -117,10 +118,11 @@ def _result(image: Image, data: ImageData, file: Path, summary: Summary) -> Chan
             )
     x, y = image.corner_in(size_px)
     detections = shifted(read_annotations(file), -x, -y)
-    areas = project_areas(data.objects, summary.provenance.model.classes)
-    regions = told_apart(chosen_regions(areas))
+    frame = Frame(image.size_px or size_px, facts.mpp)
+    areas = chosen_regions(project_areas(data.objects, summary.provenance.model.classes, frame))
+    regions = with_unique_names(areas)
     same = [item for item in regions if _was_measured(item, summary, detections)]
-    return result_changes(data, summary, detections, same)
+    return result_changes(data, summary, detections, same, areas)
 
 
 def _was_measured(region: Annotation, summary: Summary, found: Sequence[Annotation]) -> bool:

@@ -23,7 +23,7 @@ def chosen_regions(areas: Sequence[Annotation], wanted: Collection[str] = ()) ->
     ]
 
 
-def told_apart(regions: Sequence[Annotation]) -> list[Annotation]:
+def with_unique_names(regions: Sequence[Annotation]) -> list[Annotation]:
     """Shapes of one name are measured as one region, so each also needs a name of its own."""
     counts, seen = Counter(_key(region_name(item)) for item in regions), Counter[str]()
     result = []
@@ -34,7 +34,7 @@ def told_apart(regions: Sequence[Annotation]) -> list[Annotation]:
     return result
 
 
-def touching_namesakes(regions: Sequence[Annotation]) -> set[str]:
+def touching_same_name(regions: Sequence[Annotation]) -> set[str]:
     """The ids of the shapes that touch another of their name."""
     areas = shapes.as_array(merged([item]) for item in regions)
     names = [_key(region_name(item)) for item in regions]

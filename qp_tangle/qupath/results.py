@@ -1,6 +1,7 @@
 """A model's result as changes to an image: detections under regions, and the regions' burden."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 import shapely
@@ -10,10 +11,9 @@ from qp_tangle.annotations.identity import model_of, sealed, unedited_ids
 from qp_tangle.annotations.qpdata import ImageData
 from qp_tangle.burden.measures import class_values
 from qp_tangle.burden.summary import Summary
-from qp_tangle.detection.regions import WHOLE, merged, project_areas, region_name
+from qp_tangle.detection.regions import WHOLE, is_drawn_area, merged, region_name
 from qp_tangle.geometry import shapes
 from qp_tangle.qupath.changes import Changes
-from qp_tangle.qupath.regions import chosen_regions
 
 
 def result_changes(
@@ -21,11 +21,23 @@ def result_changes(
     summary: Summary,
     detections: Sequence[Annotation],
     regions: Sequence[Annotation],
+    parents: Sequence[Annotation],
     partial: bool = False,
 ) -> Changes:
     """Put `detections` in place of the model's earlier ones, apart from those that were edited.
 
-    `regions` get the burden that has their name. If `partial`, nothing outside them changes.
+    Parameters
+    ----------
+    data
+        What the image holds now.
+    summary, detections
+        The result, in the image's own pixels.
+    regions
+        The shapes that were analysed. Each gets the burden that has its name.
+    parents
+        Each detection goes under the smallest of these that holds it.
+    partial
+        Change nothing outside `regions`.
     """
     card = summary.provenance.model
     earlier = [item for item in data.objects if model_of(item) == card.name]
@@ -33,16 +45,16 @@ def result_changes(
     edited = [item for item in earlier if item.id not in unedited]
     stale = [item for item in earlier if item.id in unedited]
     if partial:
-        stale = [item for item, at in zip(stale, holders(stale, regions), strict=True) if at]
+        stale = list(compress(stale, enclosing_ids(stale, regions)))
     removed = frozenset(item.id for item in stale)
     staying = data.parents.keys() - removed
-    areas = chosen_regions(project_areas(data.objects, card.classes))
     corrected = _corrected(detections, edited)
     new = [item for item in detections if item.id not in corrected and item.id not in staying]
-    put = sealed(new, card.name, holders(new, areas))
+    put = sealed(new, card.name, enclosing_ids(new, parents))
 
     names = {item.id: region_name(item) for item in regions} | ({} if partial else {"": WHOLE})
     analysed = merged(regions)
+    areas = filter(is_drawn_area, data.objects)
     touched = [item for item in areas if not partial or (merged([item]) & analysed).area]
     before = {"": data.measurements} | {item.id: item.measurements for item in touched}
     measurements = {}
@@ -53,7 +65,7 @@ def result_changes(
     return Changes(put, removed, measurements)
 
 
-def holders(items: Sequence[Annotation], areas: Sequence[Annotation]) -> list[str]:
+def enclosing_ids(items: Sequence[Annotation], areas: Sequence[Annotation]) -> list[str]:
     """For each item, the id of the smallest area that it lies in, or empty text."""
     result = np.full(len(items), "", object)
     if items and areas:

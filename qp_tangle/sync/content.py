@@ -24,7 +24,7 @@ def is_same_slide(image: Image, stored: ArchiveSlide) -> bool:
     Raises `SlideError` if one of them cannot be read.
     """
     file = image.find_file()
-    if file.is_file() and file.stat().st_size == stored.file["size"]:
+    if file.is_file() and file.stat().st_size == stored.file.get("size"):
         return _has_same_bytes(file, stored)
     with open_slide(file, 1.0) as slide:  # the pixel size plays no part
         is_same_size = (slide.width, slide.height) == size_of(stored.archive, stored.item)

@@ -7,7 +7,7 @@ from qp_tangle.annotations.project_image import Image
 from qp_tangle.archive.client import Archive, Record
 from qp_tangle.archive.slides import MULTI_FILE, ArchiveSlide
 from qp_tangle.archive.transport import ArchiveError
-from qp_tangle.archive.viewer import PIXEL_SIZE, size_of, stated_mpp, tiles_of
+from qp_tangle.archive.viewer import PIXEL_SIZE, mpp_of, size_of, stated_mpp
 from qp_tangle.errors import SlideError
 from qp_tangle.progress import Progress
 from qp_tangle.qupath.writer import Writer
@@ -63,7 +63,7 @@ def download(slide: ArchiveSlide, writer: Writer, progress: Progress) -> Image:
 def warn_of_other_pixel_size(archive: Archive, item: Record, image: Image) -> None:
     if not (ours := image.pixel_size_um):
         return
-    theirs = stated_mpp(item) or 1000 * (tiles_of(archive, item).get("mm_x") or 0)
+    theirs = mpp_of(archive, item) or 0
     if not all(math.isclose(side, theirs, rel_tol=_SQUARE_WITHIN) for side in ours):
         logger.warning(
             "%s has pixels of %g µm in the project, and of %s in the archive. Set the right size "
