@@ -40,7 +40,7 @@ _WORDS = {
         subthalamic stn putamen caudate striatum pallidus pallidum gp ganglia cerebellum midbrain
         nigra pons medulla brainstem coeruleus meninges leptomeninges tissue section""",
     Meaning.LESION: """tangle pretangle nft inft prenft plaque cored diffuse neuritic caa deposit
-        body bodies cb astrocyte ta thread fragment tf lesion inclusion dab tau ambiguous rejected
+        body bodies cb astrocyte ta thread fragment tf lesion inclusion dab ambiguous rejected
         candidate""",
 }
 _MEANING_OF_WORD = {word: meaning for meaning, words in _WORDS.items() for word in words.split()}

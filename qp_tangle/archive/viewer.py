@@ -30,8 +30,8 @@ def check_frame(archive: Archive, item: Record, slide: Slide) -> None:
         cause = "Convert it to a tiled TIFF, and upload that."
     else:
         cause = (
-            f"It has {len(slide.scenes)} scenes, which the archive shows one at a time. Upload each "
-            "as a file of its own, or use `qp-tangle analyze` or a QuPath project."
+            f"It has {len(slide.scenes)} scenes, which the archive shows one at a time. Upload "
+            "each as a file of its own, or use `qp-tangle analyze` or a QuPath project."
         )
     raise SlideError(
         f"{item['name']} is {ours[0]} by {ours[1]} px, and the archive shows {tiles['sizeX']} by "

@@ -4,10 +4,11 @@ import logging
 import math
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 from qp_tangle.annotations.annotation import Annotation, Frame
 from qp_tangle.annotations.vocabulary import Meaning, meaning_of_shape
-from qp_tangle.detection.regions import is_drawn_area, is_exclusion
+from qp_tangle.detection.regions import is_drawn_area, is_exclusion, region_name
 from qp_tangle.models.classes import find_class
 from qp_tangle.names import listing
 
@@ -75,7 +76,7 @@ def report_areas(
     taken = {id(item) for item in areas}
     others = [i for i in considered if id(i) not in taken and i.kind == "annotation"]
     roles = {
-        "regions": [item for item in areas if not is_exclusion(item)],
+        "regions": [replace(i, label=region_name(i)) for i in areas if not is_exclusion(i)],
         "exclusions": [item for item in areas if is_exclusion(item)],
         "labels and other shapes, not used": others,
     }
