@@ -54,7 +54,7 @@ def parse(data: bytes) -> Iterator[Any]:
         raise ValueError("it is not a Java stream")
     parser = _Parser(data)
     try:
-        while parser.at < len(data):
+        while parser.position < len(data):
             if not parser.skip_block():
                 yield parser.value(0)
     except (struct.error, IndexError):
@@ -63,15 +63,15 @@ def parse(data: bytes) -> Iterator[Any]:
 
 class _Parser:
     def __init__(self, data: bytes) -> None:
-        self.data, self.at = data, len(MAGIC)
+        self.data, self.position = data, len(MAGIC)
         self.handles: list[Any] = []
 
     def value(self, depth: int) -> Any:
-        tag = self.data[self.at]
-        self.at += 1
+        tag = self.data[self.position]
+        self.position += 1
         if tag == REFERENCE:
-            (handle,) = _INT.unpack_from(self.data, self.at)
-            self.at += 4
+            (handle,) = _INT.unpack_from(self.data, self.position)
+            self.position += 4
             return self.handles[handle ^ FIRST_HANDLE]
         if tag == NULL:
             return None
@@ -90,13 +90,13 @@ class _Parser:
             if tag == ENUM:
                 item.fields["name"] = self.value(depth + 1)
             return item
-        raise ValueError(f"byte {self.at - 1} starts no value")
+        raise ValueError(f"byte {self.position - 1} starts no value")
 
     def skip_block(self) -> bool:
-        if (tag := self.data[self.at]) == BLOCK:
-            self.at += 2 + self.data[self.at + 1]
+        if (tag := self.data[self.position]) == BLOCK:
+            self.position += 2 + self.data[self.position + 1]
         elif tag == LONG_BLOCK:
-            self.at += 5 + _INT.unpack_from(self.data, self.at + 1)[0]
+            self.position += 5 + _INT.unpack_from(self.data, self.position + 1)[0]
         return tag in (BLOCK, LONG_BLOCK)
 
     def _object(self, depth: int) -> JavaObject:
@@ -105,9 +105,9 @@ class _Parser:
         self.handles.append(item)
         for layout in described.layouts:
             if layout.number_names:
-                numbers = layout.numbers.unpack_from(self.data, self.at)
+                numbers = layout.numbers.unpack_from(self.data, self.position)
                 fields.update(zip(layout.number_names, numbers, strict=True))
-                self.at += layout.numbers.size
+                self.position += layout.numbers.size
             for name in layout.object_names:
                 fields[name] = self.value(depth)
             if layout.has_contents:
@@ -116,10 +116,10 @@ class _Parser:
 
     def _contents(self, depth: int) -> list[Any]:
         values = []
-        while (tag := self.data[self.at]) != END:
+        while (tag := self.data[self.position]) != END:
             if tag < BLOCK or not self.skip_block():
                 values.append(self.value(depth))
-        self.at += 1
+        self.position += 1
         return values
 
     def _array(self, depth: int) -> Any:
@@ -128,18 +128,18 @@ class _Parser:
             values = self._keep([])
             values += [self.value(depth) for _ in range(count)]
             return values
-        numbers = np.frombuffer(self.data, dtype, count, self.at)
-        self.at += numbers.nbytes
+        numbers = np.frombuffer(self.data, dtype, count, self.position)
+        self.position += numbers.nbytes
         return self._keep(numbers)
 
     def _class(self, depth: int) -> _Class:
         if not isinstance(described := self.value(depth), _Class):
-            raise ValueError(f"byte {self.at} should end a class")
+            raise ValueError(f"byte {self.position} should end a class")
         return described
 
     def _description(self, depth: int) -> _Class:
         described = self._keep(_Class(self._text().rpartition(".")[2], []))
-        self.at += 8  # its version
+        self.position += 8  # its version
         flags, letters, number_names, object_names = self._number(_BYTE), ">", [], []
         for _ in range(self._number(_SHORT)):
             code, name = chr(self._number(_BYTE)), self._text()
@@ -165,15 +165,15 @@ class _Parser:
         return value
 
     def _number(self, form: struct.Struct) -> int:
-        self.at += form.size
-        return form.unpack_from(self.data, self.at - form.size)[0]
+        self.position += form.size
+        return form.unpack_from(self.data, self.position - form.size)[0]
 
     def _text(self, length: struct.Struct = _SHORT) -> str:
         size = self._number(length)
-        if self.at + size > len(self.data):
+        if self.position + size > len(self.data):
             raise IndexError
-        raw = self.data[self.at : self.at + size]
-        self.at += size
+        raw = self.data[self.position : self.position + size]
+        self.position += size
         if raw.isascii():
             return raw.decode()
         # Java's UTF-8 spells NUL in two bytes, and each half of a surrogate pair in three.

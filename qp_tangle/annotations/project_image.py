@@ -35,7 +35,7 @@ class Image:
     pixel_size_um: tuple[float, float] | None
     series: int | None
     """Which of its file's images it is, if Bio-Formats reads it, which shows each scene apart."""
-    obstacle: str
+    transformation: str
     """Why its pixels are not simply those of the file, if they are not."""
 
     @property
@@ -105,8 +105,10 @@ class Image:
         self, size_px: tuple[int, int] | None, scenes: Mapping[int, Box] | None = None
     ) -> tuple[int, int]:
         """Where its origin lies in a slide of this size, which has these scenes, by series."""
-        if self.obstacle:
-            raise SlideError(f"{self.name} is {self.obstacle}. Export it from QuPath as a file.")
+        if self.transformation:
+            raise SlideError(
+                f"{self.name} is {self.transformation}. Export it from QuPath as a file."
+            )
         if size_px in (None, self.size_px):
             return 0, 0
         x, y = self.corner_px
@@ -137,7 +139,7 @@ def is_same_size(ours: tuple[int, int], viewers: tuple[int, int], is_czi_scene: 
 
 def read_entry(project: ProjectFolder, record: dict[str, Any], name: str) -> Image:
     """The image that one of the `images` in a project's file describes."""
-    builder, x, y, size, obstacle = record["serverBuilder"], 0, 0, None, ""
+    builder, x, y, size, transformation = record["serverBuilder"], 0, 0, None, ""
     metadata = builder.get("metadata")
     while "builder" in builder:
         if builder["builderType"] == "cropped":
@@ -145,7 +147,7 @@ def read_entry(project: ProjectFolder, record: dict[str, Any], name: str) -> Ima
             x, y = x + int(region["x"]), y + int(region["y"])
             size = size or _size_of(region)
         elif builder["builderType"] != "pyramidize":
-            obstacle = f"transformed in the project ({builder['builderType']})"
+            transformation = f"transformed in the project ({builder['builderType']})"
         builder = builder["builder"]
         metadata = metadata or builder.get("metadata")
     uri, file_size = str(builder.get("uri", "")), _size_of(builder.get("metadata"))
@@ -160,7 +162,7 @@ def read_entry(project: ProjectFolder, record: dict[str, Any], name: str) -> Ima
         corner_px=(x, y),
         pixel_size_um=_pixel_size((metadata or {}).get("pixelCalibration", {})),
         series=_series(builder),
-        obstacle=obstacle if uri else "put together from several files",
+        transformation=transformation if uri else "put together from several files",
     )
 
 

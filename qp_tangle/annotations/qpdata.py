@@ -43,7 +43,7 @@ class ImageData:
     order: list[str] = field(default_factory=lambda: [""])
     """The ids in QuPath's own order: the root's as empty text, and those of empty shapes too."""
     parents: dict[str, str] = field(default_factory=dict)
-    made_up_ids: frozenset[str] = frozenset()
+    generated_ids: frozenset[str] = frozenset()
     """Of objects that the file gives none, as before 0.4, or one that another object has."""
     measurements: Mapping[str, float] = field(default_factory=dict)
     """Of the image as a whole."""
@@ -62,7 +62,7 @@ def read(path: Path, class_colors: Mapping[str, Color] | None = None) -> ImageDa
         root = _Node(parts["PathObjectHierarchy"].fields["rootObject"])
         nodes = list(_descendants(root, len(data)))
         shapes = qpdata_shapes.geometries([node.roi for node in nodes])
-        made_up = _settle_ids(nodes, shapes)
+        generated = _assign_missing_ids(nodes, shapes)
         classes = _Classes(class_colors or {})
         nuclei = qpdata_shapes.geometries([node.nucleus for node in nodes])
         objects = [
@@ -75,7 +75,7 @@ def read(path: Path, class_colors: Mapping[str, Color] | None = None) -> ImageDa
     report_left_out(path, ["object"] * (len(nodes) - len(objects)), "empty, or of an unknown shape")
     order, parents = ["", *(node.id for node in nodes)], {node.id: node.parent.id for node in nodes}
     digest = hashlib.sha256(data).hexdigest()
-    return ImageData(objects, order, parents, made_up, root.measurements, properties, digest)
+    return ImageData(objects, order, parents, generated, root.measurements, properties, digest)
 
 
 def read_stains(path: Path) -> dict[str, tuple[float, ...]]:
@@ -116,7 +116,7 @@ class _Classes:
         if path_class and path_class not in self._known:
             label, part = "", path_class
             while part and part.fields["name"]:
-                label = part.fields["name"] + (label and f": {label}")
+                label = f"{part.fields['name']}: {label}" if label else part.fields["name"]
                 part = part.fields["parentClass"]
                 if len(label) > _MAX_CLASS_LETTERS:
                     raise ValueError(f"a class has a name of over {_MAX_CLASS_LETTERS} letters")
@@ -151,7 +151,8 @@ class _Node:
                 self.id = str(uuid.UUID(int=high << 64 | low))
             else:
                 rois.append(part)
-        self.roi, self.nucleus, *_ = (*rois, None, None)
+        self.roi = rois[0] if rois else None
+        self.nucleus = rois[1] if len(rois) > 1 else None
         names, values = _measurements(numbers) if numbers else ([], [])
         self.metadata, self.measurements = _texts(*texts), dict(zip(names, values, strict=False))
         self.size = len(texts[0]) + len(values) + sum(map(qpdata_shapes.vertex_count, rois[:2]))
@@ -196,17 +197,17 @@ def _descendants(root: _Node, budget: int) -> Iterator[_Node]:
         waiting += [(child, node) for child in reversed(node.children)]
 
 
-def _settle_ids(nodes: list[_Node], shapes: list[BaseGeometry | None]) -> frozenset[str]:
-    """An id that has to be made up follows from the shape, so that it is the same at each read."""
-    taken, made_up, twins = {""}, set(), Counter[bytes]()
+def _assign_missing_ids(nodes: list[_Node], shapes: list[BaseGeometry | None]) -> frozenset[str]:
+    """A generated id follows from the shape, so that it is the same at each read."""
+    taken, generated, repeats = {""}, set(), Counter[bytes]()
     for node, shape in zip(nodes, shapes, strict=True):
         if node.id in taken:
             content = f"{node.id} {node.kind}".encode() + (shape.wkb if shape else b"")
-            twins[content] += 1
-            node.id = stable_id(b"%d " % twins[content] + content)
-            made_up.add(node.id)
+            repeats[content] += 1
+            node.id = stable_id(b"%d " % repeats[content] + content)
+            generated.add(node.id)
         taken.add(node.id)
-    return frozenset(made_up)
+    return frozenset(generated)
 
 
 def _texts(keys: list[Any], values: list[Any]) -> dict[str, str]:

@@ -6,7 +6,6 @@ same request. So a restricted annotation is created empty, and is filled once it
 
 import json
 import logging
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from qp_tangle.archive.client import Archive, Record
@@ -48,19 +47,17 @@ def readers_of(archive: Archive, annotation_id: str) -> Readers | None:
     return Readers(False, levels)
 
 
-def restrict_like(archive: Archive, record: Record, sources: Sequence[str]) -> None:
-    """Take a new, empty annotation from all who may not read each of the annotations `sources`.
+def restrict_like(archive: Archive, record: Record, source_id: str) -> None:
+    """Take a new, empty annotation from all who may not read the annotation `source_id`.
 
-    Where a source's readers cannot be learnt, only the user keeps it. If the archive refuses, the
-    annotation is deleted, and `ArchiveError` is raised.
+    If that id is empty, or its readers cannot be learnt, only the user keeps the new one. If the
+    archive refuses, the new one is deleted, and `ArchiveError` is raised.
     """
-    wanted = [readers_of(archive, source) if source else None for source in sources]
-    if all(readers and readers.is_public for readers in wanted):
+    wanted = readers_of(archive, source_id) if source_id else None
+    if wanted and wanted.is_public:
         return
     name, given = record["annotation"]["name"], readers_of(archive, record["_id"])
-    allowed = given or Readers(False, {})
-    for readers in wanted:
-        allowed &= readers or Readers(False, {})
+    allowed = given & wanted if given and wanted else Readers(False, {})
     if allowed == given:
         return
     levels = allowed.levels | {("users", record["creatorId"]): _OWNER_LEVEL}
@@ -76,7 +73,7 @@ def restrict_like(archive: Archive, record: Record, sources: Sequence[str]) -> N
             f"The annotation {name} must be kept from some who can read the slide. {error} "
             "Use a key with full access."
         ) from None
-    if None in wanted:
+    if wanted is None:
         logger.warning(
             "Only you may read the annotation %s, since the archive does not say who may read the "
             "one that its shapes come from. To share it, edit its access in HistomicsUI.",

@@ -30,7 +30,21 @@ def pointed_at(
     regions: Regions,
     settings: ExampleSettings,
 ) -> list[Annotation]:
-    """The stained object nearest each click, and the one that fills most of each box."""
+    """The stained object nearest each click, and the one that fills most of each box.
+
+    Parameters
+    ----------
+    slide
+        On which the marks lie.
+    pointers
+        Classed clicks and upright boxes.
+    outlined
+        Objects that have their outlines already, within which nothing counts as unlabelled.
+    regions
+        Where unlabelled objects are sought, if `settings` gives them a class.
+    settings
+        The threshold and stain vectors.
+    """
     marks, reach = shapes.as_array(item.geometry for item in pointers), _CLICK_UM / slide.mpp
     if not settings.unlabelled:
         regions = Regions.within(

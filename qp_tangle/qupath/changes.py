@@ -65,7 +65,7 @@ class Plan:
         steps = {
             "count": len(old),
             "count_after": len(self.parents),
-            "ids": [[old[key], key] for key in self.data.made_up_ids],
+            "ids": [[old[key], key] for key in self.data.generated_ids],
             "remove": _runs([(old[before[key]], old[key]) for key in leaving]),
             "add": _runs([(places[self.parents[key]], places[key]) for key in arriving]),
             # As text, since JSON has no NaN.

@@ -12,7 +12,7 @@ from qp_tangle.archive.access import readers_of, restrict_like
 from qp_tangle.archive.client import Archive, Record, attributes
 from qp_tangle.archive.document import HOTSPOT, is_edited, mark
 from qp_tangle.archive.transport import ArchiveError
-from qp_tangle.sync.elements import Element, joined, likeness, read_part, shapes_of, to_elements
+from qp_tangle.sync.elements import Element, joined, object_key, read_part, shapes_of, to_elements
 from qp_tangle.sync.merge import Edits, versions
 from qp_tangle.sync.origins import Origins
 
@@ -30,7 +30,7 @@ _Patches = dict[str, list[Record]]
 class _Place:
     document: str
     elements: list[Element]
-    bears: str
+    stored_id: str
     """The id in its elements. It is another object's if they were copied or split from that."""
 
 
@@ -79,8 +79,9 @@ class ItemAnnotations:
 
     def apply(self, edits: Edits) -> None:
         """Only the elements that change are sent, so that work on the others is safe."""
-        # Elements that bear the id of an object that changes get their own.
-        edits = {k: self.objects[k] for k, p in self._places.items() if p.bears in edits} | edits
+        # Elements that have the id of an object that changes get their own.
+        copies = [key for key, place in self._places.items() if place.stored_id in edits]
+        edits = {key: self.objects[key] for key in copies} | edits
         kept = shifted([version.item for version in edits.values() if version], *self._corner)
         patches: _Patches = defaultdict(list)
         for place in (self._places[key] for key, version in edits.items() if version is None):
@@ -137,7 +138,7 @@ class ItemAnnotations:
         content = {"name": name, "attributes": {SYNCED: kind}, "elements": elements}
         record = self._archive.create_annotation(self._item["_id"], content)
         if like is not None:
-            restrict_like(self._archive, record, [like])
+            restrict_like(self._archive, record, like)
         self._listed[record["_id"]], self.documents[record["_id"]] = record, []
         return record["_id"]
 
@@ -168,12 +169,12 @@ class ItemAnnotations:
             for element in content["elements"]:
                 is_frame = element.get("group") == HOTSPOT and SYNCED not in element.get("user", {})
                 if not is_frame and (part := read_part(element, label)):
-                    groups[likeness(part)].append((part, element))
+                    groups[object_key(part)].append((part, element))
         except MALFORMED as error:
             raise ArchiveError(
                 f"The annotation {content['name']} has an element that cannot be read ({error})."
             ) from error
-        # Of the parts that bear one id, the most keep it. The archive's order is not steady.
+        # Of the parts that have one id, the most keep it. The archive's order is not steady.
         for group in sorted(groups.values(), key=lambda group: (-len(group), _first_id(group))):
             parts, elements = zip(*group, strict=True)
             key = parts[0].id

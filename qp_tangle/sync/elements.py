@@ -46,7 +46,7 @@ def read_part(element: Element, document_class: str) -> Annotation | None:
     )
 
 
-def likeness(part: Annotation) -> object:
+def object_key(part: Annotation) -> object:
     """Parts are of one object for as long as this is equal. A person can reclass one alone."""
     facts = part.label, part.name, part.color, part.kind, part.plane, part.is_ellipse and id(part)
     return part.id, shapely.get_dimensions(part.geometry), facts
@@ -68,8 +68,10 @@ def shapes_of(items: Sequence[Annotation]) -> list[list[Element]]:
     parts, owners = shapely.get_parts(geometries, return_index=True)
     by_bounds = are_boxes | np.array([item.is_ellipse for item in items], bool)
     result: list[list[Element]] = [[] for _ in items]
-    for at, shape in zip(owners, encode_shapes(parts, by_bounds[owners]), strict=True):
-        result[at].append(shape | {"type": "rectangle", "rotation": 0} if are_boxes[at] else shape)
+    for owner, shape in zip(owners, encode_shapes(parts, by_bounds[owners]), strict=True):
+        if are_boxes[owner]:
+            shape.update(type="rectangle", rotation=0)
+        result[owner].append(shape)
     return result
 
 

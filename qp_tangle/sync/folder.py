@@ -176,7 +176,7 @@ class _Run:
         theirs = ItemAnnotations(self.archive, item, listed, state.documents, origins, corner)
         exchange = Exchange(state, ours, theirs, self.options.annotations_only)
         plan = exchange.plan()
-        origins.update({twin: origins[key] for key, twin in plan.conflicts.items()})
+        origins.update({copy_id: origins[key] for key, copy_id in plan.conflicts.items()})
         state.at_rest = "" if plan.pull or plan.push or theirs.hidden else signature
 
         def set_aside(items: list[Annotation]) -> None:

@@ -73,13 +73,13 @@ def merge(
         elif theirs is None:
             result.push[key] = ours
         else:
-            twin = result.conflicts[key] = stable_id(f"{key} {there}".encode())
+            copy_id = result.conflicts[key] = stable_id(f"{key} {there}".encode())
             kept = result.pull[key] = _flagged(ours.item, FROM_PROJECT, key)
-            if kept.digest != there:  # or else an earlier sync has settled it in this way
+            if kept.digest != there:  # or else an earlier sync has resolved it in this way
                 result.push[key] = kept
-                if twin not in project and twin not in archive:
-                    copy = _flagged(theirs.item, FROM_ARCHIVE, twin)
-                    result.pull[twin] = result.push[twin] = copy
+                if copy_id not in project and copy_id not in archive:
+                    copy = _flagged(theirs.item, FROM_ARCHIVE, copy_id)
+                    result.pull[copy_id] = result.push[copy_id] = copy
     return result
 
 

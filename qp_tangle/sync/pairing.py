@@ -12,7 +12,7 @@ from qp_tangle.annotations.project_image import Image
 from qp_tangle.archive.client import Record
 from qp_tangle.archive.slides import ArchiveSlide
 from qp_tangle.archive.transport import ArchiveError
-from qp_tangle.errors import InputError, SlideError
+from qp_tangle.errors import AnnotationError, InputError, SlideError
 from qp_tangle.names import bare_name, listing, name_key
 from qp_tangle.sync.state import Entry, State
 from qp_tangle.tables import read_table
@@ -32,10 +32,11 @@ class Pairs:
 def by_path(slides: Sequence[ArchiveSlide]) -> dict[str, ArchiveSlide]:
     """A name can hold a slash, so items can share a path. Those get their id after it."""
     counts = Counter(name_key(slide.name) for slide in slides)
-    return {
-        slide.name if counts[name_key(slide.name)] == 1 else f"{slide.name} ({key})": slide
-        for key, slide in ((slide.item["_id"], slide) for slide in slides)
-    }
+    found = {}
+    for slide in slides:
+        is_shared = counts[name_key(slide.name)] > 1
+        found[f"{slide.name} ({slide.item['_id']})" if is_shared else slide.name] = slide
+    return found
 
 
 def read_mapping(
@@ -96,8 +97,11 @@ def pair(
                 f"{image.name} is a later scene of its file, and the archive keeps one set of "
                 "annotations for all scenes. To leave it out, give it an empty item with --mapping."
             )
-        else:
+            continue
+        try:
             pairing.resume(image, states.get(image.number))
+        except AnnotationError as error:
+            pairs.failures[image] = str(error)
     for simplify in (name_key, bare_name):
         pairing.match(pairing.unsettled(waiting), simplify)
     pairs.items = {image: pairs.items[image] for image in images if image in pairs.items}

@@ -64,7 +64,7 @@ def test_nested_geojson_gives_the_same_parents(data):
     assert {item.id: item.parent for item in nested} == stored.parents
 
 
-def test_made_up_ids_are_steady_and_tell_twins_apart(data, tmp_path):
+def test_generated_ids_are_steady_and_tell_twins_apart(data, tmp_path):
     old = data / "qupath/generated/v0.2.3/qupath-example/project/data/1/data.qpdata"
     assert qpdata.read(old).order == qpdata.read(old).order
     twin = Annotation(shapely.Point(1, 2), id="df7c8b95-e409-5a07-85a8-cf29ffde8913")

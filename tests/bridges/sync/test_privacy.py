@@ -81,3 +81,17 @@ def test_an_object_of_unknown_readers_is_the_users_alone(lab):
     assert "Only you may read" in lab.sync()
     assert shown(lab) == public
     assert lab.elements("a")
+
+
+def test_a_key_that_cannot_restrict_an_annotation_publishes_nothing(lab, monkeypatch, request):
+    scope = json.dumps(["core.data.read", "core.data.write"])
+    key = lab.girder.post("api_key", {"name": uuid.uuid4().hex, "scope": scope})
+    request.addfinalizer(lambda: lab.girder.delete(f"api_key/{key['_id']}"))
+    monkeypatch.setenv("GIRDER_API_KEY", key["key"])
+    lab.girder.delete(f"annotation/{lab.private}")
+    lab.in_qupath(a={"label": "Kept"})
+    before = lab.documents().keys()
+    assert "Use a key with full access" in lab.sync(code=1)
+    assert lab.documents().keys() == before
+    assert "a" not in shown(lab)
+    assert "a" in lab.objects()
