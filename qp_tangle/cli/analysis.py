@@ -97,7 +97,7 @@ def conclude(done: "Batch") -> int:
 
 
 def info(slide: Path, /) -> None:
-    """Show a slide's format, size, pixel size and resolutions.
+    """Show a slide's format, size, pixel size, resolutions and scenes.
 
     Parameters
     ----------
@@ -121,4 +121,10 @@ def info(slide: Path, /) -> None:
         except SlideError as error:
             rows.append(("Pixel size", str(error)))
         rows.append(("Reductions", ", ".join(f"{level.downsample:.3g}" for level in opened.levels)))
+        if len(opened.scenes) > 1:
+            rows += [
+                (f"Scene {number}", f"{scene.width} x {scene.height} px at {scene.x}, {scene.y}")
+                for number, scene in enumerate(opened.scenes, 1)
+            ]
+        rows += [("Warning", warning) for warning in opened.warnings]
     console.show_table(rows)

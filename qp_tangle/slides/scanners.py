@@ -7,7 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import openslide
+import shapely
+from shapely.geometry.base import BaseGeometry
 
+from qp_tangle.slides.scanner_gaps import dicom_gaps, philips_gaps
 from qp_tangle.slides.source import (
     NOT_BRIGHTFIELD,
     Level,
@@ -31,7 +34,7 @@ class ScannerSource(Source):
     def __init__(self, path: Path) -> None:
         if path.suffix.lower() == ".mrxs":
             _check_mrxs(path)
-        self._slide = openslide.OpenSlide(path)
+        self._path, self._slide = path, openslide.OpenSlide(path)
         try:
             self._readable = self._readable_levels(path)
         except BaseException:
@@ -99,8 +102,18 @@ class ScannerSource(Source):
             downsample = level_downsample(slide.dimensions, slide.level_dimensions[number])
             width, height = (math.ceil(side / downsample) for side in box[2:])
             read_block = partial(self._read_block, box, number, downsample, (across, down))
-            levels.append(Level(downsample, width, height, across, down, read_block))
+            levels.append(Level(downsample, width, height, across, down, read_block, self._missing))
         return levels
+
+    def _missing(self) -> BaseGeometry:
+        """Of the two formats that allow empty tiles on a plain grid. Neither has bounds."""
+        properties, size = self._slide.properties, self._slide.dimensions
+        gaps = None
+        if properties["openslide.vendor"] == "philips":
+            gaps = philips_gaps(self._path)
+        elif properties["openslide.vendor"] == "dicom":
+            gaps = dicom_gaps(self._path, properties["dicom.SeriesInstanceUID"], size)
+        return gaps.outline(*size) if gaps else shapely.Polygon()
 
     def _read_block(
         self,

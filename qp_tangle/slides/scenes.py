@@ -7,6 +7,7 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 
 import cv2
 import numpy as np
@@ -30,6 +31,7 @@ _PHOTO = r"(?:label|macro|thumbnail|overview|preview)"
 _MAX_PHOTO_PX = 16e6
 _LEAST_OVERVIEW_MPP = 1.5
 _WINDOWS_PER_SIDE = 4
+_BLANK_RANGE = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -196,33 +198,38 @@ def _check_new_section(other: _Section, previous: _Section, main: StoredImage) -
 
 
 def _shows_the_same(
-    levels: Sequence[Level], other: Level, downsample: float, if_blank: bool = False
+    levels: Sequence[StoredLevel], other: StoredLevel, downsample: float, if_blank: bool = False
 ) -> bool:
     """Whether `other` shows `levels` at this reduction, in windows spread over it."""
     finer = [level for level in levels if level.downsample <= downsample][-1]
-    step = max(1, int(downsample / finer.downsample))
-    first = Raster(Pyramid([finer]), finer.downsample * step, 1)
-    second = Raster(Pyramid([other]), other.downsample, 1)
-    scale = downsample / first.downsample
-    width = min(other.width, int(finer.width * finer.downsample / downsample))
-    height = min(other.height, int(finer.height * finer.downsample / downsample))
+    scale = downsample / finer.downsample
+    step = max(1, int(scale))
+    width = min(other.width, int(finer.width / scale))
+    height = min(other.height, int(finer.height / scale))
     side = max(1, min(width, height, 128, max(16, 512 // step)))
     places = (np.arange(_WINDOWS_PER_SIDE) + 0.5) / _WINDOWS_PER_SIDE
-
-    def windows(raster: Raster, scale: float) -> np.ndarray:
-        """Reduced by four, since writers differ in how they resample."""
-        boxes = [
-            np.round(np.array([int(x), int(y), side, side]) * scale).astype(int).tolist()
-            for y in places * (height - side)
-            for x in places * (width - side)
-        ]
-        size = (max(1, side // 4),) * 2
-        small = [cv2.resize(raster.read(*box), size, interpolation=cv2.INTER_AREA) for box in boxes]
-        return np.mean(small, axis=3)
-
-    expected, found = windows(first, scale), windows(second, 1)
-    contrast = np.mean([np.abs(grey - np.median(grey)).mean() for grey in (expected, found)])
-    difference = np.abs(expected - found)
-    if contrast < 2 and difference.max() < 8:
+    corners = product((places * (width - side)).astype(int), (places * (height - side)).astype(int))
+    boxes = [
+        box
+        for box in (np.array([x, y, x + side, y + side]) for x, y in corners)
+        if not (other.gaps.under(box).any() or finer.gaps.under(box * scale).any())
+    ]
+    if not boxes:
         return if_blank
-    return bool(difference.mean() < 0.5 * contrast + 4 and np.mean(difference > 48) < 0.005)
+
+    def grey_windows(level: Level, step: int, scale: float) -> np.ndarray:
+        """Reduced by four, since writers differ in how they resample."""
+        raster, windows = Raster(Pyramid([level]), level.downsample * step, 1), []
+        for box in boxes:
+            left, top, right, bottom = np.round(box * scale / step).astype(int).tolist()
+            pixels = raster.read(left, top, right - left, bottom - top)
+            windows.append(cv2.resize(pixels, (max(1, side // 4),) * 2, None, 0, 0, cv2.INTER_AREA))
+        return np.mean(windows, axis=3)
+
+    expected, found = grey_windows(finer, step, scale), grey_windows(other, 1, 1)
+    if max(np.ptp(expected), np.ptp(found)) < _BLANK_RANGE:
+        return if_blank
+    # A thumbnail may have had its contrast raised, or a colour profile applied.
+    gain = np.clip(expected.std() / (found.std() + 1e-6), 0.5, 2)
+    difference = np.abs(expected - expected.mean() - gain * (found - found.mean()))
+    return bool(difference.mean() < 0.4 * expected.std() + 4 and np.mean(difference > 48) < 0.005)

@@ -114,11 +114,10 @@ class LevelReader:
         if _is_raw(page):
             return partial(_decode_raw, page)
         if page.compression in _JPEG:
-            colours = None
-            if page.photometric == PHOTOMETRIC.RGB and page.shaped[-1] == 3:
-                is_ycbcr = tiff_colour.jpeg_holds_ycbcr(self._first_piece(plane))
-                colours = "YCbCr" if is_ycbcr else "RGB"
-            return partial(_decode_jpeg, page, plane.page.jpegtables, colours)
+            if page.photometric == PHOTOMETRIC.RGB:
+                # tifffile tells YCbCr by one marker, in the first tile even if that is empty.
+                page.is_jfif = tiff_colour.jpeg_holds_ycbcr(self._first_piece(plane))
+            return _jpeg_decoder(page, plane.page.jpegtables)
         if page.photometric == PHOTOMETRIC.YCBCR and page.compression in _JPEG_2000:
             return lambda data, _: np.atleast_3d(imagecodecs.jpeg2k_decode(data))
         if page.is_subsampled:
@@ -234,15 +233,16 @@ def _decode_raw(page: tifffile.TiffPage, data: bytes, index: int) -> np.ndarray:
     return values.astype(page.dtype, copy=False).reshape(-1, *page.shaped[-2:])
 
 
-def _decode_jpeg(
-    page: tifffile.TiffPage, tables: bytes | None, colours: str | None, data: bytes, index: int
-) -> np.ndarray:
-    if not page.jpegheader and b"\xff\xd9" not in data[-64:]:
-        # libjpeg would fill the rest of the tile with grey and say nothing.
-        raise ValueError(f"JPEG tile {index} has no end")
-    if colours:
-        return imagecodecs.jpeg_decode(data, tables=tables, colorspace=colours, outcolorspace="RGB")
-    return page.decode(data, index, jpegtables=tables, jpegheader=page.jpegheader)[0][0]
+def _jpeg_decoder(page: tifffile.TiffPage, tables: bytes | None) -> _Decoder:
+    decode, header = page.decode, page.jpegheader
+
+    def decode_whole(data: bytes, index: int) -> np.ndarray:
+        if not header and b"\xff\xd9" not in data[-64:]:
+            # libjpeg would fill the rest of the tile with grey and say nothing.
+            raise ValueError(f"JPEG tile {index} has no end")
+        return decode(data, index, jpegtables=tables, jpegheader=header)[0][0]
+
+    return decode_whole
 
 
 def _decode_subsampled(

@@ -182,6 +182,14 @@ def test_ambiguous_jpeg_2000_is_told_by_its_values(
     assert np.abs(read(path) - rgb).mean() < 1.5
 
 
+def test_jpeg_tagged_rgb_that_only_its_subsampling_shows_to_be_ycbcr(
+    section, write_slide, retag, read
+):
+    path = retag(write_slide(section, **JPEG), PhotometricInterpretation=2)
+    path.write_bytes(path.read_bytes().replace(b"JFIF\0", b"none\0"))
+    assert np.abs(read(path) - section).mean() < 1.5
+
+
 def test_a_palette(section, write_slide, read):
     picture = Image.fromarray(section).quantize(256)
     colormap = np.reshape(picture.getpalette(), (256, 3)).T.astype(np.uint16) * 257

@@ -206,3 +206,20 @@ def test_one_focal_plane_of_an_ndpi(tmp_path, data, read, planes_nm, chosen, war
     with open_slide(path) as slide:
         assert (slide.mpp, slide.warnings) == (0.5, [warning] if warning else [])
     assert np.abs(read(path) - read(sample)).mean() < 0.1
+
+
+def test_a_reduced_copy_with_other_contrast_is_no_section(write_images, section):
+    stretched = cv2.convertScaleAbs(halved(section), alpha=1.3, beta=-60)
+    with open_slide(write_images("a.tif", (section, BARE), (stretched, BARE))) as slide:
+        assert len(slide.scenes) == 1
+
+
+def test_a_section_of_half_the_size_that_differs_only_in_its_lesions(write_images):
+    sections = []
+    for side, spots in [(800, [(200, 200), (600, 300)]), (400, [(200, 100), (120, 280)])]:
+        pixels = np.full((side, side, 3), 242, np.uint8)
+        pixels[side // 8 : -side // 8, side // 8 : -side // 8] = (200, 195, 215)
+        for centre in spots:
+            cv2.circle(pixels, centre, 16, (120, 70, 40), -1)
+        sections.append(pixels)
+    assert_scenes(write_images("a.tif", *[(s, scale() | BARE) for s in sections]), *sections)
