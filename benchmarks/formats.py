@@ -31,5 +31,5 @@ def run(work: Path) -> None:
         for path in slides(work, side_px):
             for model in ("stain", "amyloid"):
                 out = work / "results" / f"{model}-{side_px}"
-                cost = measure_analysis(path, model, out, "--mpp", MPP)
+                cost = measure_analysis(path, model, out, "--force-mpp", MPP)
                 print(f"{side_px} px, {path.name}, {model}: {cost}", flush=True)

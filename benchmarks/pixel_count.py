@@ -21,6 +21,6 @@ def run(work: Path) -> None:
     for side_px in (4096, 12_288):
         slide, out = mosaic(work, side_px), work / "results" / "pixel-count"
         # Taken as 1 µm/px, so that `stain` reads every pixel unreduced, as HistomicsTK does.
-        ours = measure_analysis(slide, "stain", out, "--mpp", 1)
+        ours = measure_analysis(slide, "stain", out, "--force-mpp", 1)
         theirs = measure(sys.executable, "-c", _THEIRS, slide)
         print(f"{side_px} px: {ours}; HistomicsTK {theirs}; {theirs.seconds / ours.seconds:.1f}x")

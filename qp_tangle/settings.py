@@ -32,12 +32,33 @@ class Options(BaseModel):
         return type(self)(**self.model_dump(exclude_defaults=True))
 
 
-class SlideSettings(Options):
+_Mpp = Annotated[float, Field(ge=_PLAUSIBLE_MPP[0], le=_PLAUSIBLE_MPP[1])]
+
+
+class PixelSettings(Options):
+    """How large a slide's pixels are."""
+
+    mpp: _Mpp | None = Field(
+        None,
+        title="Pixel size",
+        description="Micrometres per pixel, for slides whose own size is missing or implausible.",
+    )
+    force_mpp: _Mpp | None = Field(
+        None,
+        title="Forced pixel size",
+        description="Micrometres per pixel, in place of every slide's own.",
+    )
+
+    @model_validator(mode="after")
+    def _one_size(self) -> Self:
+        if self.mpp and self.force_mpp:
+            raise ValueError("give either --mpp or --force-mpp")
+        return self
+
+
+class SlideSettings(PixelSettings):
     """How to read a slide's pixels."""
 
-    mpp: Annotated[float, Field(ge=_PLAUSIBLE_MPP[0], le=_PLAUSIBLE_MPP[1])] | None = Field(
-        None, title="Pixel size", description="Micrometres per pixel, in place of the slide's own."
-    )
     hematoxylin: Vector = Field(
         HEMATOXYLIN,
         title="Counterstain vector",

@@ -79,7 +79,7 @@ def _masks() -> Form:
     inputs = [*_SLIDE, Input("string", "annotations", "Annotations", about, "")]
     sections = {
         "Slide and points": [*inputs, *inputs_of(MaskSettings, ["crop_um"])],
-        ADVANCED: inputs_of(MaskSettings, ["mpp", *STAIN_VECTORS]),
+        ADVANCED: inputs_of(MaskSettings, ["mpp", "force_mpp", *STAIN_VECTORS]),
         CONNECTION: _LOGIN,
     }
     return Form("Turn points into masks", "Outline the stained body under each point.", sections)
@@ -107,7 +107,7 @@ def _training() -> Form:
     training = ["recipe", "model_mpp", "batch_size", "learning_rate", "seed", "device", "stain"]
     advanced = [
         Input("string", "annotations", "Annotations", about, ""),
-        *inputs_of(LabelSettings, ["classes", "crop_um", "mpp", *STAIN_VECTORS]),
+        *inputs_of(LabelSettings, ["classes", "crop_um", "mpp", "force_mpp", *STAIN_VECTORS]),
         *inputs_of(TrainSettings, [*training, "credit"]),
     ]
     return Form(

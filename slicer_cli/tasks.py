@@ -14,14 +14,16 @@ from qp_tangle.archive.masks import store_masks
 from qp_tangle.archive.models import models_folder, store_model
 from qp_tangle.archive.regions import parse_regions, regions_of, with_brain_region
 from qp_tangle.archive.slides import ArchiveSlide, find_slides, slide_of_file
+from qp_tangle.archive.viewer import with_stated_mpp
 from qp_tangle.detection.shape_roles import report_areas
 from qp_tangle.errors import InputError, require_extra
 from qp_tangle.files import safe_name, write_json
 from qp_tangle.methods.catalogue import bundled_names, load_model
 from qp_tangle.names import name_key
 from qp_tangle.progress import Progress
-from qp_tangle.settings import LabelSettings, MaskSettings, Settings
-from qp_tangle.slides.slide import Slide, open_slide
+from qp_tangle.settings import LabelSettings, MaskSettings, PixelSettings, Settings
+from qp_tangle.slides.given_mpp import contradiction, open_with
+from qp_tangle.slides.slide import Slide
 from qp_tangle.training.options import TrainSettings
 
 from .form import settings_from
@@ -39,8 +41,8 @@ def analyze(arguments: Namespace, scratch: Path, progress: Progress) -> str:
     slot, stored = results.Slot.of(model.card.name, arguments.annotations, drawn), None
     if arguments.girderToken or arguments.annotations or not arguments.objectsAnnotationFile:
         stored = _stored_slide(arguments)
-        slot = slot.for_model(model, stored.item)
-    with _open(arguments, stored, settings.mpp, scratch, progress) as slide:
+        slot, settings = slot.for_model(model, stored.item), with_stated_mpp(settings, stored.item)
+    with _open(arguments, stored, settings, scratch, progress) as slide:
         report_areas(stored.name if stored else slide.name, drawn, ())
         if stored:
             listed = stored.archive.annotations(stored.item["_id"])
@@ -52,8 +54,7 @@ def analyze(arguments: Namespace, scratch: Path, progress: Progress) -> str:
     for warning in result.summary.warnings:
         logger.warning("%s", warning)
     if stored:
-        identity = results.result_id(stored, result.summary.provenance.setup)
-        results.publish_result(stored, slot, result, identity, progress)
+        results.publish_result(stored, slot, result, progress)
     else:
         documents = content.result_documents(slot.name, result)
         document.write_documents(Path(arguments.objectsAnnotationFile), slot.name, documents)
@@ -64,7 +65,8 @@ def analyze(arguments: Namespace, scratch: Path, progress: Progress) -> str:
 
 def outline_points(arguments: Namespace, scratch: Path, progress: Progress) -> str:
     settings, stored = settings_from(MaskSettings, arguments), _stored_slide(arguments)
-    with _open(arguments, stored, settings.mpp, scratch, progress) as slide:
+    settings = with_stated_mpp(settings, stored.item)
+    with _open(arguments, stored, settings, scratch, progress) as slide:
         return store_masks(stored, slide, arguments.annotations, settings, progress)
 
 
@@ -111,7 +113,7 @@ def _stored_slide(arguments: Namespace) -> ArchiveSlide:
 def _open(
     arguments: Namespace,
     stored: ArchiveSlide | None,
-    mpp: float | None,
+    settings: PixelSettings,
     scratch: Path,
     progress: Progress,
 ) -> Iterator[Slide]:
@@ -119,7 +121,10 @@ def _open(
     path = arguments.slide
     if stored and stored.companions:
         path = stored.fetch(scratch / "slide", progress)
-    with open_slide(path, mpp) as slide:
+    with open_with(path, settings) as slide:
         if stored:
             stored.check_frame(slide)
+        # In a batch each slide is a job of its own, which cannot tell if another needs the size.
+        if message := contradiction(slide.name, slide.own_mpp, settings):
+            logger.warning("%s", message)
         yield slide

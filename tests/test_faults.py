@@ -19,7 +19,7 @@ from qp_tangle import Annotation, write_annotations
 
 
 def analyze(slide, *more, model="stain"):
-    return ["analyze", slide, "--model", model, "--mpp", "1", "--out", "out", *more]
+    return ["analyze", slide, "--model", model, "--force-mpp", "1", "--out", "out", *more]
 
 
 def write_declaring(path, width, height):

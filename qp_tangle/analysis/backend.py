@@ -1,7 +1,7 @@
 """Where a run's slides come from and its results go: a disk, an archive or a QuPath project."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from qp_tangle.analysis.slide import Result
 from qp_tangle.analysis.table import BurdenTable, Listing
 from qp_tangle.burden.summary import Summary
 from qp_tangle.progress import Progress
+from qp_tangle.slides.given_mpp import OwnSize
 
 
 class Backend(ABC):
@@ -30,6 +31,10 @@ class Backend(ABC):
     @abstractmethod
     def list_slides(self, progress: Progress) -> list[Job]:
         """A job for each slide, still without regions."""
+
+    @abstractmethod
+    def own_pixel_sizes(self) -> Iterable[OwnSize]:
+        """Of the listed slides, lazily. It is read only if `--mpp` was given."""
 
     @abstractmethod
     def open_table(self, jobs: Sequence[Job]) -> BurdenTable:

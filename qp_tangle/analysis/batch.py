@@ -15,6 +15,7 @@ from qp_tangle.analysis.slide import Result
 from qp_tangle.analysis.table import BURDEN, INDEX, BurdenTable
 from qp_tangle.parallel import ordered_map
 from qp_tangle.progress import Progress, silent, tracked
+from qp_tangle.slides.given_mpp import check_mpp
 
 logger = logging.getLogger(__name__)
 
@@ -51,6 +52,7 @@ def run_batch(
 ) -> Batch:
     """Analyse and publish the slides that are not done. One bad slide does not stop the rest."""
     jobs, batch = backend.list_slides(progress), Batch([], {}, backend.out / BURDEN)
+    check_mpp(backend.own_pixel_sizes(), backend.analysis.settings)
     with destination.claimed(backend.out, [job.folder.parent for job in jobs]):
         table = backend.open_table(jobs)
         planned = ordered_map(lambda job: _plan(backend, job, redo), jobs, backend.planning_threads)
@@ -79,9 +81,8 @@ def _plan(backend: Backend, job: Job, redo: bool) -> _Plan:
         job = backend.prepare(job)
         job = replace(job, origin=analysis.completed(job.origin, job.drawn))
         result = None
-        setup = analysis.setup(job.settings, job.drawn, job.origin)
         if earlier and not redo and backend.is_of_slide(earlier, job):
-            result = destination.up_to_date(job.folder, earlier, setup)
+            result = destination.up_to_date(job.folder, earlier, analysis.setups(job))
         if not redo and backend.is_done(job, result):
             return _Plan(job, result, is_done=True)
         backend.check_publishable(job)

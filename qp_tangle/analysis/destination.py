@@ -67,10 +67,11 @@ def earlier_result(folder: Path, model: Model) -> Summary | None:
     return earlier
 
 
-def up_to_date(folder: Path, summary: Summary, setup: Setup) -> Result | None:
-    """The result in a folder, if it is complete and was made in this way."""
+def up_to_date(folder: Path, summary: Summary, setups: Iterable[Setup]) -> Result | None:
+    """The result in a folder, if it is complete and was made in one of these ways."""
     files = [folder / name for name in (GEOJSON, PARQUET, REPORT)]
-    if summary.provenance.setup.id != setup.id or not all(file.is_file() for file in files):
+    is_alike = any(setup.id == summary.provenance.setup.id for setup in setups)
+    if not (is_alike and all(file.is_file() for file in files)):
         return None
     is_newer = files[0].stat().st_mtime > (folder / SUMMARY).stat().st_mtime
     if is_newer and is_edited(folder, summary):  # which reads the whole file

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -24,8 +24,8 @@ from qp_tangle.methods.catalogue import Model, region_model_named
 from qp_tangle.progress import Progress, silent
 from qp_tangle.settings import Settings
 from qp_tangle.slides.discovery import file_of, find_slides, fingerprint, stamp
+from qp_tangle.slides.given_mpp import OwnSize, open_with, own_sizes
 from qp_tangle.slides.project_view import with_own_stains
-from qp_tangle.slides.slide import open_slide
 
 logger = logging.getLogger(__name__)
 
@@ -94,6 +94,9 @@ class DiskBackend(Backend):
         settings = self.analysis.settings
         return [Job(name, path, self.out / name, settings) for name, path in self._paths.items()]
 
+    def own_pixel_sizes(self) -> Iterable[OwnSize]:
+        return own_sizes(self._paths.values())
+
     def open_table(self, jobs: Sequence[Job]) -> BurdenTable:
         table = BurdenTable(self.out, self.analysis, self.out.resolve().name)
         known = table.record.paths
@@ -123,7 +126,7 @@ class DiskBackend(Backend):
     def regions(self, job: Job) -> Sequence[Annotation]:
         path, drawn = self._paths[job.name], []
         if self._drawn:
-            with open_slide(path, job.settings.mpp) as slide:
+            with open_with(path, job.settings) as slide:
                 drawn = self._drawn.read(slide)
         return drawn + own_exclusions(path, drawn)
 

@@ -19,7 +19,8 @@ from qp_tangle.methods.detect import find_regions
 from qp_tangle.progress import Progress, silent
 from qp_tangle.settings import Settings
 from qp_tangle.slides.discovery import PICTURES, TIFFS
-from qp_tangle.slides.slide import Slide, open_slide
+from qp_tangle.slides.given_mpp import open_with
+from qp_tangle.slides.slide import Slide
 
 logger = logging.getLogger(__name__)
 
@@ -61,10 +62,17 @@ class Analysis:
         except SlideError as error:
             raise InputError(str(error)) from None
 
-    def setup(self, settings: Settings, drawn: Sequence[Annotation], origin: Origin) -> Setup:
-        """What would decide the result of a slide that has these settings and regions."""
-        method, regions = self.model.method, origin.regions_id or regions_sha256(drawn)
-        return Setup(self.model.sha256, method.revision, method.resolve(settings), regions)
+    def setups(self, job: "Job") -> list[Setup]:
+        """The ways in which an up-to-date result of this job can have been made.
+
+        A slide that has its own pixel size did not use `mpp`, and its result does not record it.
+        """
+        method, regions = self.model.method, job.origin.regions_id or regions_sha256(job.drawn)
+        settings = method.resolve(job.settings)
+        return [
+            Setup(self.model.sha256, method.revision, used, regions)
+            for used in (settings, settings.model_copy(update={"mpp": None}))
+        ]
 
     def completed(self, origin: Origin, drawn: Sequence[Annotation]) -> Origin:
         """Add what the run knows. Outlined regions go by their model, so no rerun has to run it."""
@@ -115,7 +123,7 @@ class Job:
         return self.slide if isinstance(self.slide, Path) else self.slide.fetch(cache, progress)
 
     def analyze(self, path: Path, analysis: Analysis, progress: Progress = silent) -> Result:
-        with open_slide(path, self.settings.mpp) as slide:
+        with open_with(path, self.settings) as slide:
             if not isinstance(self.slide, Path):
                 self.slide.check_frame(slide)
             drawn = list(self.drawn)

@@ -78,8 +78,8 @@ def analyze_slide(
     report: bool = True,
 ) -> Result:
     """Analyse the tissue within the `drawn` regions. `folder` is written whole or not at all."""
-    method, given = model.method, settings
-    settings = method.resolve(given)
+    given = settings.model_copy(update={"mpp": None}) if slide.own_mpp else settings
+    method, settings = model.method, model.method.resolve(given)
     method.check_resolution(slide)
     wanted = merged([item for item in drawn if not is_exclusion(item)])
     regions = Regions.within(find_tissue(slide, settings.tissue, progress, wanted), drawn)

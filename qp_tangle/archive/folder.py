@@ -23,12 +23,15 @@ from qp_tangle.archive.regions import regions_of, with_brain_region
 from qp_tangle.archive.results import Slot, is_stored, publish_result, result_id, stored_rows
 from qp_tangle.archive.slides import PARALLEL_REQUESTS, ArchiveSlide, find_slides
 from qp_tangle.archive.table import item_cells
+from qp_tangle.archive.transport import ArchiveError
+from qp_tangle.archive.viewer import mpp_of, with_stated_mpp
 from qp_tangle.errors import InputError, SlideError
 from qp_tangle.files import safe_name
 from qp_tangle.methods.catalogue import Model, region_model_named
 from qp_tangle.names import name_key
 from qp_tangle.progress import Progress, silent
-from qp_tangle.settings import Settings
+from qp_tangle.settings import Settings, is_plausible_mpp
+from qp_tangle.slides.given_mpp import OwnSize
 from qp_tangle.tables import read_table
 
 
@@ -112,6 +115,13 @@ class ArchiveBackend(Backend):
             jobs.append(Job(name, slide, folder, self.analysis.settings))
         return jobs
 
+    def own_pixel_sizes(self) -> Iterator[OwnSize]:
+        """As the server reads them, so that nothing is downloaded for this."""
+        for item in self._items.values():
+            with suppress(SlideError, ArchiveError):  # which fails this slide alone, later
+                mpp = mpp_of(self._archive, item.slide.item)
+                yield item.slide.name, mpp if mpp and is_plausible_mpp(mpp) else None
+
     def open_table(self, jobs: Sequence[Job]) -> BurdenTable:
         source = f"the archive's folder {self._root['_id']}"
         table = BurdenTable(self.out, self.analysis, self._root["name"], source, self._columns)
@@ -130,13 +140,15 @@ class ArchiveBackend(Backend):
         names = "" if region_model else self._regions
         drawn = regions_of(slide, item.annotations, names, self.analysis.model.card.classes)
         named = _placeholders(region_model) if region_model else drawn
-        settings = with_brain_region(job.settings, slide, self.analysis.model, named)
+        settings = with_stated_mpp(job.settings, slide.item)
+        settings = with_brain_region(settings, slide, self.analysis.model, named)
         stamp = hashlib.sha1(repr(slide.identity).encode()).hexdigest()[:12]
         return replace(job, settings=settings, drawn=drawn, origin=Origin(stamp=stamp))
 
     def is_done(self, job: Job, result: Result | None) -> bool:
         item = self._items[job.folder]
-        return is_stored(item.slide.item, item.annotations, item.slot, self._result_id(job))
+        ids = (result_id(item.slide, setup) for setup in self.analysis.setups(job))
+        return any(is_stored(item.slide.item, item.annotations, item.slot, key) for key in ids)
 
     def check_publishable(self, job: Job) -> None:
         slide = self._items[job.folder].slide
@@ -149,7 +161,7 @@ class ArchiveBackend(Backend):
 
     def publish(self, job: Job, result: Result) -> None:
         item = self._items[job.folder]
-        metadata = publish_result(item.slide, item.slot, result, self._result_id(job))
+        metadata = publish_result(item.slide, item.slot, result)
         item.slide.item.setdefault("meta", {})[item.slot.metadata_key] = metadata
 
     def listing(self, job: Job) -> Listing:
@@ -169,10 +181,6 @@ class ArchiveBackend(Backend):
             yield lambda job: replace(
                 job, slide=replace(self._items[job.folder].slide, archive=reader())
             )
-
-    def _result_id(self, job: Job) -> str:
-        setup = self.analysis.setup(job.settings, job.drawn, job.origin)
-        return result_id(self._items[job.folder].slide, setup)
 
 
 def _folders(slides: Sequence[ArchiveSlide], out: Path) -> list[Path]:

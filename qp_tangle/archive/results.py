@@ -89,10 +89,11 @@ def stored_rows(metadata: Record) -> list[Record]:
 
 
 def publish_result(
-    slide: ArchiveSlide, slot: Slot, result: Result, identity: str, progress: Progress = silent
+    slide: ArchiveSlide, slot: Slot, result: Result, progress: Progress = silent
 ) -> Record:
     """Store annotations, and then metadata, whose `result` marks the slide as done."""
     progress("Checking the result", 0)
+    identity = result_id(slide, result.summary.provenance.setup)
     metadata: Record = burden_metadata(result.summary) | {"result": identity}
     documents = result_documents(slot.name, result)
     publish(slide, slot, documents, progress, result=identity, **metadata["provenance"])

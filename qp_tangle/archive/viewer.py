@@ -1,10 +1,14 @@
 """An item's slide as the archive shows it."""
 
+from typing import TypeVar
+
 from qp_tangle.annotations.project_image import is_same_size
 from qp_tangle.archive.client import Archive, Record
 from qp_tangle.errors import SlideError
-from qp_tangle.settings import is_plausible_mpp
+from qp_tangle.settings import PixelSettings, is_plausible_mpp
 from qp_tangle.slides.slide import Slide
+
+S = TypeVar("S", bound=PixelSettings)
 
 PIXEL_SIZE = "pixel_size_um"
 """The key of an item's metadata that replaces the pixel size in its file."""
@@ -56,6 +60,13 @@ def stated_mpp(item: Record) -> float | None:
     raise SlideError(
         f"{item['name']} has {value!r} as {PIXEL_SIZE} in its metadata. Give a number such as 0.25."
     )
+
+
+def with_stated_mpp(settings: S, item: Record) -> S:
+    """The settings, with the pixel size of the item's metadata unless another is forced."""
+    if settings.force_mpp or not (mpp := stated_mpp(item)):
+        return settings
+    return settings.model_copy(update={"mpp": None, "force_mpp": mpp})
 
 
 def _tiles_of(archive: Archive, item: Record) -> Record:

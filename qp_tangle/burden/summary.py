@@ -33,6 +33,8 @@ class Setup:
         """Results in archives store its hash, so the text for a first revision must not change."""
         chosen = self.settings.model_dump_json(exclude={"device"}, exclude_defaults=True)
         text = f"{self.model_sha256} {self.regions_id} {chosen}"
+        if self.settings.mpp:  # in 0.3.0, the same setting replaced a slide's own size
+            text += " filled in"
         return text if self.method_revision == 1 else f"{text} {self.method_revision}"
 
     @property
@@ -77,8 +79,10 @@ class Provenance(_Record):
 
     @property
     def setup(self) -> Setup:
-        regions = self.regions_id or self.regions_sha256
-        return Setup(self.model_sha256, self.method_revision, self.settings, regions)
+        regions, settings = self.regions_id or self.regions_sha256, self.settings
+        if not self.settings_label:  # in 0.3.0, mpp did what force_mpp does
+            settings = settings.model_copy(update={"mpp": None, "force_mpp": settings.mpp})
+        return Setup(self.model_sha256, self.method_revision, settings, regions)
 
 
 class Summary(_Record):

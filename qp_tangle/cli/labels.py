@@ -6,17 +6,17 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 
 from qp_tangle.cli import console
-from qp_tangle.cli.parameters import flat
-from qp_tangle.settings import Device, MaskSettings, SlideSettings
+from qp_tangle.cli.parameters import PixelOptions, flat
+from qp_tangle.settings import Device, MaskSettings, PixelSettings, SlideSettings
 
 MaskOptions = Annotated[MaskSettings | None, flat("Settings")]
 SlideOptions = Annotated[SlideSettings | None, flat("Settings")]
 
 
 def convert(
-    source: Path, target: Path, /, *, slide: Path | None = None, mpp: float | None = None
+    source: Path, target: Path, /, *, slide: Path | None = None, size: PixelOptions = None
 ) -> None:
-    """Convert annotations from one format to another.
+    """Convert annotations from one format to another. Positions in µm need --mpp or --slide.
 
     Parameters
     ----------
@@ -27,8 +27,6 @@ def convert(
         A new file: .geojson for QuPath, .json or .anot for HistomicsUI, or .csv or .tsv.
     slide
         The annotated image: places YOLO text and .ndpa, and picks its rows from a table of many.
-    mpp
-        Micrometres per pixel, for a table of positions in µm.
     """
     from collections import Counter
 
@@ -36,13 +34,14 @@ def convert(
     from qp_tangle.annotations.formats import read_annotations, write_annotations
     from qp_tangle.files import new_file
     from qp_tangle.labels.files import annotations_of
-    from qp_tangle.slides.slide import open_slide
+    from qp_tangle.slides.given_mpp import open_alone
 
+    size = size or PixelSettings()
     with new_file(target, "Choose another name") as draft:
         if slide is None:
-            annotations = read_annotations(source, Frame(mpp=mpp))
+            annotations = read_annotations(source, Frame(mpp=size.mpp or size.force_mpp))
         else:
-            with open_slide(slide, mpp) as opened:
+            with open_alone(slide, size) as opened:
                 annotations = annotations_of(opened, source)
         write_annotations(draft, annotations)
     counts = Counter((item.label or "no class", item.geometry.geom_type) for item in annotations)
@@ -93,7 +92,7 @@ def measure(slide: Path, /, *, objects: Path, out: Path, settings: SlideOptions 
 
 
 def regions(
-    slide: Path, /, *, model: Path, out: Path, mpp: float | None = None, device: Device = "auto"
+    slide: Path, /, *, model: Path, out: Path, size: PixelOptions = None, device: Device = "auto"
 ) -> None:
     """Outline regions with a model, so that you can correct them and pass them to --regions.
 
@@ -105,8 +104,6 @@ def regions(
         A model from train segmenter --recipe regions.
     out
         A new file: .geojson for QuPath, or .json for HistomicsUI.
-    mpp
-        Micrometres per pixel, in place of the slide's own.
     device
         auto takes a GPU if there is one.
     """
@@ -114,9 +111,9 @@ def regions(
     from qp_tangle.labels.files import new_labels
     from qp_tangle.methods.catalogue import load_region_model
     from qp_tangle.methods.detect import find_regions
-    from qp_tangle.slides.slide import open_slide
+    from qp_tangle.slides.given_mpp import open_alone
 
-    with new_labels(out) as draft, open_slide(slide, mpp) as opened:
+    with new_labels(out) as draft, open_alone(slide, size or PixelSettings()) as opened:
         with console.showing_progress() as progress:
             items = find_regions(opened, load_region_model(model, device), progress)
         write_annotations(draft, items)
@@ -130,7 +127,7 @@ def candidates(
     *,
     out: Path,
     fields: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 10,
-    mpp: float | None = None,
+    size: PixelOptions = None,
     seed: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 0,
 ) -> None:
     """Box the stained deposits in some fields, so that an expert only has to label them.
@@ -143,8 +140,6 @@ def candidates(
         A new file: .geojson for QuPath, or .json for HistomicsUI.
     fields
         How many fields of 0.6 mm² to draw at random from the tissue.
-    mpp
-        Micrometres per pixel, in place of the slide's own.
     seed
         Fixes which fields are drawn.
     """
@@ -152,9 +147,9 @@ def candidates(
     from qp_tangle.labels.candidates import propose_candidates
     from qp_tangle.labels.files import new_labels
     from qp_tangle.labels.roles import CANDIDATE
-    from qp_tangle.slides.slide import open_slide
+    from qp_tangle.slides.given_mpp import open_alone
 
-    with new_labels(out) as draft, open_slide(slide, mpp) as opened:
+    with new_labels(out) as draft, open_alone(slide, size or PixelSettings()) as opened:
         write_annotations(draft, items := propose_candidates(opened, fields, seed))
     count = sum(item.label == CANDIDATE for item in items)
     console.out.print(f"Wrote {count} candidates in {len(items) - count} fields to {out}")

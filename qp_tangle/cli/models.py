@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import App, Parameter, validators
 
 from qp_tangle.cli import console
-from qp_tangle.cli.parameters import ModelName, flat
+from qp_tangle.cli.parameters import ModelName, PixelOptions, flat
 from qp_tangle.training.options import TrainSettings
 
 if TYPE_CHECKING:
@@ -92,7 +92,7 @@ def distill(
     *,
     out: Path,
     area_mm2: Annotated[float, Parameter(validator=validators.Number(gt=0, lte=1e6))] = 40,
-    mpp: float | None = None,
+    size: PixelOptions = None,
     training: TrainOptions = None,
 ) -> None:
     """Train a fast model to imitate a slow one, on slides without labels.
@@ -107,8 +107,6 @@ def distill(
         The model to write, an .onnx file.
     area_mm2
         How much tissue the slow model labels, over all the slides.
-    mpp
-        Micrometres per pixel, in place of the slides' own.
     """
     from qp_tangle.training.job import check_new_model
 
@@ -117,7 +115,9 @@ def distill(
 
     training = training or TrainSettings()
     with console.showing_progress() as progress:
-        card = distill(model, slides, out, training, area_mm2=area_mm2, mpp=mpp, progress=progress)
+        card = distill(
+            model, slides, out, training, area_mm2=area_mm2, size=size, progress=progress
+        )
     conclude(card, out)
 
 

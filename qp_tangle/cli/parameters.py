@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from qp_tangle.settings import LabelSettings, RunSettings, Settings
+from qp_tangle.settings import LabelSettings, PixelSettings, RunSettings, Settings
 
 
 def flat(group: str) -> Parameter:
@@ -23,5 +23,6 @@ Labels = Annotated[
 ModelName = Annotated[str, Parameter(help="A bundled model (see models list), or an ONNX file.")]
 
 AnalysisOptions = Annotated[Settings | None, flat("Settings")]
+PixelOptions = Annotated[PixelSettings | None, flat("Pixel size")]
 RunOptions = Annotated[RunSettings | None, flat("Running the model")]
 LabelOptions = Annotated[LabelSettings | None, flat("Reading labels")]

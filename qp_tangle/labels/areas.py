@@ -21,7 +21,8 @@ from qp_tangle.labels.targets import Target
 from qp_tangle.models.classes import class_key
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.settings import LabelSettings
-from qp_tangle.slides.slide import Slide, open_slide
+from qp_tangle.slides.given_mpp import open_with
+from qp_tangle.slides.slide import Slide
 from qp_tangle.slides.tissue import find_tissue
 
 _BLOCK_UM, _PIECE_UM = 3000, 750
@@ -35,7 +36,7 @@ def load_areas(
     progress: Progress = silent,
 ) -> Dataset:
     settings = settings or LabelSettings()
-    found = read_labels(slides, labels, settings.mpp)
+    found = read_labels(slides, labels, settings)
     drawn = {path: list(filter(is_drawn_area, items)) for path, (_, items) in found.items()}
     spellings = {class_key(name): name for items in drawn.values() for name in map(_class, items)}
     classes = settings.classes or tuple(sorted(filter(None, spellings.values())))
@@ -45,7 +46,7 @@ def load_areas(
     cases = read_cases(settings.cases, [path.name for path in found])
     loaded, is_alone = [], len(spellings.keys() - {""}) == 1
     for path, items in tracked(drawn.items(), len(drawn), "Reading regions", progress):
-        with open_slide(path, settings.mpp) as slide:
+        with open_with(path, settings) as slide:
             loaded.append(_labelled(slide, cases[path.name], items, classes, is_alone))
     return Dataset(classes, loaded)
 

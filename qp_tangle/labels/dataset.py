@@ -82,7 +82,7 @@ def load_dataset(
         Whether to warn of slides that have no labels.
     """
     settings = settings or LabelSettings()
-    found = read_labels(slides, labels, settings.mpp, warn)
+    found = read_labels(slides, labels, settings, warn)
     roles = Roles(list(found.values()), settings.classes)
     found = _with_labels(found, roles)
     cases = read_cases(settings.cases, [path.name for path in found])

@@ -84,7 +84,7 @@ def load_examples(
     if labels is None:
         items = [item for path in path_list(sources) for item in _from_table(path, settings)]
     else:
-        found = read_labels(sources, labels, settings.mpp)
+        found = read_labels(sources, labels, settings)
         roles, items = Roles(list(found.values())), []
         for path, (mpp, given) in tracked(found.items(), len(found), "Measuring objects", progress):
             with open_slide(path, mpp) as slide:

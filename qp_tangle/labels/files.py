@@ -16,8 +16,10 @@ from qp_tangle.files import Paths, new_file
 from qp_tangle.geometry import shapes
 from qp_tangle.labels.roles import single_clicks
 from qp_tangle.names import listing
+from qp_tangle.settings import PixelSettings
 from qp_tangle.slides.discovery import find_slides
-from qp_tangle.slides.slide import Slide, open_slide
+from qp_tangle.slides.given_mpp import check_mpp, open_with, own_sizes
+from qp_tangle.slides.slide import Slide
 
 logger = logging.getLogger(__name__)
 
@@ -29,14 +31,15 @@ def annotations_of(slide: Slide, path: Path) -> list[Annotation]:
 
 
 def read_labels(
-    slides: Paths, labels: str | Path, mpp: float | None, warn: bool = True
+    slides: Paths, labels: str | Path, settings: PixelSettings, warn: bool = True
 ) -> dict[Path, tuple[float, list[Annotation]]]:
     """Each labelled slide's µm per pixel, and its labels as single clicks and valid shapes."""
     paths = find_slides(slides)
     source = AnnotationSource(Path(labels), [path.name for path in paths])
-    found = {}
-    for path in filter(lambda path: source.files_for(path.name), paths):
-        with open_slide(path, mpp) as slide:
+    labelled, found = [path for path in paths if source.files_for(path.name)], {}
+    check_mpp(own_sizes(labelled), settings)
+    for path in labelled:
+        with open_with(path, settings) as slide:
             if (annotations := source.read(path.name, slide.frame)) is not None:
                 found[path] = slide.mpp, annotations
     if not found:

@@ -17,8 +17,9 @@ from qp_tangle.geometry import shapes
 from qp_tangle.labels.files import annotations_of, new_labels
 from qp_tangle.progress import Progress, silent
 from qp_tangle.settings import SlideSettings
+from qp_tangle.slides.given_mpp import open_alone
 from qp_tangle.slides.project_view import with_own_stains
-from qp_tangle.slides.slide import Slide, open_slide
+from qp_tangle.slides.slide import Slide
 from qp_tangle.slides.stains import Stains
 
 
@@ -27,7 +28,7 @@ def measure_file(
 ) -> tuple[int, int]:
     """Write a slide's `objects` with their features. Returns how many got them, of how many."""
     stains = Stains.of(with_own_stains(settings, path))
-    with new_labels(out) as draft, open_slide(path, settings.mpp) as slide:
+    with new_labels(out) as draft, open_alone(path, settings) as slide:
         given = annotations_of(slide, objects)
         write_annotations(draft, items := measure(slide, given, stains, progress))
     return sum(new is not old for new, old in zip(items, given, strict=True)), len(items)

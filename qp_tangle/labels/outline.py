@@ -20,8 +20,9 @@ from qp_tangle.progress import Progress, silent
 from qp_tangle.reports.page import write_page
 from qp_tangle.reports.pictures import close_up
 from qp_tangle.settings import MaskSettings
+from qp_tangle.slides.given_mpp import open_alone
 from qp_tangle.slides.project_view import with_own_stains
-from qp_tangle.slides.slide import Slide, open_slide
+from qp_tangle.slides.slide import Slide
 from qp_tangle.slides.stains import Stains
 
 STATUS = "Mask"
@@ -60,7 +61,7 @@ def make_masks(
     if points.resolve() in (out.resolve(), out.resolve().parent):
         raise InputError(f"{out} would be read as clicks too. Choose another --out.")
     _refuse_if_edited(out)
-    with open_slide(slide, settings.mpp) as opened, staged(out) as draft:
+    with open_alone(slide, settings) as opened, staged(out) as draft:
         write_annotations(draft, [])  # an unknown format then fails before the work
         items = outline_clicks(opened, annotations_of(opened, points), settings, progress)
         write_annotations(draft, items)

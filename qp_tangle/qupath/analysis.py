@@ -26,7 +26,7 @@ from qp_tangle.qupath.regions import chosen_regions, touching_same_name, with_un
 from qp_tangle.qupath.results import result_changes
 from qp_tangle.qupath.writer import Writer, check_unchanged
 from qp_tangle.settings import Settings
-from qp_tangle.slides.slide import open_slide
+from qp_tangle.slides.given_mpp import open_with
 
 
 def analyze_project(
@@ -163,7 +163,7 @@ class QuPathBackend(DiskBackend):
             return summary
         model, drawn = self.analysis.model, [*job.drawn, *cutting]
         with (
-            open_slide(self._images[job.name].path, job.settings.mpp) as slide,
+            open_with(self._images[job.name].path, job.settings) as slide,
             tempfile.TemporaryDirectory() as scratch,
         ):
             folder = Path(scratch, "result")

@@ -81,11 +81,14 @@ def fingerprint(path: Path) -> str:
 
 
 def stamp(path: Path) -> str:
-    """Changes when a slide's files are written or replaced, also by older ones."""
-    file = file_of(path)
+    """Changes when a slide's files are written or replaced, also by older ones.
+
+    For an image of a QuPath project, it also changes with the pixel size that is set there.
+    """
+    file, image = file_of(path), image_at(path)
     files = [file] if file.is_file() else [part for part in file.rglob("*") if part.is_file()]
     states = sorted((state.st_size, state.st_mtime_ns) for state in map(Path.stat, files))
-    return hashlib.sha1(repr(states).encode()).hexdigest()[:12]
+    return hashlib.sha1(repr((states, image and image.pixel_size_um)).encode()).hexdigest()[:12]
 
 
 def find_slides(paths: Paths) -> list[Path]:

@@ -42,7 +42,9 @@ class Overview:
 class Slide:
     """An open slide. Coordinates are full-resolution pixels, as the viewers show them."""
 
-    def __init__(self, path: Path, source: Source, mpp: float | None) -> None:
+    def __init__(
+        self, path: Path, source: Source, mpp: float | None, fallback_mpp: float | None = None
+    ) -> None:
         self.path, self.name, self.format = path, path.name, source.format
         self.levels = self._guarded(source.levels)
         self.scenes = [
@@ -53,7 +55,8 @@ class Slide:
         self.warnings = list(source.warnings)
         """What the file holds that is not analysed, in whole sentences."""
         self.last_overview: Overview | None = None
-        self._source, self._given_mpp, self._pyramid = source, mpp, Pyramid(self.levels)
+        self._source, self._pyramid = source, Pyramid(self.levels)
+        self._given_mpp, self._fallback_mpp = mpp, fallback_mpp
 
     def __enter__(self) -> Self:
         return self
@@ -69,11 +72,23 @@ class Slide:
     def mpp(self) -> float:
         """Micrometres per full-resolution pixel. Raises `SlideError` if that is not known."""
         if self._given_mpp is not None:
-            x = y = self._given_mpp
-        elif self._source.pixel_size_um is not None:
-            x, y = self._source.pixel_size_um
-        else:
+            return self._checked_mpp((self._given_mpp, self._given_mpp))
+        if self._fallback_mpp is not None and self.own_mpp is None:
+            return self._checked_mpp((self._fallback_mpp, self._fallback_mpp))
+        return self._checked_mpp(self._source.pixel_size_um)
+
+    @property
+    def own_mpp(self) -> float | None:
+        """The pixel size that its file or project states, if that is plausible."""
+        try:
+            return self._checked_mpp(self._source.pixel_size_um)
+        except SlideError:
+            return None
+
+    def _checked_mpp(self, size_um: tuple[float, float] | None) -> float:
+        if size_um is None:
             raise SlideError(f"{self.name} gives no pixel size. {_MPP_REMEDY}")
+        x, y = size_um
         if not is_plausible_mpp(x):
             raise SlideError(f"{self.name} has an implausible pixel size, {x:g} µm. {_MPP_REMEDY}")
         if not math.isclose(x, y, rel_tol=0.02):
@@ -134,10 +149,20 @@ class Slide:
         return [replace(level, read_block=partial(read_block, level)) for level in levels]
 
 
-def open_slide(path: str | Path, mpp: float | None = None) -> Slide:
-    """Open a brightfield slide. `mpp` gives its pixel size in µm, in place of the file's own.
+def open_slide(
+    path: str | Path, mpp: float | None = None, *, fallback_mpp: float | None = None
+) -> Slide:
+    """Open a brightfield slide.
 
-    `project.qpproj/case1.svs` opens an image of a QuPath project, in the project's own pixels.
+    Parameters
+    ----------
+    path
+        Its file or folder. `project.qpproj/case1.svs` opens an image of a QuPath project, in the
+        project's own pixels.
+    mpp
+        Micrometres per pixel, in place of the slide's own.
+    fallback_mpp
+        Micrometres per pixel, if the slide's own size is missing or implausible.
     """
     path = absolute(path)
     image = image_at(path)
@@ -149,7 +174,7 @@ def open_slide(path: str | Path, mpp: float | None = None) -> Slide:
     try:
         if max(source.levels[0].width, source.levels[0].height) > MAX_SIDE_PX:
             raise SlideError(f"{path.name} is over the limit of {MAX_SIDE_PX:,} pixels a side.")
-        return Slide(path, ProjectView(source, image) if image else source, mpp)
+        return Slide(path, ProjectView(source, image) if image else source, mpp, fallback_mpp)
     except SlideError:
         source.close()
         raise

@@ -21,9 +21,10 @@ from qp_tangle.methods.catalogue import Model, load_model
 from qp_tangle.methods.detect import detect
 from qp_tangle.models.card import Card, Trial
 from qp_tangle.progress import Progress, silent, tracked
+from qp_tangle.settings import PixelSettings
 from qp_tangle.slides.discovery import file_of, find_slides
+from qp_tangle.slides.given_mpp import check_mpp, open_with, own_sizes
 from qp_tangle.slides.sampling import sample_fields
-from qp_tangle.slides.slide import open_slide
 from qp_tangle.training.cards import Trained
 from qp_tangle.training.job import run_training
 from qp_tangle.training.model_file import rewrite_card
@@ -40,7 +41,7 @@ def distill(
     settings: TrainSettings,
     *,
     area_mm2: float,
-    mpp: float | None = None,
+    size: PixelSettings | None = None,
     progress: Progress = silent,
 ) -> Card | None:
     """Train on a model's outlines in `area_mm2` of tissue, sampled evenly over the slides.
@@ -50,17 +51,18 @@ def distill(
     teacher = load_model(model, settings.device)
     if teacher.card.kind not in ("segmenter", "stain"):
         raise InputError(f"{teacher.card.name} is not a segmenter, and cannot be distilled.")
-    fields = _sample(find_slides(slides), area_mm2, mpp, settings.seed)
+    fields = _sample(find_slides(slides), area_mm2, size or PixelSettings(), settings.seed)
     return run_training(partial(_imitate, teacher, fields, progress=progress), out, settings)
 
 
 def _sample(
-    paths: list[Path], area_mm2: float, mpp: float | None, seed: int
+    paths: list[Path], area_mm2: float, size: PixelSettings, seed: int
 ) -> list[LabelledSlide]:
     count = max(1, round(area_mm2 * 1e6 / _FIELD_UM**2 / len(paths)))
     fields, rng = list[LabelledSlide](), np.random.default_rng(seed)
+    check_mpp(own_sizes(paths), size)
     for path in paths:
-        with open_slide(path, mpp) as slide:
+        with open_with(path, size) as slide:
             for area in sample_fields(slide, count, _FIELD_UM, rng):
                 # With too few slides to hold some out, fields are held out.
                 name = f"Field {len(fields)}"

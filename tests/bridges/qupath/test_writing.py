@@ -96,7 +96,7 @@ def test_an_image_that_was_never_saved_is_analysed_whole(drawn, cli):
 
 
 def test_import_creates_a_project_and_can_be_repeated(spots, cli, tmp_path):
-    options = "--model", "stain", "--tissue", "none", "--mpp", "0.4"
+    options = "--model", "stain", "--tissue", "none", "--force-mpp", "0.4"
     cli("analyze", spots, *options, "--out", tmp_path / "out")
     for _ in range(2):
         command = "qupath", "import", tmp_path / "new", tmp_path / "out", "--slides", spots.parent

@@ -258,7 +258,16 @@ def test_a_label_without_a_group_is_a_name(synced, draw):
 def test_results_in_another_colour_than_their_class_are_not_edited(synced, tmp_path):
     classes = synced.project / "classifiers/classes.json"
     classes.write_text('{"pathClasses": [{"name": "DAB", "color": -16776961}]}')
-    options = "--model", "stain", "--tissue", "none", "--mpp", "0.25", "--out", tmp_path / "out"
+    options = (
+        "--model",
+        "stain",
+        "--tissue",
+        "none",
+        "--force-mpp",
+        "0.25",
+        "--out",
+        tmp_path / "out",
+    )
     assert synced.cli("archive", "analyze", synced.folder["_id"], *options)[0] == 0
     synced.sync()
     synced.in_qupath()
