@@ -86,7 +86,7 @@ class _Areas:
     @classmethod
     def of(cls, image: Image, analysis: Analysis, wanted: Collection[str]) -> Self:
         data, model = image.read(), analysis.model
-        with open_slide(image.path, analysis.settings.mpp) as slide:
+        with open_with(image.path, analysis.settings) as slide:
             areas = project_areas(data.objects, model.card.classes, slide.frame)
         # A shape that is asked for is a region, whatever it looks like.
         candidates = list(filter(is_plane_area, data.objects)) if wanted else areas

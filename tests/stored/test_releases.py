@@ -11,16 +11,7 @@ from qp_tangle.analysis.destination import is_edited, read_summary
 STORED = Path(__file__).parent / "result-0.2.0"
 
 
-def holds(opened, stored):
-    """Whether every stored value is there. A later release may add keys."""
-    if isinstance(stored, dict):
-        return all(key in opened and holds(opened[key], value) for key, value in stored.items())
-    if isinstance(stored, list):
-        return len(opened) == len(stored) and all(map(holds, opened, stored))
-    return opened == stored
-
-
-def test_a_stored_result_opens_and_equals_a_new_one(write_slide, tmp_path):
+def test_a_stored_result_opens_and_equals_a_new_one(holds, write_slide, tmp_path):
     summary = read_summary(STORED)
     stored = json.loads((STORED / "summary.json").read_bytes())
     assert holds(summary.model_dump(mode="json"), stored)
