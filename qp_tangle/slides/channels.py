@@ -21,6 +21,10 @@ class Channel:
     colour: Sequence[int] = ()
     """The red, green and blue in which viewers show it."""
 
+    @property
+    def words(self) -> str:
+        return self.name.lower().replace("_", " ")
+
 
 def rgb_order(channels: Sequence[Channel]) -> list[int]:
     """The indices of red, green and blue: by name, else by colour, else as they are stored.
@@ -33,17 +37,28 @@ def rgb_order(channels: Sequence[Channel]) -> list[int]:
         raise UnusableError(
             f"has {len(channels)} channels, as fluorescence scans do. {NOT_BRIGHTFIELD}"
         )
-    names = [channel.name.lower().replace("_", " ") for channel in channels]
-    if any(re.search(_FLUOROPHORES, name) for name in names):
+    if any(re.search(_FLUOROPHORES, channel.words) for channel in channels):
         listed = ", ".join(channel.name for channel in channels)
         raise UnusableError(f"has the fluorescence channels {listed}. {NOT_BRIGHTFIELD}")
-    named = [i for word in _COLOURS for i, name in enumerate(names) if re.search(word, name)]
-    if sorted(named) == [0, 1, 2]:
-        return named
+    if are_named_rgb(channels):
+        return _order_by_name(channels)
     shown = [int(np.argmax(channel.colour)) for channel in channels if len(channel.colour)]
     if sorted(shown) == [0, 1, 2]:
         return [shown.index(colour) for colour in range(3)]
     return [0, 1, 2]
+
+
+def are_named_rgb(channels: Sequence[Channel]) -> bool:
+    return sorted(_order_by_name(channels)) == [0, 1, 2]
+
+
+def _order_by_name(channels: Sequence[Channel]) -> list[int]:
+    return [
+        index
+        for colour in _COLOURS
+        for index, channel in enumerate(channels)
+        if re.search(colour, channel.words)
+    ]
 
 
 def check_data_type(dtype: np.dtype | None) -> None:

@@ -44,7 +44,8 @@ class StoredImage:
     pixel_size_um: PixelSize | None
     open_levels: Callable[[], list[StoredLevel]]
     """Raises `UnusableError` if it is not one plane in colour."""
-    is_tiled: bool = True
+    is_tiled: bool = False
+    """Of a TIFF, which mostly has its scans in tiles and its labels in strips."""
     is_reduced: bool = False
     """The file says that it is a smaller copy of another image."""
     is_page: bool = False
@@ -87,16 +88,18 @@ class SceneSource(Source):
         self.levels = combined(self.scenes)
 
 
+def photo_words(name: str) -> int:
+    """How many words of an image's name say that it is a label, macro image or the like."""
+    return len(re.findall(rf"(?<![a-z]){_PHOTO}(?![a-z])", name.lower()))
+
+
 def _without_named_photos(images: Sequence[StoredImage]) -> list[StoredImage]:
     """Largest first. A word that is also in the main image's name comes from the case's name."""
     by_size = sorted(images, key=lambda image: -image.area_px)
     only_photo = re.compile(rf"(?:.* - )?{_PHOTO}(?: image)?", re.IGNORECASE)
     kept = [image for image in by_size if not only_photo.fullmatch(image.name)] or by_size[:1]
 
-    def photo_words(image: StoredImage) -> int:
-        return len(re.findall(rf"(?<![a-z]){_PHOTO}(?![a-z])", image.name.lower()))
-
-    return [image for image in kept if photo_words(image) <= photo_words(kept[0])]
+    return [image for image in kept if photo_words(image.name) <= photo_words(kept[0].name)]
 
 
 def _open_in_8_bits(images: Sequence[StoredImage]) -> list[_Section]:
@@ -175,19 +178,24 @@ def _is_overview(image: StoredImage, main: StoredImage) -> bool:
     return image.mpp >= max(3.9 * main.mpp, _LEAST_OVERVIEW_MPP)
 
 
+def _has_other_scale(image: StoredImage, main: StoredImage) -> bool:
+    return bool(image.mpp and main.mpp and not math.isclose(image.mpp, main.mpp, rel_tol=0.02))
+
+
 def _looks_like_label(image: StoredImage, main: StoredImage) -> bool:
-    """A camera's picture is small, has no pixel size, and is seldom stored in tiles."""
+    """A camera's picture is small, lacks the scan's pixel size, and is seldom stored in tiles."""
     if image.area_px > _MAX_PHOTO_PX:
         return False
     is_stored_otherwise = main.is_tiled and not image.is_tiled
-    if image.mpp:  # some programs give each page the tags of the first
+    if image.mpp and not _has_other_scale(image, main):
+        # Some programs give each page the tags of the first.
         return image.is_page and is_stored_otherwise
     return is_stored_otherwise or image.area_px < main.area_px / (4 if main.mpp else 20)
 
 
 def _check_new_section(other: _Section, previous: _Section, main: StoredImage) -> None:
     image = other.image
-    if image.mpp and main.mpp and not math.isclose(image.mpp, main.mpp, rel_tol=0.02):
+    if _has_other_scale(image, main):
         raise UnusableError(
             f"holds scenes of different pixel sizes, {main.mpp:g} and {image.mpp:g} µm. "
             "Export each as a file."

@@ -10,6 +10,7 @@ from typing import Self
 
 import cv2
 import numpy as np
+from shapely.geometry.base import BaseGeometry
 
 from qp_tangle.annotations.annotation import Frame
 from qp_tangle.annotations.project import image_at
@@ -94,6 +95,12 @@ class Slide:
         if not math.isclose(x, y, rel_tol=0.02):
             raise SlideError(f"{self.name} has oblong pixels, {x:g} by {y:g} µm. {_MPP_REMEDY}")
         return float(f"{math.sqrt(x * y):.7g}")
+
+    @cached_property
+    def missing(self) -> BaseGeometry:
+        """The area for which the file holds no pixels, be it lost or never scanned."""
+        with _explained(self.path, "is damaged: part of it cannot be read"):
+            return self.levels[0].find_missing()
 
     @property
     def is_field(self) -> bool:

@@ -5,6 +5,7 @@ import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +13,12 @@ import openslide
 import tifffile
 
 from qp_tangle.settings import is_plausible_mpp
-from qp_tangle.slides.channels import Channel
+from qp_tangle.slides.channels import Channel, are_named_rgb
 from qp_tangle.slides.gaps import StoredLevel
 from qp_tangle.slides.ome import OmeImage, ome_images
 from qp_tangle.slides.pixel_size import described_pixel_size, microns_per
 from qp_tangle.slides.scanners import ScannerSource
-from qp_tangle.slides.scenes import SceneSource, StoredImage
+from qp_tangle.slides.scenes import SceneSource, StoredImage, photo_words
 from qp_tangle.slides.source import (
     PixelSize,
     Source,
@@ -30,6 +31,10 @@ from qp_tangle.slides.tiff_level import LevelReader, UnknownLayoutError
 _MICRONS_PER_TAG_UNIT = {2: 25_400.0, 3: 10_000.0, 4: 1_000.0, 5: 1.0}
 _NDPI_MAGNIFICATION, _NDPI_FOCAL_PLANE_NM = 65421, 65424
 _MAX_PAGES = 10_000
+_UNNAMED_PLANES = (
+    "is a stack of 3 planes in grey, and does not say that they are red, green and blue. "
+    "If they are, save it as RGB."
+)
 
 _Pages = Sequence[tifffile.TiffPage | tifffile.TiffFrame]
 
@@ -91,6 +96,8 @@ class TiffSource(SceneSource):
         if first.kind == "ome":
             yield from self._ome_images()
         elif first.kind in ("generic", "uniform") or is_misdescribed:
+            if first.shape[0] == 3 and first.keyframe.ndim == 2 < first.ndim:
+                raise UnusableError(_UNNAMED_PLANES)
             # tifffile takes any page of half the size for a level, and of equal size for a plane.
             yield from self._bare_pages(tiff.pages, 0)
         else:
@@ -113,7 +120,8 @@ class TiffSource(SceneSource):
                 stored = self._series(series, number, image.channels)
                 pixel_size_um = image.pixel_size_um or stored.pixel_size_um
                 yield replace(stored, name=image.name, pixel_size_um=pixel_size_um)
-        if not all(image.names_files for image in described.values()):
+        # A label may have been removed, to hide whose slide it is.
+        if not all(image.names_files or photo_words(image.name) for image in described.values()):
             raise TruncatedError
 
     def _series(
@@ -122,9 +130,14 @@ class TiffSource(SceneSource):
         def open_levels() -> list[StoredLevel]:
             sizes = dict(zip(series.axes, series.shape, strict=True))
             count = sizes.pop("C", 1)
+            if are_named_rgb(channels):  # ImageJ's RGB stack calls them slices
+                count *= sizes.pop("Z", 1)
             for axis in "YXS":
                 sizes.pop(axis, None)
-            if (planes := int(np.prod(list(sizes.values())))) > 1:
+            planes = int(np.prod(list(sizes.values())))
+            if planes == 3 and count == series.keyframe.samplesperpixel == 1:
+                raise UnusableError(_UNNAMED_PLANES)
+            if planes > 1:
                 raise UnusableError(f"is a stack of {planes} planes. Export one of them.")
             if count > 1 and series.keyframe.samplesperpixel > 1:
                 raise UnusableError(f"holds {count} colour images of one area. Export one of them.")
@@ -204,9 +217,12 @@ def _check_last_page(tiff: tifffile.TiffFile) -> None:
 
 
 def _imagej_channels(tiff: tifffile.TiffFile) -> list[Channel]:
-    """A composite says by a look-up table in which colour each plane is shown."""
-    tables = (tiff.imagej_metadata or {}).get("LUTs", [])
-    return [Channel(colour=table[:, -1].tolist()) for table in tables if np.ndim(table) == 2]
+    """A composite labels each plane, or says by a look-up table in which colour it is shown."""
+    metadata = tiff.imagej_metadata or {}
+    names, tables = metadata.get("Labels", []), metadata.get("LUTs", [])
+    colours = [table[:, -1].tolist() for table in tables if np.ndim(table) == 2]
+    planes = zip_longest(names if isinstance(names, list) else [], colours, fillvalue="")
+    return [Channel(name.partition("\n")[0], colour or ()) for name, colour in planes]
 
 
 def _description(page: tifffile.TiffPage) -> str:

@@ -87,11 +87,13 @@ class LevelReader:
         width, height = piece_size
         check_block(width, height)
         rows, columns = -(-page.imagelength // height), -(-page.imagewidth // width)
+        if any(len(plane.byte_counts) < rows * columns for plane in planes):
+            raise TruncatedError
         is_empty = np.zeros(rows * columns, bool)
         for plane in planes:
             offsets, counts = np.array(plane.offsets), np.array(plane.byte_counts)
             end = (offsets + counts)[counts > 0].max(initial=0)
-            if len(counts) < len(is_empty) or end > plane.page.parent.filehandle.size:
+            if end > plane.page.parent.filehandle.size:
                 raise TruncatedError
             is_empty |= ((counts == 0) | (offsets == 0))[: len(is_empty)]
         decoders = [self._decoder(page, plane, piece_size) for plane in planes]

@@ -17,7 +17,7 @@ from qp_tangle.slides.channels import Channel, check_data_type, rgb_order
 from qp_tangle.slides.gaps import Gaps, StoredLevel
 from qp_tangle.slides.ome import OmeImage, ome_images
 from qp_tangle.slides.pixel_size import microns_per
-from qp_tangle.slides.scenes import SceneSource, StoredImage
+from qp_tangle.slides.scenes import SceneSource, StoredImage, photo_words
 from qp_tangle.slides.source import (
     PixelSize,
     UnusableError,
@@ -26,6 +26,7 @@ from qp_tangle.slides.source import (
     level_downsample,
 )
 
+MAX_CHUNKS = 100_000_000
 _LEAST_BLOCK_PX = 512
 _OME_XML = "METADATA.ome.xml"
 _NO_CHUNK = 2**64 - 1
@@ -36,18 +37,18 @@ class ZarrSource(SceneSource):
     def __init__(self, path: Path) -> None:
         register_codec(Jpegxr)
         root = zarr.open(path, mode="r")
-        nodes = [root] if _is_image(root) else _series(root)
-        described = _described_images(path)
+        nodes = {0: root} if _is_image(root) else _series(root)
         if not nodes:
             raise UnusableError("is a Zarr group that holds no image.")
-        if not _is_image(root) and len(nodes) < len(described):
-            raise UnusableError(
-                f"has parts missing: it lists {len(described)} images and holds {len(nodes)}. "
-                "Copy its whole folder again."
-            )
-        self.format = "Zarr" if isinstance(nodes[0], zarr.Array) else "OME-Zarr"
-        about = dict(enumerate(described))
-        self.arrange([_image(path, node, n, about.get(n)) for n, node in enumerate(nodes)])
+        described = {} if _is_image(root) else dict(enumerate(_described_images(path)))
+        for number, image in described.items():
+            # A label may have been removed, to hide whose slide it is.
+            if number not in nodes and not photo_words(image.name):
+                raise UnusableError(
+                    f"has parts missing: its image {number}. Copy its whole folder again."
+                )
+        self.format = "Zarr" if isinstance(nodes[min(nodes)], zarr.Array) else "OME-Zarr"
+        self.arrange([_image(path, node, n, described.get(n)) for n, node in nodes.items()])
 
 
 def _attributes(group: zarr.Group) -> dict[str, Any]:
@@ -58,10 +59,12 @@ def _is_image(node: zarr.Array | zarr.Group) -> bool:
     return isinstance(node, zarr.Array) or "multiscales" in _attributes(node)
 
 
-def _series(root: zarr.Group) -> list[zarr.Array | zarr.Group]:
-    """The images in a group, which bioformats2raw numbers from 0."""
-    names = sorted(root.keys(), key=lambda name: (len(name), name))
-    return [root[name] for name in names if _is_image(root[name])]
+def _series(root: zarr.Group) -> dict[int, zarr.Array | zarr.Group]:
+    """The images in a group by number. bioformats2raw names each by its own."""
+    images = {name: node for name, node in root.members() if _is_image(node)}
+    if all(name.isdecimal() for name in images):
+        return {int(name): images[name] for name in sorted(images, key=int)}
+    return {number: images[name] for number, name in enumerate(sorted(images))}
 
 
 def _described_images(folder: Path) -> list[OmeImage]:
@@ -165,9 +168,13 @@ def _written_chunks(folder: Path, array: zarr.Array) -> np.ndarray:
     """Boolean, in the shape of the grid of chunks. zarr reads any other as its fill value."""
     per_file = np.floor_divide(array.shards or array.chunks, array.chunks)
     grid = -np.floor_divide(np.negative(array.shape), array.chunks)
+    if math.prod(grid.tolist()) > MAX_CHUNKS:
+        raise UnusableError(f"is over the limit of {MAX_CHUNKS:,} chunks. Save it in larger ones.")
     is_written = np.zeros(-(-grid // per_file) * per_file, bool)
-    for parent, _, names in os.walk(folder, followlinks=True):
+    for parent, subfolders, names in os.walk(folder, followlinks=True):
         prefix = Path(parent).relative_to(folder).parts
+        if len(prefix) >= array.ndim:
+            subfolders.clear()  # no chunk lies deeper, and a link could lead in a circle
         for name in names:
             key = ".".join((*prefix, name)).removeprefix("c.").split(".")
             if len(key) != array.ndim or not all(part.isdecimal() for part in key):

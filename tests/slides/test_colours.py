@@ -221,6 +221,7 @@ def test_planes_are_ordered_by_their_names_or_colours(section, write_slide, writ
         ({"ome": True}, {"Channel": {"Name": ["Blue", "Green", "Red"]}}),
         ({"ome": True}, {"Channel": {"Color": [65535, 16711935, -16776961]}}),
         ({"imagej": True, "tile": None}, {"mode": "composite", "LUTs": tables}),
+        ({"imagej": True, "tile": None}, {"axes": "ZYX", "Labels": ["Blue", "Green", "Red"]}),
     ]:
         metadata = {"axes": "CYX", **metadata}
         path = write_slide(bgr, photometric="minisblack", metadata=metadata, **options)
@@ -261,6 +262,7 @@ REFUSED = {
     "channels DAPI, AF488, Cy5": (planar, GREY | {"ome": True, "metadata": DYES}),
     "dark, as fluorescence": (lambda rgb: planar(glowing(rgb)), CHANNELS | {"ome": True}),
     "stack of 3 planes": (planar, GREY | {"ome": True, "metadata": {"axes": "ZYX"}}),
+    "does not say that they are red": (planar, GREY | {"metadata": None}),
     "stack of 2 planes": (lambda rgb: [rgb, rgb], {"ome": True, "metadata": {"axes": "ZYXS"}}),
 }
 

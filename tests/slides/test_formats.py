@@ -253,3 +253,9 @@ def test_dicom_files_without_a_suffix(slides, tmp_path):
     (tmp_path / "README").write_text("An export")
     with open_slide(*find_slides([tmp_path])) as slide:
         assert (slide.format, slide.width) == ("DICOM", 50)
+
+
+def test_a_zarr_of_too_many_chunks_is_refused_before_they_are_listed(tmp_path):
+    zarr.create_array(tmp_path / "a.zarr", shape=(10**6, 10**6, 3), chunks=(1, 1, 3), dtype="u1")
+    with pytest.raises(SlideError, match="limit of 100,000,000 chunks"):
+        open_slide(tmp_path / "a.zarr")

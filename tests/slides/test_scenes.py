@@ -154,8 +154,10 @@ def test_every_series_of_a_zarr(tmp_path, write_ome_zarr, section, other_section
     zarr.open_group(path / "OME", mode="w", zarr_format=version)
     (path / "OME/METADATA.ome.xml").write_text(f"<OME>{xml}</OME>")
     assert_scenes(path, section, other_section[:200])
+    shutil.rmtree(path / "2")
+    assert_scenes(path, section, other_section[:200])
     shutil.rmtree(path / "1")
-    with pytest.raises(SlideError, match="lists 3 images and holds 2"):
+    with pytest.raises(SlideError, match="parts missing: its image 1"):
         open_slide(path)
 
 

@@ -1,0 +1,78 @@
+"""Tissue that a slide's file has lost: empty tiles and absent chunks, which read as white."""
+
+import numpy as np
+import shapely
+from shapely.geometry.base import BaseGeometry
+
+from qp_tangle.geometry import shapes
+from qp_tangle.slides.slide import Overview, Slide
+
+_REACH_PX = 1.5
+"""How near to a gap tissue is traced if it runs into it, in the overview's pixels."""
+_LEAST_CUT_STEPS, _LEAST_CUT_SHARE = 20, 0.25
+"""Tissue that only grazes what a scanner skipped follows less of its edge than either of these."""
+
+
+def without_missing(
+    slide: Slide, tissue: BaseGeometry, wanted: BaseGeometry
+) -> tuple[shapely.MultiPolygon, list[str]]:
+    """The tissue for which the file has pixels, and a warning if some tissue has none.
+
+    Parameters
+    ----------
+    slide
+        An open slide.
+    tissue
+        Its tissue in full-resolution pixels. Small gaps are within it, as holes are filled.
+    wanted
+        The regions to analyse. Gaps outside them are not reported, unless this is empty.
+    """
+    tissue = shapes.area_of(tissue & _scenes(slide) if len(slide.scenes) > 1 else tissue)
+    if slide.missing.is_empty:
+        return tissue, []
+    lost = _lost_tissue(slide.missing, tissue, _REACH_PX * slide.overview().downsample)
+    if not wanted.is_empty:
+        lost = lost & wanted
+    return shapes.area_of(tissue - slide.missing), [] if lost.is_empty else [_warning(lost, slide)]
+
+
+def scanned_mask(slide: Slide, overview: Overview) -> np.ndarray:
+    """Boolean (h, w): the pixels of an overview that come from the file, and are not fill."""
+    height, width = overview.pixels.shape[:2]
+    if len(slide.scenes) == 1 and slide.missing.is_empty:
+        return np.ones((height, width), bool)
+    scanned = shapes.scaled(_scenes(slide) - slide.missing, 1 / overview.downsample)
+    return shapes.rasterize([scanned], width, height)
+
+
+def _scenes(slide: Slide) -> BaseGeometry:
+    boxes = [shapely.box(s.x, s.y, s.x + s.width, s.y + s.height) for s in slide.scenes]
+    return shapely.union_all(boxes)
+
+
+def _lost_tissue(missing: BaseGeometry, tissue: BaseGeometry, reach: float) -> BaseGeometry:
+    """What is missing within the tissue or between its cut edges, and a line for a straight cut."""
+    shapely.prepare(tissue)
+    overlap = tissue & missing
+    lost = [shapely.buffer(overlap.buffer(-reach), reach, join_style="mitre")]
+    for ring in shapely.get_rings(shapely.get_parts(missing)):
+        xy = shapely.get_coordinates(ring.segmentize(reach))[:-1]
+        touches = shapely.dwithin(tissue, shapely.points(xy), reach)
+        start = np.argmin(touches)  # so that no run wraps around
+        xy, touches = np.roll(xy, -start, axis=0), np.roll(touches, -start)
+        least = max(2, min(_LEAST_CUT_STEPS, _LEAST_CUT_SHARE * len(xy)))
+        runs = np.flatnonzero(np.diff(touches, prepend=False, append=False)).reshape(-1, 2)
+        for first, last in runs[np.diff(runs).ravel() >= least]:
+            lost.append(shapely.MultiPoint(xy[first:last]).convex_hull & missing)
+    return shapely.union_all(lost)
+
+
+def _warning(lost: BaseGeometry, slide: Slide) -> str:
+    area_mm2 = lost.area * slide.mpp**2 / 1e6
+    parts = shapely.get_parts(lost)
+    x, y = max(parts, key=lambda part: (part.area, part.length)).centroid.coords[0]
+    amount = f"about {area_mm2:.2g} mm² of the tissue" if area_mm2 else "where the tissue goes on"
+    return (
+        f"Pixels are missing for {amount}, as at x {x:.0f}, y {y:.0f}: the file has empty tiles "
+        "or lost chunks, or the scanner skipped it. That is left out of the area and the counts."
+    )
