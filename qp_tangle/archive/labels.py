@@ -10,6 +10,7 @@ from qp_tangle.annotations.formats import write_annotations
 from qp_tangle.archive.document import is_edited, mark
 from qp_tangle.archive.drawn import drawn_by_people, exclusions_beside, named, read_shapes
 from qp_tangle.archive.slides import ArchiveSlide
+from qp_tangle.archive.viewer import stated_mpp
 from qp_tangle.detection.regions import is_exclusion
 from qp_tangle.detection.shape_roles import report_roles
 from qp_tangle.errors import InputError
@@ -30,8 +31,8 @@ def download_dataset(
     work: Path,
     progress: Progress,
 ) -> Dataset:
-    """The slides that have labels, with the case that each item's metadata gives."""
-    paths, cases = [], []
+    """The slides that have labels, with the case and pixel size that each item's metadata gives."""
+    paths, cases, known_mpp = [], [], {}
     for slide in tracked(slides, len(slides), "Fetching labelled slides", progress):
         if labels := _labels(slide, names):
             # Labels pair with slides by name, and names repeat in subfolders.
@@ -40,6 +41,8 @@ def download_dataset(
             with open_slide(path) as opened:
                 slide.check_frame(opened)
             write_annotations(work / "labels" / f"{path.name}.geojson", labels)
+            if mpp := stated_mpp(slide.item):
+                known_mpp[path.name] = mpp
             case = slide.metadata("case") or slide.name
             cases.append({"slide": path.name, "case": case, "split": slide.metadata("split")})
     if not paths:
@@ -48,9 +51,8 @@ def download_dataset(
             f"{f' named {names}' if names else ''} that a person made or corrected."
         )
     write_table(sheet := work / "metadata.csv", ("slide", "case", "split"), cases)
-    return load_dataset(
-        paths, work / "labels", settings.model_copy(update={"cases": sheet}), progress
-    )
+    settings = settings.model_copy(update={"cases": sheet})
+    return load_dataset(paths, work / "labels", settings, progress, known_mpp=known_mpp)
 
 
 def _labels(slide: ArchiveSlide, names: str) -> list[Annotation]:

@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -63,6 +64,7 @@ def load_dataset(
     *,
     outline_boxes: bool = True,
     warn: bool = True,
+    known_mpp: Mapping[str, float] | None = None,
 ) -> Dataset:
     """Pair slides with labels, and outline the object at each click.
 
@@ -80,9 +82,11 @@ def load_dataset(
         Whether to outline the object in each box too. A detector learns from boxes as drawn.
     warn
         Whether to warn of slides that have no labels.
+    known_mpp
+        By slide name, pixel sizes in µm that replace those in the slides' files.
     """
     settings = settings or LabelSettings()
-    found = read_labels(slides, labels, settings, warn)
+    found = read_labels(slides, labels, settings, warn, known_mpp)
     roles = Roles(list(found.values()), settings.classes)
     found = _with_labels(found, roles)
     cases = read_cases(settings.cases, [path.name for path in found])

@@ -1,7 +1,7 @@
 """Reading each slide's labels, and writing new files without overwriting anyone's."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +19,7 @@ from qp_tangle.names import listing
 from qp_tangle.settings import PixelSettings
 from qp_tangle.slides.discovery import find_slides
 from qp_tangle.slides.given_mpp import check_mpp, open_with, own_sizes
-from qp_tangle.slides.slide import Slide
+from qp_tangle.slides.slide import Slide, open_slide
 
 logger = logging.getLogger(__name__)
 
@@ -31,15 +31,24 @@ def annotations_of(slide: Slide, path: Path) -> list[Annotation]:
 
 
 def read_labels(
-    slides: Paths, labels: str | Path, settings: PixelSettings, warn: bool = True
+    slides: Paths,
+    labels: str | Path,
+    settings: PixelSettings,
+    warn: bool = True,
+    known_mpp: Mapping[str, float] | None = None,
 ) -> dict[Path, tuple[float, list[Annotation]]]:
-    """Each labelled slide's µm per pixel, and its labels as single clicks and valid shapes."""
+    """Each labelled slide's µm per pixel, and its labels as single clicks and valid shapes.
+
+    `known_mpp` replaces the pixel size in slides' files, by the slide's name.
+    """
+    known_mpp = {} if settings.force_mpp else known_mpp or {}
     paths = find_slides(slides)
     source = AnnotationSource(Path(labels), [path.name for path in paths])
     labelled, found = [path for path in paths if source.files_for(path.name)], {}
-    check_mpp(own_sizes(labelled), settings)
+    check_mpp(((name, known_mpp.get(name, own)) for name, own in own_sizes(labelled)), settings)
     for path in labelled:
-        with open_with(path, settings) as slide:
+        known = known_mpp.get(path.name)
+        with open_slide(path, known) if known else open_with(path, settings) as slide:
             if (annotations := source.read(path.name, slide.frame)) is not None:
                 found[path] = slide.mpp, annotations
     if not found:

@@ -51,7 +51,7 @@ def test_a_style_names_no_region_and_exclusions_always_apply(
 def test_anatomy_is_neither_points_nor_fully_marked(
     call, archive, folder, upload, spotted, styled, draw, tmp_path
 ):
-    item = styled(upload(path := spotted()), "Red")
+    item = styled(upload(path := spotted(), pixel_size_um=1.25), "Red")
     styled(upload(path, at="unmarked.tif"), "Red")
     code, log = call("PointsToMasks", path, item)
     assert (code, "has no points" in log) == (2, True)
@@ -60,6 +60,7 @@ def test_anatomy_is_neither_points_nor_fully_marked(
     (slide,) = download_dataset(slides, "NFT", LabelSettings(), tmp_path / "a", silent).slides
     (same,) = download_dataset(slides, "", LabelSettings(), tmp_path / "b", silent).slides
     assert slide.searched.area == same.searched.area == 200**2 - 100**2
+    assert slide.mpp == 1.25
 
 
 def test_private_points_get_no_public_masks(call, girder, folder, upload, spotted, draw, stored):
