@@ -43,6 +43,8 @@ class StoredLevel(Level):
 
     dtype: np.dtype
     gaps: Gaps
+    is_suspect: bool = False
+    """Some programs that store levels in this way spoil the colours of the reduced ones."""
 
 
 def with_gaps_filled(levels: Sequence[StoredLevel], gaps_spread: bool = False) -> list[Level]:

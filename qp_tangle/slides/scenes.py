@@ -7,18 +7,15 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import product
 
-import cv2
 import numpy as np
 
 from qp_tangle.settings import is_plausible_mpp
 from qp_tangle.slides.canvas import combined, side_by_side
 from qp_tangle.slides.depth import bits_used, sample_pixels, with_8_bits
 from qp_tangle.slides.gaps import StoredLevel, with_gaps_filled
-from qp_tangle.slides.raster import Pyramid, Raster
+from qp_tangle.slides.likeness import has_same_colours, shows_the_same
 from qp_tangle.slides.source import (
-    Level,
     PixelSize,
     Scene,
     Source,
@@ -30,8 +27,6 @@ from qp_tangle.slides.source import (
 _PHOTO = r"(?:label|macro|thumbnail|overview|preview)"
 _MAX_PHOTO_PX = 16e6
 _LEAST_OVERVIEW_MPP = 1.5
-_WINDOWS_PER_SIDE = 4
-_BLANK_RANGE = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +71,7 @@ class SceneSource(Source):
         main = images[0]
         sections, warnings = _find_sections(_open_in_8_bits(images))
         scenes = [
-            Scene(0, 0, with_gaps_filled(section.levels, gaps_spread), section.image.series)
+            Scene(0, 0, with_gaps_filled(_sound(section.levels), gaps_spread), section.image.series)
             for section in sorted(sections, key=lambda section: section.image.series)
         ]
         if len(scenes) > 1:
@@ -86,6 +81,14 @@ class SceneSource(Source):
         self.pixel_size_um, self.warnings = main.pixel_size_um, warnings
         self.scenes = side_by_side(scenes, main.pixel_size_um)
         self.levels = combined(self.scenes)
+
+
+def _sound(levels: Sequence[StoredLevel]) -> Sequence[StoredLevel]:
+    """The levels before the first whose colours its writer has spoilt."""
+    for number, level in enumerate(levels[1:], 1):
+        if level.is_suspect and not has_same_colours(levels[number - 1], level):
+            return levels[:number]
+    return levels
 
 
 def photo_words(name: str) -> int:
@@ -153,13 +156,13 @@ def _join_as_level(other: _Section, sections: Sequence[_Section]) -> bool:
         if np.abs(np.divide(full.size_px, downsample) - image.size_px).max() >= 2:
             # Some writers pad each level to whole tiles.
             unpadded = 2 ** round(math.log2(ratios.max()))
-            if unpadded > 1 and _shows_the_same(section.levels, other.levels[0], unpadded):
+            if unpadded > 1 and shows_the_same(section.levels, other.levels[0], unpadded):
                 return True
             continue
         is_declared = image.is_reduced or (
             full.mpp and image.mpp and math.isclose(image.mpp, full.mpp * downsample, rel_tol=0.02)
         )
-        if (is_declared and len(sections) == 1) or _shows_the_same(
+        if (is_declared and len(sections) == 1) or shows_the_same(
             section.levels, other.levels[0], downsample, if_blank=True
         ):
             is_thumbnail = not (image.is_tiled or downsample.is_integer())
@@ -201,43 +204,5 @@ def _check_new_section(other: _Section, previous: _Section, main: StoredImage) -
             "Export each as a file."
         )
     is_like_previous = image.is_page and image.size_px == previous.image.size_px
-    if is_like_previous and _shows_the_same(previous.levels, other.levels[0], 1, if_blank=True):
+    if is_like_previous and shows_the_same(previous.levels, other.levels[0], 1, if_blank=True):
         raise UnusableError("is a stack of planes that show one area. Export one of them.")
-
-
-def _shows_the_same(
-    levels: Sequence[StoredLevel], other: StoredLevel, downsample: float, if_blank: bool = False
-) -> bool:
-    """Whether `other` shows `levels` at this reduction, in windows spread over it."""
-    finer = [level for level in levels if level.downsample <= downsample][-1]
-    scale = downsample / finer.downsample
-    step = max(1, int(scale))
-    width = min(other.width, int(finer.width / scale))
-    height = min(other.height, int(finer.height / scale))
-    side = max(1, min(width, height, 128, max(16, 512 // step)))
-    places = (np.arange(_WINDOWS_PER_SIDE) + 0.5) / _WINDOWS_PER_SIDE
-    corners = product((places * (width - side)).astype(int), (places * (height - side)).astype(int))
-    boxes = [
-        box
-        for box in (np.array([x, y, x + side, y + side]) for x, y in corners)
-        if not (other.gaps.under(box).any() or finer.gaps.under(box * scale).any())
-    ]
-    if not boxes:
-        return if_blank
-
-    def grey_windows(level: Level, step: int, scale: float) -> np.ndarray:
-        """Reduced by four, since writers differ in how they resample."""
-        raster, windows = Raster(Pyramid([level]), level.downsample * step, 1), []
-        for box in boxes:
-            left, top, right, bottom = np.round(box * scale / step).astype(int).tolist()
-            pixels = raster.read(left, top, right - left, bottom - top)
-            windows.append(cv2.resize(pixels, (max(1, side // 4),) * 2, None, 0, 0, cv2.INTER_AREA))
-        return np.mean(windows, axis=3)
-
-    expected, found = grey_windows(finer, step, scale), grey_windows(other, 1, 1)
-    if max(np.ptp(expected), np.ptp(found)) < _BLANK_RANGE:
-        return if_blank
-    # A thumbnail may have had its contrast raised, or a colour profile applied.
-    gain = np.clip(expected.std() / (found.std() + 1e-6), 0.5, 2)
-    difference = np.abs(expected - expected.mean() - gain * (found - found.mean()))
-    return bool(difference.mean() < 0.4 * expected.std() + 4 and np.mean(difference > 48) < 0.005)

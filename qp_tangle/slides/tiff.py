@@ -221,8 +221,8 @@ def _imagej_channels(tiff: tifffile.TiffFile) -> list[Channel]:
     metadata = tiff.imagej_metadata or {}
     names, tables = metadata.get("Labels", []), metadata.get("LUTs", [])
     colours = [table[:, -1].tolist() for table in tables if np.ndim(table) == 2]
-    planes = zip_longest(names if isinstance(names, list) else [], colours, fillvalue="")
-    return [Channel(name.partition("\n")[0], colour or ()) for name, colour in planes]
+    planes = zip_longest(names if isinstance(names, list) else [], colours)
+    return [Channel((name or "").partition("\n")[0], colour or ()) for name, colour in planes]
 
 
 def _description(page: tifffile.TiffPage) -> str:

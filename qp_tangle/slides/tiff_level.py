@@ -138,6 +138,8 @@ class LevelReader:
         elif self._decodes_to_ycbcr(level, page, plane):
             matrix = tiff_colour.ycbcr_matrix(page)
             level = _converted(level, partial(_colours_only, partial(cv2.transform, m=matrix)))
+            # libvips converts each level to YCbCr once more than the level before.
+            level = replace(level, is_suspect=page.compression in _JPEG_2000)
         return _without_alpha(level, page) if page.samplesperpixel > 3 else level
 
     def _decodes_to_ycbcr(self, level: StoredLevel, page: tifffile.TiffPage, plane: _Plane) -> bool:

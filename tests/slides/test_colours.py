@@ -1,12 +1,15 @@
 """Each way of storing colour gives the pixels that were stored, and an independent reader's."""
 
+import struct
 import subprocess
 import sys
+from functools import partial
 
 import imagecodecs
 import numpy as np
 import openslide
 import pytest
+import tifffile
 from PIL import Image
 from pylibCZIrw import czi
 from skimage.color import rgb2lab
@@ -188,6 +191,46 @@ def test_jpeg_tagged_rgb_that_only_its_subsampling_shows_to_be_ycbcr(
     path = retag(write_slide(section, **JPEG), PhotometricInterpretation=2)
     path.write_bytes(path.read_bytes().replace(b"JFIF\0", b"none\0"))
     assert np.abs(read(path) - section).mean() < 1.5
+
+
+@pytest.mark.parametrize("subifds", [0, 2])
+@pytest.mark.parametrize("is_spoilt", [False, True])
+def test_levels_that_libvips_converted_again_are_not_used(
+    section, tmp_path, read, subifds, is_spoilt
+):
+    path, options = tmp_path / "a.tif", {"tile": (128, 128), "metadata": None, **J2K}
+    with tifffile.TiffWriter(path) as tiff:
+        tiff.write(values := ycbcr(section), subifds=subifds, **options)
+        for _ in range(2):
+            values = np.array(Image.fromarray(values).reduce(2))
+            tiff.write(values := ycbcr(values) if is_spoilt else values, subfiletype=1, **options)
+    code = partial(struct.pack, "<HHIH", 259, 3, 1)
+    path.write_bytes(path.read_bytes().replace(code(34712), code(33004)))
+    with open_slide(path) as slide:
+        assert len(slide.levels) == (1 if is_spoilt else 3)
+    assert np.abs(read(path, 4) - np.array(Image.fromarray(section).reduce(4))).mean() < 1.5
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "vips_jp2k.tif",
+        "j2k33003.svs",
+        "planes.ome.tif",
+        "flat.ome.tif",
+        "motic.svs",
+        "imagej_microns.tif",
+        "rgb48.tif",
+        "bgr48.czi",
+        "bright.ndpi",
+    ],
+)
+def test_other_programs_files_show_the_control_at_every_level(data, read, name):
+    with open_slide(data / "cases" / name) as slide:
+        assert (slide.mpp, slide.warnings) == (0.5, [])
+    for downsample in (1, 2, 4, 8, 16):
+        expected = read(data / "cases/control.tif", downsample)
+        assert np.abs(read(data / "cases" / name, downsample) - expected).mean() < 2
 
 
 def test_a_palette(section, write_slide, read):
