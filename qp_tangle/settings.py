@@ -62,18 +62,26 @@ class SlideSettings(PixelSettings):
     hematoxylin: Vector = Field(
         HEMATOXYLIN,
         title="Counterstain vector",
-        description="Optical density of the counterstain in red, green and blue, as in QuPath.",
+        description="Optical density of the counterstain in red, green and blue, as in QuPath. "
+        "If not given, stain measures it.",
     )
     dab: Vector = Field(
         DAB,
         title="Chromogen vector",
-        description="Optical density of the chromogen in red, green and blue, as in QuPath.",
+        description="Optical density of the chromogen in red, green and blue, as in QuPath. "
+        "If not given, stain measures it.",
     )
     background: Vector = Field(
         (255, 255, 255),
         title="Background colour",
-        description="Red, green and blue of bare glass, for deconvolution.",
+        description="Red, green and blue of bare glass. If not given, it is measured.",
     )
+
+    @property
+    def given_defaults(self) -> tuple[str, ...]:
+        """The stain vectors that were given at their usual values, and so are not measured."""
+        unusual = self.model_dump(exclude_defaults=True)
+        return tuple(n for n in STAIN_VECTORS if n in self.model_fields_set and n not in unusual)
 
     @model_validator(mode="after")
     def _stains_can_be_separated(self) -> Self:
@@ -112,7 +120,8 @@ class Settings(SlideSettings, RunSettings):
     tissue: TissueMethod = Field(
         "auto",
         title="Tissue detection",
-        description="histomicstk is the tangle paper's method; none takes the whole image.",
+        description="histomicstk is the tangle paper's method; none takes the whole image, and "
+        "leaves no artefact out.",
     )
 
 

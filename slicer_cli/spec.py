@@ -139,7 +139,7 @@ FORMS = {
     "FindLesions": _analysis(
         "Find lesions",
         "Run any model, bundled or your own.",
-        [NO_MODEL, "stain", *bundled_files()],
+        [NO_MODEL, "stain", "stain-qupath", *bundled_files()],
     ),
     MASKS: _masks(),
     TRAIN: _training(),

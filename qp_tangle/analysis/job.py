@@ -70,7 +70,7 @@ class Analysis:
         method, regions = self.model.method, job.origin.regions_id or regions_sha256(job.drawn)
         settings = method.resolve(job.settings)
         return [
-            Setup(self.model.sha256, method.revision, used, regions)
+            Setup(self.model.sha256, method.revision, used, regions, used.given_defaults)
             for used in (settings, settings.model_copy(update={"mpp": None}))
         ]
 

@@ -16,6 +16,7 @@ from qp_tangle.analysis.object_store import (
     sample_by_confidence,
     write_objects,
 )
+from qp_tangle.analysis.quality import judge_quality
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.burden.counting import BurdenCounter
 from qp_tangle.burden.measures import Burden
@@ -28,10 +29,11 @@ from qp_tangle.methods.detect import detect
 from qp_tangle.progress import Progress, silent
 from qp_tangle.reports.slide_report import write_slide_report
 from qp_tangle.settings import Settings
+from qp_tangle.slides.calibration import calibrate
 from qp_tangle.slides.discovery import fingerprint
+from qp_tangle.slides.quality import inspect_slide
 from qp_tangle.slides.slide import Slide
 from qp_tangle.slides.stains import Stains
-from qp_tangle.slides.tissue import find_tissue
 
 SUMMARY, REPORT = "summary.json", "report.html"
 _GALLERY_SIZE, _MAX_WARNINGS = 48, 5
@@ -82,8 +84,14 @@ def analyze_slide(
     method, settings = model.method, model.method.resolve(given)
     method.check_resolution(slide)
     wanted = merged([item for item in drawn if not is_exclusion(item)])
-    regions = Regions.within(find_tissue(slide, settings.tissue, progress, wanted), drawn)
-    warnings = _check_regions(slide, regions)
+    inspection = inspect_slide(slide, settings.tissue, progress, wanted)
+    regions, stains = Regions.within(inspection.usable, drawn), Stains.of(settings)
+    calibration = calibrate(slide, stains).record
+    quality, doubts = judge_quality(
+        inspection, regions, slide.mpp, calibration, model.card, excludes=settings.tissue != "none"
+    )
+    is_out_of_focus = regions.analysed.is_empty and bool(quality.blur_mm2)
+    warnings = doubts if is_out_of_focus else _check_regions(slide, regions) + doubts
     counter = BurdenCounter(method, regions, slide.mpp, settings.region)
     with staged(folder) as draft:
         draft.mkdir()
@@ -92,7 +100,7 @@ def analyze_slide(
             model,
             regions,
             threshold=settings.threshold,
-            stains=Stains.of(settings),
+            stains=stains,
             region=settings.region,
             progress=progress,
         )
@@ -100,6 +108,7 @@ def analyze_slide(
             write_objects(draft, found, method.features, counter.add)
         if counter.has_pieces:
             warnings.append(_CONFLUENT)
+        warnings += counter.warnings
         warnings += method.caveats(slide)
         burden = counter.burden()
         summary = Summary(
@@ -113,8 +122,10 @@ def analyze_slide(
                 stamp=origin.stamp,
             ),
             tissue_area_mm2=max(row.tissue_area_mm2 for row in burden),
-            counts=_counts(burden, model),
+            counts={} if is_out_of_focus else _counts(burden, model),
             regions=burden,
+            calibration=calibration,
+            quality=quality,
             warnings=warnings,
             provenance=_provenance(model, given, drawn, origin),
             geojson_sha256=sha256(draft / GEOJSON),
@@ -123,7 +134,9 @@ def analyze_slide(
         if report:
             progress("Writing the report", 0)
             gallery = sample_by_confidence(draft, _GALLERY_SIZE)
-            write_slide_report(draft / REPORT, slide, summary, regions, counter, gallery)
+            write_slide_report(
+                draft / REPORT, slide, summary, regions, inspection.artefacts, counter, gallery
+            )
     return Result(folder, summary)
 
 
@@ -182,6 +195,7 @@ def _provenance(
         method_revision=model.method.revision,
         device=model.device,
         settings=model.method.resolve(settings),
+        given_defaults=model.method.resolve(settings).given_defaults,
         settings_label=origin.settings_label
         or Setup(model.sha256, model.method.revision, settings).label,
         regions_sha256=regions_sha256(drawn),

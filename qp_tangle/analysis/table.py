@@ -14,6 +14,7 @@ from pydantic import BaseModel
 
 from qp_tangle.analysis.job import Analysis
 from qp_tangle.burden.measures import MEASURES
+from qp_tangle.burden.quality import QUALITY, STAINING, flags_in, quality_cell, staining_outliers
 from qp_tangle.burden.summary import MEASURED, SETTINGS
 from qp_tangle.errors import InputError
 from qp_tangle.files import keep_copy, sha256, write_bytes
@@ -25,7 +26,7 @@ from qp_tangle.tables import write_table
 logger = logging.getLogger(__name__)
 
 BURDEN, INDEX = "burden.csv", "index.html"
-COLUMNS = ("slide", "region", "class", *MEASURES, "model", "status", SETTINGS)
+COLUMNS = ("slide", "region", "class", *MEASURES, "model", "status", SETTINGS, QUALITY, *STAINING)
 ON_DISK = "slides on disk"
 _RECORD = ".batch.json"
 _OTHER_SETTINGS = "measured with other settings"
@@ -145,6 +146,9 @@ class BurdenTable:
     def _slides(self) -> list[Listing]:
         """As they are shown. A failed rerun leaves a slide's earlier result in the table."""
         others, slides = self._with_other_settings(), []
+        outliers = staining_outliers(
+            {key: slide.rows[0] for key, slide in self._listings.items() if slide and slide.rows}
+        )
         for key, slide in self._listings.items():
             if cause := self.record.failures.get(key):
                 slide = slide or Listing({"slide": key})
@@ -158,6 +162,9 @@ class BurdenTable:
                 ]
                 unlike = f"Not comparable with the rest, for its settings: {others[key]}."
                 slide = replace(slide, rows=rows, warnings=[unlike, *slide.warnings])
+            if slide and key in outliers:
+                cell = quality_cell([*flags_in(slide.rows[0][QUALITY]), outliers[key]])
+                slide = replace(slide, rows=[{**row, QUALITY: cell} for row in slide.rows])
             if slide:
                 slides.append(slide)
         return slides

@@ -8,6 +8,7 @@ import numpy as np
 from qp_tangle.burden.grades import cerad_like_grade, is_tangle, nftdetector_score
 from qp_tangle.burden.hotspot import find_hotspot
 from qp_tangle.burden.measures import Burden
+from qp_tangle.detection.intensity import DENSITY_SUM, TIERS
 from qp_tangle.detection.objects import AREA, Objects
 from qp_tangle.detection.regions import WHOLE, Regions
 from qp_tangle.geometry.indexing import ranges
@@ -27,6 +28,7 @@ class BurdenCounter:
         self._records = defaultdict[str, list[np.ndarray]](lambda: [np.empty(0, _RECORD)])
         self._zone_sums = defaultdict[str, np.ndarray](lambda: np.zeros(len(regions.zones)))
         self.has_pieces = False
+        self.warnings: list[str] = []
 
     def add(self, objects: Objects) -> None:
         records = np.empty(len(objects.outlines), _RECORD)
@@ -34,6 +36,8 @@ class BurdenCounter:
         records["zone"] = objects.zones
         self._records[objects.label].append(records)
         self.has_pieces |= objects.are_pieces
+        if objects.warning and objects.warning not in self.warnings:
+            self.warnings.append(objects.warning)
         for name, sums in objects.zone_sums.items():
             self._zone_sums[name] += sums
 
@@ -88,10 +92,22 @@ class BurdenCounter:
             ),
             "hotspot_count": hotspot_count,
         }
+        values |= self._intensities(zones, values["stained_percent"])
         if hotspot:
             values |= {"hotspot_x": hotspot.x, "hotspot_y": hotspot.y}
         if is_tangle(label):
             median_mm2 = self._method.card.median_tissue_area_mm2
             values["cerad_like_grade"] = cerad_like_grade(hotspot_count, tissue_mm2)
             values["nftdetector_score"] = nftdetector_score(density, median_mm2)
+        return values
+
+    def _intensities(self, zones: list[int], stained_percent: float) -> dict[str, float]:
+        """The tiers share out the stained area, so that they add up to it exactly."""
+        counts = {tier: float(self._zone_sums[tier][zones].sum()) for tier in TIERS}
+        total = sum(counts.values())
+        values = {
+            f"{tier}_percent": stained_percent * n / (total or 1) for tier, n in counts.items()
+        }
+        if total:
+            values["mean_od"] = float(self._zone_sums[DENSITY_SUM][zones].sum()) / total
         return values

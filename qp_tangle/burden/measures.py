@@ -46,6 +46,30 @@ class Burden:
             "% stained",
         ),
     ] = None
+    weak_percent: Annotated[
+        float | None,
+        Measure(
+            "Weak, % area", "%", "Stained, with an optical density under 0.4.", "weak %", "% weak"
+        ),
+    ] = None
+    moderate_percent: Annotated[
+        float | None,
+        Measure("Moderate, % area", "%", "Stained, from 0.4 to 0.6.", "moderate %", "% moderate"),
+    ] = None
+    strong_percent: Annotated[
+        float | None,
+        Measure("Strong, % area", "%", "Stained, above 0.6.", "strong %", "% strong"),
+    ] = None
+    mean_od: Annotated[
+        float | None,
+        Measure(
+            "Mean OD",
+            "",
+            "The chromogen's mean optical density in the stained area.",
+            "mean OD",
+            "mean OD",
+        ),
+    ] = None
     hotspot_count: Annotated[
         int | None,
         Measure(

@@ -6,11 +6,13 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 from qp_tangle.burden.measures import MEASURES, Burden
+from qp_tangle.burden.quality import OUT_OF_FOCUS, QUALITY, STAINING, Quality, quality_cell
 from qp_tangle.detection.regions import WHOLE
 from qp_tangle.methods.base import Method
 from qp_tangle.methods.catalogue import method_of
 from qp_tangle.models.card import Card
 from qp_tangle.settings import STAIN_VECTORS, Settings
+from qp_tangle.slides.calibration import CalibrationRecord
 
 FORMAT_VERSION = 1
 SETTINGS, MEASURED = "settings", "measured"
@@ -27,12 +29,14 @@ class Setup:
     method_revision: int
     settings: Settings
     regions_id: str | None = None
+    given_defaults: tuple[str, ...] = ()
+    """As `Settings.given_defaults`, which stored settings no longer show."""
 
     @property
     def id(self) -> str:
         """Results in archives store its hash, so the text for a first revision must not change."""
         chosen = self.settings.model_dump_json(exclude={"device"}, exclude_defaults=True)
-        text = f"{self.model_sha256} {self.regions_id} {chosen}"
+        text = " ".join([self.model_sha256, str(self.regions_id), chosen, *self.given_defaults])
         if self.settings.mpp:  # in 0.3.0, the same setting replaced a slide's own size
             text += " filled in"
         return text if self.method_revision == 1 else f"{text} {self.method_revision}"
@@ -70,6 +74,8 @@ class Provenance(_Record):
     device: str
     """The one that ran, whatever the settings asked for."""
     settings: Settings
+    given_defaults: tuple[str, ...] = ()
+    """The stain vectors that were given at their usual values, and so were not measured."""
     settings_label: str = ""
     """Of the settings that were given for the run, without those that a slide or card brought."""
     regions_sha256: str | None
@@ -82,7 +88,9 @@ class Provenance(_Record):
         regions, settings = self.regions_id or self.regions_sha256, self.settings
         if not self.settings_label:  # in 0.3.0, mpp did what force_mpp does
             settings = settings.model_copy(update={"mpp": None, "force_mpp": settings.mpp})
-        return Setup(self.model_sha256, self.method_revision, settings, regions)
+        return Setup(
+            self.model_sha256, self.method_revision, settings, regions, self.given_defaults
+        )
 
 
 class Summary(_Record):
@@ -92,6 +100,9 @@ class Summary(_Record):
     """What was analysed: the tissue within any regions, less any exclusions."""
     counts: dict[str, int]
     regions: list[Burden]
+    calibration: CalibrationRecord | None = None
+    quality: Quality | None = None
+    """Results of 0.3.0 have neither."""
     warnings: list[str]
     provenance: Provenance
     geojson_sha256: str
@@ -114,16 +125,36 @@ class Summary(_Record):
     def rows(self) -> list[dict[str, Any]]:
         """This slide's rows of burden.csv."""
         run = self.provenance
-        shared = {"model": run.model.name, SETTINGS: run.settings_label or run.setup.label}
+        shared: dict[str, Any] = {
+            "model": run.model.name,
+            SETTINGS: run.settings_label or run.setup.label,
+        }
+        shared |= self._quality_cells()
         return [
             {"slide": self.slide.name, "region": row.region, "class": row.label, **shared}
             | {key: value for key, value in asdict(row).items() if key != "label"}
-            | {"status": _status(row)}
+            | {"status": self._status(row)}
             for row in self.regions
         ]
 
+    def _quality_cells(self) -> dict[str, Any]:
+        if not (self.quality and (colors := self.calibration)):
+            return {}
+        staining = (
+            colors.chromogen_color,
+            colors.chromogen_od,
+            colors.counterstain_od,
+            colors.ground_od,
+        )
+        return {
+            QUALITY: quality_cell(self.quality.flags),
+            **dict(zip(STAINING, staining, strict=True)),
+        }
 
-def _status(row: Burden) -> str:
-    if row.count is None:
-        return "not sought in this region" if row.tissue_area_mm2 else "no tissue"
-    return MEASURED
+    def _status(self, row: Burden) -> str:
+        if row.count is not None:
+            return MEASURED
+        if row.tissue_area_mm2:
+            return "not sought in this region"
+        is_blurred = self.quality and self.quality.blur_mm2 and not self.tissue_area_mm2
+        return OUT_OF_FOCUS if is_blurred else "no tissue"

@@ -32,6 +32,8 @@ class Objects:
     """Sums over pixels, with one entry per zone. They include specks too small to be objects."""
     are_pieces: bool = False
     """Whether they were cut from one object that was too intricate to outline whole."""
+    warning: str = ""
+    """What the slide's result has to say of them."""
     features: dict[str, np.ndarray] = field(default_factory=dict)
     """For a classifier, all 54."""
 

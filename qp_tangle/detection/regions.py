@@ -92,6 +92,12 @@ class Regions:
         analysed = shapes.area_of(analysed & shapely.union_all(areas))
         return cls(drawn, excluded, analysed, [zone for zone in zones if zone.area.area > 1e-6])
 
+    def chosen_part(self, area: BaseGeometry) -> BaseGeometry:
+        """What of any area lies within the drawn regions, and outside the exclusions."""
+        if self.drawn:
+            area = area & shapely.union_all(list(self.drawn.values()))
+        return shapes.area_of(shapes.area_of(area) - self.excluded)
+
     def zones_of(self, name: str) -> list[int]:
         return self._zones_by_region.get(name, [])
 

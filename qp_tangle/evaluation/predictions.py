@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 import shapely
@@ -14,7 +14,6 @@ from qp_tangle.labels.dataset import LabelledSlide
 from qp_tangle.labels.targets import Target
 from qp_tangle.methods.catalogue import STAIN, Model
 from qp_tangle.methods.detect import detect
-from qp_tangle.settings import SlideSettings
 from qp_tangle.slides.raster import Raster
 from qp_tangle.slides.stains import Stains
 
@@ -40,8 +39,8 @@ def run_model(
     labelled: LabelledSlide, model: Model, threshold: float | None, region: str | None = None
 ) -> list[Predictions]:
     """One entry for each of the model's classes. The parameters are those of `compare`."""
-    classes, given = model.card.classes, SlideSettings(**asdict(labelled.stains))
-    stains = Stains.of(model.method.resolve(given.without_defaults()))
+    classes, given = model.card.classes, labelled.stains.as_settings()
+    stains = Stains.of(model.method.resolve(given))
     zones = [Zone(area, (name,)) for name, area in labelled.regions]
     shapely.prepare([zone.area for zone in zones])
     regions = Regions(dict(labelled.regions), shapely.MultiPolygon(), labelled.searched, zones)

@@ -10,7 +10,7 @@ import shapely
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.detection.regions import Regions
 from qp_tangle.geometry import shapes
-from qp_tangle.methods.catalogue import STAIN, load_model
+from qp_tangle.methods.catalogue import QUPATH_STAIN, load_model
 from qp_tangle.methods.detect import detect
 from qp_tangle.models.classes import class_key
 from qp_tangle.settings import ExampleSettings
@@ -52,7 +52,7 @@ def pointed_at(
         )
     batches = detect(
         slide,
-        load_model(STAIN.name),
+        load_model(QUPATH_STAIN.name),
         regions,
         threshold=settings.threshold,
         stains=Stains.of(settings),

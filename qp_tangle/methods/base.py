@@ -43,7 +43,7 @@ class Search:
 class Method(ABC):
     """How one kind of model is run and reported. Only `find` and `matches_graph` need a session."""
 
-    revision = 1
+    revision = 2
     """Raise it when the same model and settings give other numbers: stored results turn stale."""
     geometry: Literal["outlines", "boxes", "regions"] = "outlines"
     features: tuple[str, ...] = ()

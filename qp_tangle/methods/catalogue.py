@@ -11,6 +11,7 @@ from qp_tangle.errors import ModelError, describe_invalid
 from qp_tangle.files import sha256
 from qp_tangle.limits import GIB, SizeLimit
 from qp_tangle.methods.base import Method
+from qp_tangle.methods.chromogen import ChromogenMethod
 from qp_tangle.methods.classifier import ClassifierMethod
 from qp_tangle.methods.detector import DetectorMethod
 from qp_tangle.methods.regions import RegionMethod
@@ -22,6 +23,7 @@ from qp_tangle.models.session import Session
 from qp_tangle.settings import Device
 
 METHODS: dict[str, type[Method]] = {
+    "chromogen": ChromogenMethod,
     "stain": StainMethod,
     "segmenter": SegmenterMethod,
     "detector": DetectorMethod,
@@ -31,8 +33,8 @@ METHODS: dict[str, type[Method]] = {
 """By the `kind` of a card."""
 MODEL_SIZE_LIMIT = SizeLimit(2 * GIB, "Save its weights alone", ModelError)
 """The most that one ONNX file holds. A ResNet-152 U-Net with its optimiser's state takes 0.8 GB."""
-STAIN = Card(
-    name="stain",
+QUPATH_STAIN = Card(
+    name="stain-qupath",
     kind="stain",
     classes=("DAB",),
     thresholds=(0.25,),
@@ -43,11 +45,21 @@ STAIN = Card(
     trained_on="Nothing: it thresholds the DAB channel, with the settings of Pansuwan et al.",
     notes=(
         "Its outlines equal QuPath 0.4.3's on the reference cases of the test suite.",
-        "It finds all stain, and does not tell lesions from threads, pigment or dirt.",
+        "It takes glass to be white, and can count dark nuclei, dirt and tinted tissue as stain.",
     ),
 )
-_STAIN_SHA256 = "6e79512a4590ad840cd060504c8981a5cbc8c4c0847c16559a1e5ea1dd758095"
-"""Stands for the hash of a file. Results store it, so it changes only with the card's numbers."""
+STAIN = QUPATH_STAIN.model_copy(
+    update={
+        "name": "stain",
+        "kind": "chromogen",
+        "stain": "A brown or red chromogen, such as DAB, with haematoxylin",
+        "trained_on": "Nothing: it thresholds the chromogen, with each slide's own colours.",
+        "notes": ("It finds all chromogen, and does not tell lesions from threads or pigment.",),
+    }
+)
+_STAIN_SHA256 = "eba5d13444dddc52be4492a007643dfdb2aedf54b55b3ddf9e1db1a7e706a6ae"
+_QUPATH_STAIN_SHA256 = "6e79512a4590ad840cd060504c8981a5cbc8c4c0847c16559a1e5ea1dd758095"
+"""These stand for the hash of a file. Results store them, so they change only with the numbers."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +67,7 @@ class Model:
     card: Card
     sha256: str
     session: Session | None = None
-    """None for `stain`, which has no graph."""
+    """None for the two models of stain, which have no graph."""
     is_bundled: bool = False
 
     def succeeds(self, sha256: str, was_bundled: bool | None) -> bool:
@@ -71,7 +83,10 @@ class Model:
         return self.session.device if self.session else "cpu"
 
 
-BUILT_IN = {STAIN.name: Model(STAIN, _STAIN_SHA256, is_bundled=True)}
+BUILT_IN = {
+    STAIN.name: Model(STAIN, _STAIN_SHA256, is_bundled=True),
+    QUPATH_STAIN.name: Model(QUPATH_STAIN, _QUPATH_STAIN_SHA256, is_bundled=True),
+}
 """The models that have no file."""
 
 

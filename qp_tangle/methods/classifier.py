@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from qp_tangle.detection.features import FEATURES, pixel_features
-from qp_tangle.detection.objects import Objects, shape_features
+from qp_tangle.detection.objects import AREA, Objects, shape_features
 from qp_tangle.detection.regions import Regions
 from qp_tangle.errors import InputError, SlideError, describe_invalid
 from qp_tangle.methods.base import COUNTS, Method, S, Search
@@ -20,6 +20,12 @@ from qp_tangle.slides.slide import Slide
 DECIMALS = 5
 """Of probabilities. Past these, ONNX Runtime's sums differ from scikit-learn's."""
 _BATCH = 4000
+_LARGEST_TAU_LESION_UM2 = 2500
+"""The stain of a tufted astrocyte or a tangle covers a few hundred."""
+_CONFLUENT = (
+    f"Some stain is confluent, and too wide to be one lesion. It was classed {AMBIGUOUS}, so "
+    "lesions within it are not counted. The model stain gives its % area."
+)
 
 
 class ClassifierMethod(StainMethod):
@@ -71,6 +77,8 @@ class ClassifierMethod(StainMethod):
                 features |= pixel_features(search.slide, outlines, search.stains)
                 table = np.column_stack(list(features.values()))
                 labels, confidence = self.predict(table, [forests[zone].region for zone in zones])
+                is_confluent = self._is_confluent(features[AREA], stained.are_pieces)
+                labels[is_confluent] = AMBIGUOUS
                 for label in np.unique(labels):
                     own = labels == label
                     yield Objects(
@@ -81,8 +89,13 @@ class ClassifierMethod(StainMethod):
                         regions=stained.regions[part][own],
                         mpp=stained.mpp,
                         are_pieces=stained.are_pieces,
+                        warning=_CONFLUENT if is_confluent.any() else "",
                         features={name: column[own] for name, column in features.items()},
                     )
+
+    def _is_confluent(self, area_um2: np.ndarray, are_pieces: bool) -> np.ndarray:
+        """Forests give any object their nearest class. Only those of tau have a known limit."""
+        return are_pieces | (area_um2 > (_LARGEST_TAU_LESION_UM2 if self.totals else np.inf))
 
     def predict(self, table: np.ndarray, groups: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """The class and confidence of each row of 54 features, given its forest's region group."""

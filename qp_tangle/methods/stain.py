@@ -1,6 +1,6 @@
 """Outlining stain by a threshold on the chromogen's optical density, as QuPath does."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -33,7 +33,13 @@ class StainMethod(Method):
 
     def find(self, search: Search) -> Iterator[Objects]:
         raster = search.slide.at(max(self.card.mpp, search.slide.mpp))
-        scorer = Scorer(lambda pixels: search.stains.dab_density(pixels)[None], search.thresholds)
+        return self._outline(search, raster, search.stains.dab_density)
+
+    def _outline(
+        self, search: Search, raster: Raster, density: Callable[[np.ndarray], np.ndarray]
+    ) -> Iterator[Objects]:
+        """The objects where the `density` of the raster's pixels is above the threshold."""
+        scorer = Scorer(lambda pixels: density(pixels)[None], search.thresholds)
         area = search.regions.analysed
         found = find_blobs(raster, scorer, area, search.progress, search.tile_px, search.observe)
         for blobs in found:

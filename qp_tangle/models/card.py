@@ -64,7 +64,7 @@ class ColorStatistics(_Record):
 class Card(_Record):
     format_version: int = FORMAT_VERSION
     name: str
-    kind: Literal["stain", "segmenter", "detector", "classifier", "regions"]
+    kind: Literal["chromogen", "stain", "segmenter", "detector", "classifier", "regions"]
     classes: Annotated[tuple[str, ...], Field(min_length=1)]
     thresholds: tuple[float, ...]
     """For each class, the least confidence of an object, or the least DAB density."""

@@ -1,10 +1,11 @@
 """The page that lists a folder's slides."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from qp_tangle.burden.quality import LITTLE_TISSUE, QUALITY, flags_in
 from qp_tangle.detection.regions import WHOLE
 from qp_tangle.reports.page import write_page
 
@@ -28,6 +29,7 @@ def write_index(
         for key in ("area_percent", "cerad_like_grade")
         if "count" in headline and any(row.get(key) is not None for row in rows)
     ]
+    sizeable = [row for row in rows if not _is_crumb(row)]
     write_page(
         path,
         "index.html",
@@ -38,7 +40,14 @@ def write_index(
         has_regions=any(row["region"] != WHOLE for row in rows),
         columns=["tissue_area_mm2", *headline, *more_measures],
         ranked=headline[-1],
-        highest=max((row.get(headline[-1]) or 0 for row in rows), default=0) or 1,
+        highest=max((row.get(headline[-1]) or 0 for row in sizeable or rows), default=0) or 1,
+        has_bar=lambda row: not (sizeable and _is_crumb(row)),
+        flagged=sum(bool(flags_in(slide.rows[0].get(QUALITY, ""))) for slide in analysed),
         models=sorted({row["model"] for row in rows}),
         more_columns=filled[:_MAX_MORE_COLUMNS],
     )
+
+
+def _is_crumb(row: Mapping[str, Any]) -> bool:
+    """One object on such a slide would outrank every section."""
+    return LITTLE_TISSUE in flags_in(row.get(QUALITY, ""))

@@ -1,6 +1,6 @@
 """The page for one analysed slide."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
-from qp_tangle.annotations.annotation import Annotation, class_color
+from qp_tangle.annotations.annotation import Annotation, Color, class_color
 from qp_tangle.burden.counting import BurdenCounter
 from qp_tangle.burden.hotspot import hotspot_field
 from qp_tangle.burden.measures import MEASURES
@@ -20,11 +20,18 @@ from qp_tangle.parallel import ordered_map
 from qp_tangle.reports.density import GRADIENT, density_map
 from qp_tangle.reports.page import write_page
 from qp_tangle.reports.pictures import View, close_up, padded_bounds
+from qp_tangle.slides.quality import Artefact
 from qp_tangle.slides.slide import Slide
 
 _MAP_PX = 512, 900
 _MOST_NAMES = 40
 _TISSUE, _REGION, _EXCLUDED, _HOTSPOT = (0, 158, 96), (30, 100, 220), (213, 60, 60), (255, 64, 64)
+_ARTEFACTS: dict[Artefact, tuple[str, Color]] = {
+    "blur": ("Out of focus", (255, 190, 0)),
+    "fold": ("Folds", (200, 40, 200)),
+    "bubble": ("Bubbles", (0, 200, 230)),
+    "pen": ("Pen", (255, 110, 0)),
+}
 
 
 def write_slide_report(
@@ -32,6 +39,7 @@ def write_slide_report(
     slide: Slide,
     summary: Summary,
     regions: Regions,
+    artefacts: Mapping[Artefact, BaseGeometry],
     counter: BurdenCounter,
     gallery: Sequence[Annotation],
 ) -> None:
@@ -72,8 +80,10 @@ def write_slide_report(
             for key, measure in MEASURES.items()
             if measure.unit != "px" and any(getattr(r, key) is not None for r in summary.regions)
         },
-        mask=_mask_picture(base, regions),
+        mask=_mask_picture(base, regions, artefacts),
+        artefacts=_ARTEFACTS,
         names=[(name, *_percent(base, area)) for name, area in named.items() if area.area],
+        stain_color=_stain_color,
         has_regions=bool(regions.drawn),
         has_exclusions=not regions.excluded.is_empty,
         bar=_scale_bar((bounds[2] - bounds[0]) * slide.mpp),
@@ -83,9 +93,13 @@ def write_slide_report(
     )
 
 
-def _mask_picture(base: View, regions: Regions) -> np.ndarray:
+def _mask_picture(
+    base: View, regions: Regions, artefacts: Mapping[Artefact, BaseGeometry]
+) -> np.ndarray:
     view = base.copy()
     view.tint(view.mask(regions.excluded), _EXCLUDED, 0.3)
+    for name, area in artefacts.items():
+        view.tint(view.mask(area), _ARTEFACTS[name][1], 0.45)
     view.outline(regions.analysed, _TISSUE, 2)
     view.outline(shapes.as_array(regions.drawn.values()), _REGION, 2)
     return view.pixels
@@ -101,3 +115,8 @@ def _scale_bar(width_um: float) -> tuple[str, float]:
     power = 10 ** np.floor(np.log10(width_um / 4))
     length = max(step * power for step in (1, 2, 5) if step * power <= width_um / 4)
     return f"{length / 1000:g} mm" if length >= 1000 else f"{length:g} µm", 100 * length / width_um
+
+
+def _stain_color(density: Sequence[float]) -> list[int]:
+    """How a stain with this unit vector looks at a moderate strength."""
+    return [round(255 * 10 ** (-0.7 * channel)) for channel in density]

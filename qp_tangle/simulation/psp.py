@@ -12,7 +12,7 @@ from shapely.geometry.base import BaseGeometry
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.detection.regions import Regions
 from qp_tangle.geometry import shapes
-from qp_tangle.methods.catalogue import STAIN, load_model
+from qp_tangle.methods.catalogue import QUPATH_STAIN, load_model
 from qp_tangle.methods.detect import detect
 from qp_tangle.models.brain_regions import CORTEX, DENTATE, PUTAMEN, STN_GP
 from qp_tangle.models.classes import COILED_BODY, FRAGMENT, NON_TAU, TANGLE, TUFTED_ASTROCYTE
@@ -92,7 +92,7 @@ def simulate_psp_slide(
         path, [field.pixels], np.zeros((1, 1), int), bounds, field.look, (side_px,) * 2, mpp
     )
     with open_slide(path) as slide:
-        batches = detect(slide, load_model(STAIN.name), Regions.within(bounds))
+        batches = detect(slide, load_model(QUPATH_STAIN.name), Regions.within(bounds))
         outlines = np.concatenate([batch.outlines for batch in batches])
     is_tau = [_mean_within(field.tau, outline) > 0 for outline in outlines]
     labels = np.where(is_tau, FRAGMENT, NON_TAU).astype(object)

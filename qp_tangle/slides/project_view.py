@@ -4,15 +4,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
 from pydantic import ValidationError
 
 from qp_tangle.annotations.project import image_at
 from qp_tangle.annotations.project_image import Box, Image
 from qp_tangle.annotations.qpdata import read_stains
 from qp_tangle.errors import AnnotationError, SlideError, describe_invalid
-from qp_tangle.settings import SlideSettings
+from qp_tangle.settings import STAIN_VECTORS, SlideSettings
 from qp_tangle.slides.canvas import cropped
 from qp_tangle.slides.source import Scene, Source
+from qp_tangle.slides.stains import Stains
 
 S = TypeVar("S", bound=SlideSettings)
 
@@ -22,12 +24,25 @@ def with_own_stains(settings: S, slide: Path) -> S:
     if not ((image := image_at(slide)) and (file := image.saved_file())):
         return settings
     try:
-        return settings.model_validate(read_stains(file) | settings.model_dump(exclude_unset=True))
+        return settings.model_validate(
+            _chosen(read_stains(file)) | settings.model_dump(exclude_unset=True)
+        )
     except ValidationError as error:
         cause = describe_invalid(error)
         raise SlideError(f"{image.name}: {cause}. Set its stains again in QuPath.") from None
     except AnnotationError as error:
         raise SlideError(str(error)) from None  # it fails this slide alone
+
+
+def _chosen(stains: dict[str, tuple[float, ...]]) -> dict[str, tuple[float, ...]]:
+    """Without QuPath's own defaults, which every image has until someone sets its stains."""
+    usual = Stains()
+    defaults = dict(zip(STAIN_VECTORS, (*usual.matrix[:2], usual.background), strict=True))
+    return {
+        name: values
+        for name, values in stains.items()
+        if len(values) != 3 or not np.allclose(values, defaults[name], rtol=0, atol=1e-4)
+    }
 
 
 def scene_boxes(scenes: Sequence[Scene]) -> dict[int, Box]:

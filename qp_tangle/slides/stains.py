@@ -7,7 +7,7 @@ from typing import Self
 import cv2
 import numpy as np
 
-from qp_tangle.settings import DAB, HEMATOXYLIN, SlideSettings, Vector
+from qp_tangle.settings import DAB, HEMATOXYLIN, STAIN_VECTORS, SlideSettings, Vector
 
 
 @dataclass(frozen=True)
@@ -17,15 +17,24 @@ class Stains:
     hematoxylin: Vector = HEMATOXYLIN
     dab: Vector = DAB
     background: Vector = (255, 255, 255)
+    given: frozenset[str] = frozenset()
+    """The names of those that someone chose. Calibration measures the others."""
 
     @classmethod
     def of(cls, settings: SlideSettings) -> Self:
-        return cls(settings.hematoxylin, settings.dab, settings.background)
+        given = frozenset(settings.model_fields_set.intersection(STAIN_VECTORS))
+        return cls(settings.hematoxylin, settings.dab, settings.background, given)
+
+    def as_settings(self) -> SlideSettings:
+        return SlideSettings(**{name: getattr(self, name) for name in self.given})
 
     @property
     def given_background(self) -> Vector | None:
-        """None where it is the default, and the glass is to be measured."""
-        return None if self.background == Stains.background else self.background
+        return self.background if "background" in self.given else None
+
+    @property
+    def vectors(self) -> tuple[Vector, Vector, Vector]:
+        return self.hematoxylin, self.dab, self.background
 
     @cached_property
     def matrix(self) -> np.ndarray:

@@ -28,7 +28,8 @@ _PALEST_TISSUE = 0.018
 _SOLID_UM = 120
 _GRAIN = 0.6
 """In grey levels, how far a pixel of tissue is from the mean of its neighbours, at the least."""
-_WIDEST_STROKE_UM = 1000
+_WIDEST_STROKE_UM = 2000
+_SKETCH_PIXELS = 3e5
 
 
 @dataclass(frozen=True)
@@ -91,11 +92,20 @@ def map_tissue(
     left, top, right, bottom = _window(whole, wanted)
     part = replace(whole, pixels=whole.pixels[top:bottom, left:right])
     # The cut is always the whole slide's, or the mask would vary with the region.
-    cut = contrast_cut(survey(whole)) if balance.source == "glass" else None
-    tissue, ink = tissue_masks(part, cut, is_overexposed=min(balance.color) > 254)
+    cut = contrast_cut(survey(whole, _SKETCH_PIXELS)) if balance.source == "glass" else None
+    tissue, ink = tissue_masks(part, cut, balance.is_overexposed)
     if method == "histomicstk":
         tissue = _histomicstk_mask(raw)[top:bottom, left:right]
     return TissueMap(part, (left, top), tissue, ink)
+
+
+def sketch_tissue(slide: Slide) -> tuple[np.ndarray, np.ndarray]:
+    """A small, white-balanced picture of the slide, and a quick mask of where to sample tissue."""
+    balance, small = white_balance(slide), survey(slide.overview(), _SKETCH_PIXELS)
+    small = replace(small, pixels=balance.picture(small.pixels))
+    cut = contrast_cut(small) if balance.source == "glass" else None
+    tissue, ink = tissue_masks(small, cut, balance.is_overexposed)
+    return small.pixels, tissue & ~ink
 
 
 def _window(overview: Overview, wanted: BaseGeometry | None) -> list[int]:

@@ -14,7 +14,7 @@ from qp_tangle.slides.raster import Raster
 from qp_tangle.slides.slide import Overview, Slide
 from qp_tangle.slides.windows import read_windows
 
-GlassSource = Literal["given", "glass", "gaps in the tissue"]
+GlassSource = Literal["given", "glass", "gaps in the tissue", "surrounding tissue"]
 
 _SURVEY_PIXELS = 2.1e6
 _BRIGHTEST_PERCENTILE = 99
@@ -44,6 +44,10 @@ class WhiteBalance:
     @property
     def is_even(self) -> bool:
         return self.lighting.size == 3
+
+    @property
+    def is_overexposed(self) -> bool:
+        return min(self.color) > 254
 
     def raster(self, raster: Raster) -> Raster:
         """A raster of the same slide, whose pixels are multiplied by 255 over the glass's."""
@@ -94,9 +98,9 @@ def white_balance(slide: Slide, background: Vector | None = None) -> WhiteBalanc
     return _MEASURED[slide]
 
 
-def survey(overview: Overview) -> Overview:
+def survey(overview: Overview, most_pixels: float = _SURVEY_PIXELS) -> Overview:
     """Every so many pixels of an overview: enough for statistics of the whole slide."""
-    step = math.ceil(math.sqrt(overview.pixels.size / 3 / _SURVEY_PIXELS))
+    step = math.ceil(math.sqrt(overview.pixels.size / 3 / most_pixels))
     pixels = np.ascontiguousarray(overview.pixels[::step, ::step])
     return Overview(overview.name, pixels, step * overview.downsample, step * overview.mpp)
 

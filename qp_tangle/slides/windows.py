@@ -14,6 +14,10 @@ _SIDE_PX = 256
 _COUNT, _CHOSEN_COUNT = 16, 4
 
 
+def window_mpp(slide: Slide) -> float:
+    return max(_MPP, slide.mpp)
+
+
 def read_windows(
     slide: Slide,
     wanted: np.ndarray,
@@ -40,14 +44,16 @@ def read_windows(
     -------
     uint8 RGB (h, w, 3) pixels of each square. Those at the slide's edge are smaller.
     """
-    raster = slide.at(max(_MPP, slide.mpp))
+    raster = slide.at(window_mpp(slide))
     raster = prepare(raster) if prepare else raster
-    columns, rows = -(-raster.width // _SIDE_PX), -(-raster.height // _SIDE_PX)
+    # Resampling mixes the last row and column with the white beyond the slide.
+    right, bottom = max(1, raster.width - 1), max(1, raster.height - 1)
+    columns, rows = -(-right // _SIDE_PX), -(-bottom // _SIDE_PX)
 
     def by_square(picture: np.ndarray) -> np.ndarray:
         height, width = picture.shape
-        below = round(height * (rows * _SIDE_PX / raster.height - 1))
-        beside = round(width * (columns * _SIDE_PX / raster.width - 1))
+        below = round(height * (rows * _SIDE_PX / bottom - 1))
+        beside = round(width * (columns * _SIDE_PX / right - 1))
         padded = np.pad(picture.astype(np.float32), ((0, below), (0, beside)))
         return cv2.resize(padded, (columns, rows), interpolation=cv2.INTER_AREA).ravel()
 
@@ -61,6 +67,6 @@ def read_windows(
 
     def read(square: int) -> np.ndarray:
         y, x = square // columns * _SIDE_PX, square % columns * _SIDE_PX
-        return raster.read(x, y, min(_SIDE_PX, raster.width - x), min(_SIDE_PX, raster.height - y))
+        return raster.read(x, y, min(_SIDE_PX, right - x), min(_SIDE_PX, bottom - y))
 
     return list(ordered_map(read, sorted(chosen.tolist())))

@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from qp_tangle.errors import InputError, ModelError
 from qp_tangle.evaluation.confusion import Confusion
 from qp_tangle.files import staged
 from qp_tangle.labels.examples import Examples
-from qp_tangle.methods.catalogue import STAIN, Model, load_model
+from qp_tangle.methods.catalogue import QUPATH_STAIN, Model, load_model
 from qp_tangle.methods.classifier import ClassifierMethod, as_input, decide
 from qp_tangle.models.card import Card, Forest, Trial
 from qp_tangle.models.classes import AMBIGUOUS, NON_TAU
@@ -89,9 +89,9 @@ def train_classifier(
         name=out.stem,
         kind="classifier",
         classes=types,
-        thresholds=(examples.settings.threshold or STAIN.thresholds[0],) * len(types),
-        min_area_um2=STAIN.min_area_um2,
-        mpp=STAIN.mpp,
+        thresholds=(examples.settings.threshold or QUPATH_STAIN.thresholds[0],) * len(types),
+        min_area_um2=QUPATH_STAIN.min_area_um2,
+        mpp=QUPATH_STAIN.mpp,
         coarsest_mpp=_COARSEST_MPP,
         stain=settings.stain,
         simulated=settings.simulated,
@@ -105,7 +105,7 @@ def train_classifier(
         seen_images=examples.fingerprints,
         screening=next((item.forest for item in tested if item.name == SCREENING), None),
         forests=tuple(by_region),
-        stain_vectors=astuple(Stains.of(examples.settings)),
+        stain_vectors=Stains.of(examples.settings).vectors,
     )
     progress("Exporting", 0)
     graph = forests_to_onnx([item.grown.pipeline for item in tested])

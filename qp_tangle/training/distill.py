@@ -49,7 +49,7 @@ def distill(
     The card's scores are agreement with that teacher, and the speed-up, on fields held out.
     """
     teacher = load_model(model, settings.device)
-    if teacher.card.kind not in ("segmenter", "stain"):
+    if teacher.card.kind not in ("segmenter", "chromogen", "stain"):
         raise InputError(f"{teacher.card.name} is not a segmenter, and cannot be distilled.")
     fields = _sample(find_slides(slides), area_mm2, size or PixelSettings(), settings.seed)
     return run_training(partial(_imitate, teacher, fields, progress=progress), out, settings)

@@ -40,7 +40,11 @@ def test_stain_gives_qupaths_outlines_and_shapes(data, case):
     expected = sorted(read_annotations(folder / f"{case}.geojson"), key=lambda a: a.geometry.bounds)
     threshold = params["thresholder"]["threshold"]
     found = find(
-        folder / params["image"], mpp=params["pixel_size_um"], threshold=threshold, tile_px=64
+        folder / params["image"],
+        "stain-qupath",
+        params["pixel_size_um"],
+        threshold=threshold,
+        tile_px=64,
     )
     assert len(found) == len(expected)
     for ours, theirs in zip(found, expected, strict=True):
@@ -115,7 +119,7 @@ def test_other_stain_vectors(write_slide):
     pixels[10:20, 10:20] = (240, 90, 220)
     path = write_slide(pixels)
     assert not find(path)
-    assert len(find(path, stains=Stains(dab=(0.05, 0.98, 0.15)))) == 1
+    assert len(find(path, stains=Stains(dab=(0.05, 0.98, 0.15), given=frozenset({"dab"})))) == 1
 
 
 def test_a_pixel_belongs_to_one_class():

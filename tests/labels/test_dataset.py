@@ -36,7 +36,7 @@ def test_only_pixels_in_a_rotated_region_count(load, tmp_path, caplog):
     labels = patch.load()[..., 3]
     assert (labels != IGNORED).sum() == pytest.approx(500 * 300 - 2500, rel=0.002)
     assert (labels == 1).sum() == pytest.approx(100, rel=0.1)
-    assert (patch.load()[labels == 1, 0] == 120).all()
+    assert (patch.load()[labels == 1, 0] == 136).all()  # 120, white-balanced
 
 
 def test_outlines_and_named_regions_are_told_apart(load):

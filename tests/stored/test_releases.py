@@ -18,7 +18,7 @@ def test_a_stored_result_opens_and_equals_a_new_one(holds, write_slide, tmp_path
     assert not is_edited(STORED, summary)
     pixels = np.full((64, 64, 3), (190, 190, 225), np.uint8)
     pixels[20:30, 20:30] = (120, 70, 40)
-    (new,) = qp_tangle.analyze(write_slide(pixels), "stain", tmp_path / "out").results
+    (new,) = qp_tangle.analyze(write_slide(pixels), "stain-qupath", tmp_path / "out").results
     assert qp_tangle.Result(STORED, summary).objects() == new.objects() != []
     assert summary.geojson_sha256 == new.summary.geojson_sha256
     assert summary.provenance.model_sha256 == new.summary.provenance.model_sha256

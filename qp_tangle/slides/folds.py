@@ -1,0 +1,134 @@
+"""Folds in a section, and bubbles under its coverslip, from a white-balanced overview."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from qp_tangle.geometry.morphology import closed, dilated, eroded, opened
+from qp_tangle.slides.chromogen import OPTICAL_DENSITY
+
+Window = tuple[slice, slice]
+
+_FOLD_RATIO = 1.6
+"""Two layers are twice as dense as one, and three are usual."""
+_FOLD_WIDTH_UM, _FOLD_LENGTH_UM, _FOLD_ELONGATION = 50, 400, 2.5
+_SURROUNDINGS_UM = 3000
+_HUE_TOLERANCE, _BROWN_TOLERANCE = 0.13, 0.09
+_RIM_UM, _RIM_DENSITY = 160, 0.12
+_MIN_BUBBLE_UM = 80
+
+
+@dataclass(frozen=True)
+class Fold:
+    window: Window
+    mask: np.ndarray
+    """Of the window."""
+    middle: tuple[int, int]
+    """The x and y of its widest place."""
+    usual_density: float
+    """The optical density of the tissue around it."""
+
+
+def find_folds(pixels: np.ndarray, tissue: np.ndarray, mpp: float) -> Iterator[Fold]:
+    """Yield each band that looks like a fold.
+
+    A fold is long, has sharp edges, and is far denser than the tissue beside it, in that tissue's
+    own colour or in grey. Stained structures are browner, and layers of nuclei bluer.
+
+    Parameters
+    ----------
+    pixels
+        White-balanced uint8 RGB (h, w, 3).
+    tissue
+        Boolean (h, w).
+    mpp
+        Micrometres per pixel.
+    """
+    if not tissue.any():
+        return
+    grey = cv2.medianBlur(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), 5)
+    density, usual = OPTICAL_DENSITY[grey], OPTICAL_DENSITY[_surroundings(grey, tissue, mpp)]
+    is_dense = tissue & (density > np.maximum(_FOLD_RATIO * usual, usual + 0.03))
+    bands = closed(opened(is_dense, max(3, _FOLD_WIDTH_UM / mpp)), 3)
+    for window, band in _pieces(bands, _FOLD_LENGTH_UM / mpp, margin_px=8):
+        distances = cv2.distanceTransform(band.view(np.uint8), cv2.DIST_L2, 3)
+        _, half_width, _, (x, y) = cv2.minMaxLoc(distances)
+        if _is_fold(band, 2 * half_width, OPTICAL_DENSITY[pixels[window]], tissue[window]):
+            x, y = x + window[1].start, y + window[0].start
+            yield Fold(window, dilated(band, 3), (x, y), float(usual[y, x]))
+
+
+def _is_fold(band: np.ndarray, width: float, colors: np.ndarray, tissue: np.ndarray) -> bool:
+    breadth, length = sorted(cv2.minAreaRect(cv2.findNonZero(band.view(np.uint8)))[1])
+    ring = dilated(band, 9) & ~dilated(band, 3)
+    if length < _FOLD_ELONGATION * width or not (ring & tissue).any():
+        return False
+    inside = np.median(colors[band & ~eroded(band, 9)], axis=0)
+    outside = np.median(colors[ring & tissue], axis=0)
+    # In stained tissue a fold is brown, but so is a layer of lesions. That curves with the cortex.
+    is_straight_crease = length > 8 * breadth and tissue[ring].mean() > 0.8
+    brownest = max(0, _hue(outside)) if is_straight_crease else 0
+    bluest = min(0, _hue(outside)) - _HUE_TOLERANCE
+    has_own_color = bluest < _hue(inside - outside) < brownest + _BROWN_TOLERANCE
+    return bool(has_own_color and inside.sum() > _FOLD_RATIO * outside.sum())
+
+
+def find_bubbles(pixels: np.ndarray, mpp: float) -> np.ndarray:
+    """What lies within dark, grey, round rims, as boolean (h, w). Parameters as `find_folds`."""
+    square = np.ones((round(_RIM_UM / mpp) | 1,) * 2, np.uint8)
+    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    ground = cv2.morphologyEx(grey, cv2.MORPH_CLOSE, square)
+    rims = grey < cv2.convertScaleAbs(ground, alpha=10**-_RIM_DENSITY)
+    bubbles = np.zeros(grey.shape, np.uint8)
+    for window, rim in _pieces(rims, max(_MIN_BUBBLE_UM / mpp, 14), margin_px=4):
+        points = cv2.findNonZero(rim.view(np.uint8)).reshape(-1, 2)
+        (x, y), axes, angle = cv2.fitEllipse(points)
+        corner = window[1].start, window[0].start
+        if not _is_ring(points - (x, y), axes, angle, max(pixels.shape)):
+            continue
+        colors = OPTICAL_DENSITY[pixels[window]]
+        excess = np.median(colors[rim], axis=0) - np.median(colors[dilated(rim, 7) & ~rim], axis=0)
+        if -2 * _HUE_TOLERANCE < _hue(excess) < _HUE_TOLERANCE and excess.mean() > _RIM_DENSITY:
+            ellipse = (x + corner[0], y + corner[1]), axes, angle
+            cv2.ellipse(bubbles, ellipse, 1, cv2.FILLED)
+            bubbles[window] |= dilated(rim, 3)
+    return bubbles.view(bool)
+
+
+def _is_ring(offsets: np.ndarray, axes: tuple[float, ...], angle: float, max_px: int) -> bool:
+    """Whether (n, 2) points about an ellipse's centre lie on it, and go most of the way round."""
+    if not (max(axes) < 1.5 * min(axes) and max(axes) < 2 * max_px):
+        return False
+    turned = (offsets @ (1, 1j)) * np.exp(-1j * np.radians(angle))
+    on_circle = 2 * (turned.real / axes[0] + 1j * turned.imag / axes[1])
+    sectors, _ = np.histogram(np.angle(on_circle), 24, (-np.pi, np.pi))
+    is_thin = np.percentile(np.abs(np.abs(on_circle) - 1), 90) < 0.06 + 3 / min(axes)
+    return bool(is_thin and np.mean(sectors > 0) > 0.6)
+
+
+def _surroundings(grey: np.ndarray, tissue: np.ndarray, mpp: float) -> np.ndarray:
+    """The median grey of the tissue around each pixel."""
+    step = max(1, round(_SURROUNDINGS_UM / 31 / mpp))
+    small = np.where(tissue[::step, ::step], grey[::step, ::step], np.median(grey[tissue][::7]))
+    # Mirrored, or a fold at the image's edge would be its own surroundings.
+    padded = np.pad(small.astype(np.uint8), 15, "symmetric")
+    return cv2.resize(cv2.medianBlur(padded, 31)[15:-15, 15:-15], grey.shape[::-1])
+
+
+def _pieces(
+    mask: np.ndarray, min_length_px: float, margin_px: int
+) -> Iterator[tuple[Window, np.ndarray]]:
+    """The window around each long piece of a mask, and that piece alone within it."""
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
+    for label in np.flatnonzero(stats[1:, 2:4].max(axis=1) >= min_length_px) + 1:
+        x, y, width, height, _ = stats[label].tolist()
+        rows = slice(max(y - margin_px, 0), y + height + margin_px)
+        window = rows, slice(max(x - margin_px, 0), x + width + margin_px)
+        yield window, labels[window] == label
+
+
+def _hue(density: np.ndarray) -> float:
+    """Of a colour's optical densities: about 0.3 for brown, 0 for grey, and -0.3 for blue."""
+    return float((density[2] - density[0]) / max(float(np.linalg.norm(density)), 1e-6))
