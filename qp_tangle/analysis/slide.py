@@ -92,6 +92,7 @@ def analyze_slide(
     )
     is_out_of_focus = regions.analysed.is_empty and bool(quality.blur_mm2)
     warnings = doubts if is_out_of_focus else _check_regions(slide, regions) + doubts
+    warnings = inspection.warnings + warnings
     counter = BurdenCounter(method, regions, slide.mpp, settings.region)
     with staged(folder) as draft:
         draft.mkdir()

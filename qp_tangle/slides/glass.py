@@ -40,7 +40,7 @@ def roughness(grey: np.ndarray) -> np.ndarray:
     return cv2.sqrt(np.maximum(variance, 0)) / (mean + 201)
 
 
-def find_glass(pixels: np.ndarray, mpp: float) -> np.ndarray | None:
+def find_glass(pixels: np.ndarray, mpp: float, fill: np.ndarray | None = None) -> np.ndarray | None:
     """The glass as it would look right across an image, or None if the image shows none.
 
     Parameters
@@ -49,6 +49,8 @@ def find_glass(pixels: np.ndarray, mpp: float) -> np.ndarray | None:
         uint8 RGB (h, w, 3) of a whole slide or field, at about 4 µm/px or coarser.
     mpp
         Micrometres per pixel.
+    fill
+        Boolean (h, w): what is known not to have been scanned. Other fill is told by its look.
 
     Returns
     -------
@@ -57,8 +59,9 @@ def find_glass(pixels: np.ndarray, mpp: float) -> np.ndarray | None:
     grey, blurred = brightness(pixels), cv2.blur(pixels, (3, 3))
     is_smooth = (roughness(grey) < _SMOOTH) & (grey > _DARKEST_GLASS)
     bare = opened(is_smooth, max(3, BARE_UM / mpp))
-    scanned = bare & ~_find_fill(bare, blurred)
-    if np.count_nonzero(scanned) < 0.005 * bare.size + 1:
+    known = np.ones_like(bare) if fill is None or not fill.any() else ~dilated(fill, 5)
+    scanned = bare & known & ~_find_fill(bare, blurred)
+    if np.count_nonzero(scanned) < 0.005 * np.count_nonzero(known) + 1:
         return None
     lighting = _fit_lighting(blurred, scanned)
     relative = brightness(blurred) / spread_over(lighting.mean(axis=2), grey.shape)
@@ -68,7 +71,7 @@ def find_glass(pixels: np.ndarray, mpp: float) -> np.ndarray | None:
     if color.max() > MOST_TINT * color.min():
         return None
     # Tissue can be smooth too, but then its gaps are brighter than it is.
-    gaps = ~dilated(bare, 5) & (relative > 1 + _SAME_GLASS)
+    gaps = known & ~dilated(bare, 5) & (relative > 1 + _SAME_GLASS)
     if np.count_nonzero(gaps) > 0.25 * np.count_nonzero(glass):
         return None
     return None if _is_counterstain(color, relative, mpp) else lighting

@@ -13,10 +13,25 @@ _LEAST_CUT_STEPS, _LEAST_CUT_SHARE = 20, 0.25
 """Tissue that only grazes what a scanner skipped follows less of its edge than either of these."""
 
 
-def without_missing(
-    slide: Slide, tissue: BaseGeometry, wanted: BaseGeometry
-) -> tuple[shapely.MultiPolygon, list[str]]:
-    """The tissue for which the file has pixels, and a warning if some tissue has none.
+def scanned_part(slide: Slide, area: BaseGeometry) -> shapely.MultiPolygon:
+    """An area in full-resolution pixels, less what is missing or lies between the scenes."""
+    if len(slide.scenes) > 1:
+        boxes = [shapely.box(s.x, s.y, s.x + s.width, s.y + s.height) for s in slide.scenes]
+        area = shapes.area_of(area & shapely.union_all(boxes))
+    return shapes.area_of(area if slide.missing.is_empty else area - slide.missing)
+
+
+def fill_mask(slide: Slide, overview: Overview) -> np.ndarray:
+    """Boolean (h, w): the pixels of an overview that are white for want of any in the file."""
+    height, width = overview.pixels.shape[:2]
+    if len(slide.scenes) == 1 and slide.missing.is_empty:
+        return np.zeros((height, width), bool)
+    scanned = scanned_part(slide, shapely.box(0, 0, slide.width, slide.height))
+    return ~shapes.rasterize([shapes.scaled(scanned, 1 / overview.downsample)], width, height)
+
+
+def missing_warnings(slide: Slide, tissue: BaseGeometry, wanted: BaseGeometry | None) -> list[str]:
+    """One warning if tissue runs into what is missing. Gaps in the glass are normal.
 
     Parameters
     ----------
@@ -25,29 +40,14 @@ def without_missing(
     tissue
         Its tissue in full-resolution pixels. Small gaps are within it, as holes are filled.
     wanted
-        The regions to analyse. Gaps outside them are not reported, unless this is empty.
+        The regions to analyse, if there are any. Gaps outside them are not reported.
     """
-    tissue = shapes.area_of(tissue & _scenes(slide) if len(slide.scenes) > 1 else tissue)
     if slide.missing.is_empty:
-        return tissue, []
+        return []
     lost = _lost_tissue(slide.missing, tissue, _REACH_PX * slide.overview().downsample)
-    if not wanted.is_empty:
+    if wanted is not None and not wanted.is_empty:
         lost = lost & wanted
-    return shapes.area_of(tissue - slide.missing), [] if lost.is_empty else [_warning(lost, slide)]
-
-
-def scanned_mask(slide: Slide, overview: Overview) -> np.ndarray:
-    """Boolean (h, w): the pixels of an overview that come from the file, and are not fill."""
-    height, width = overview.pixels.shape[:2]
-    if len(slide.scenes) == 1 and slide.missing.is_empty:
-        return np.ones((height, width), bool)
-    scanned = shapes.scaled(_scenes(slide) - slide.missing, 1 / overview.downsample)
-    return shapes.rasterize([scanned], width, height)
-
-
-def _scenes(slide: Slide) -> BaseGeometry:
-    boxes = [shapely.box(s.x, s.y, s.x + s.width, s.y + s.height) for s in slide.scenes]
-    return shapely.union_all(boxes)
+    return [] if lost.is_empty else [_warning(lost, slide)]
 
 
 def _lost_tissue(missing: BaseGeometry, tissue: BaseGeometry, reach: float) -> BaseGeometry:

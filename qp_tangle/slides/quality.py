@@ -14,6 +14,7 @@ from qp_tangle.settings import TissueMethod
 from qp_tangle.slides import focus
 from qp_tangle.slides.chromogen import OPTICAL_DENSITY
 from qp_tangle.slides.folds import find_bubbles, find_folds
+from qp_tangle.slides.missing import missing_warnings, scanned_part
 from qp_tangle.slides.slide import Slide
 from qp_tangle.slides.tissue import TissueMap, map_tissue
 from qp_tangle.slides.white_balance import white_balance
@@ -34,8 +35,10 @@ class Inspection:
     artefacts: dict[Artefact, shapely.MultiPolygon]
     """Those that were found. They lie within the tissue, and do not overlap."""
     usable: shapely.MultiPolygon
-    """The tissue less its artefacts. With the tissue method `none`, the whole slide."""
+    """The tissue less its artefacts. With the tissue method `none`, all that was scanned."""
     focus_judged: bool
+    warnings: list[str]
+    """Of what the file lacks, and of what it holds that is not analysed."""
 
 
 def inspect_slide(
@@ -46,7 +49,8 @@ def inspect_slide(
 ) -> Inspection:
     """Find a slide's tissue and its artefacts. The parameters are those of `find_tissue`."""
     found = map_tissue(slide, method, progress, wanted)
-    tissue = usable = found.outline(found.tissue, slide)
+    traced = found.outline(found.tissue, slide)
+    tissue = usable = scanned_part(slide, traced)
     artefacts: dict[Artefact, shapely.MultiPolygon] = {}
 
     def take_out(name: Artefact, area: BaseGeometry) -> None:
@@ -61,8 +65,9 @@ def inspect_slide(
         progress("Checking the focus", 0)
         take_out("blur", focus.find_blur(slide, usable, wanted))
     if method == "none":
-        usable = shapes.area_of(shapely.box(0, 0, slide.width, slide.height))
-    return Inspection(tissue, artefacts, usable, focus_judged)
+        usable = scanned_part(slide, shapely.box(0, 0, slide.width, slide.height))
+    warnings = slide.warnings + missing_warnings(slide, traced, wanted)
+    return Inspection(tissue, artefacts, usable, focus_judged, warnings)
 
 
 def _visible_artefacts(slide: Slide, found: TissueMap) -> dict[Artefact, np.ndarray]:

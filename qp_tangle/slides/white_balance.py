@@ -10,6 +10,7 @@ import numpy as np
 
 from qp_tangle.settings import Vector
 from qp_tangle.slides.glass import MOST_TINT, brightness, find_glass, spread_over
+from qp_tangle.slides.missing import fill_mask
 from qp_tangle.slides.raster import Raster
 from qp_tangle.slides.slide import Overview, Slide
 from qp_tangle.slides.windows import read_windows
@@ -89,11 +90,12 @@ def white_balance(slide: Slide, background: Vector | None = None) -> WhiteBalanc
         return WhiteBalance.even(background)
     if slide not in _MEASURED:
         small = survey(slide.overview())
-        lighting = find_glass(small.pixels, small.mpp)
+        fill = fill_mask(slide, small)
+        lighting = find_glass(small.pixels, small.mpp, fill)
         if lighting is not None:
             _MEASURED[slide] = WhiteBalance(lighting, "glass")
         else:
-            gaps = _gap_color(read_windows(slide, brightness(small.pixels) > 20))
+            gaps = _gap_color(read_windows(slide, (brightness(small.pixels) > 20) & ~fill))
             _MEASURED[slide] = WhiteBalance.even(gaps, "gaps in the tissue")
     return _MEASURED[slide]
 
