@@ -35,7 +35,7 @@ def upload(archive: Archive, folder_id: str, image: Image) -> Record:
 
 def name_is_taken(image: Image) -> SlideError:
     return SlideError(
-        f"{image.name} cannot be uploaded, since another item is named {image.file_name}. "
+        f"{image.name} cannot be uploaded, since the item {image.file_name} is another image's. "
         "Upload it to a subfolder yourself, and sync again."
     )
 

@@ -49,7 +49,8 @@ class Store:
         return origins
 
     def save(self, image: Image, state: State, origins: Origins) -> None:
-        origins.save(self._origins_file(image))
+        if origins:  # first, since a state of format 1 may hold the only other record
+            origins.save(self._origins_file(image))
         state.save(self._state_file(image))
 
     def set_aside(self, image: Image, items: list[Annotation]) -> Path:

@@ -71,7 +71,7 @@ def test_a_name_pairs_only_the_same_content(lab, upload, tmp_path):
     items = [upload(other), upload(other, at="donor2/ihc.tif")]
     printed = lab.sync("--upload", code=1)
     assert "whose content differs" in printed
-    assert "another item is named ihc.tif" in printed
+    assert "the item ihc.tif is another image's" in printed
     for name, content in ("ihc.tiff", np.roll(pixels, 6, 0)), ("ihc.ome.tif", pixels):
         lossy = tmp_path / name
         Image.fromarray(content).save(jpeg := tmp_path / "lossy.jpg", quality=60)
