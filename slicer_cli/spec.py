@@ -9,7 +9,9 @@ from qp_tangle.training.options import TrainSettings
 from .form import ADVANCED, CONNECTION, Form, Input, inputs_of
 
 MASKS, TRAIN = "PointsToMasks", "TrainModel"
-NO_MODEL, NO_START = "Choose a model", "Nothing"
+NO_MODEL, NO_START, NO_REGIONS = "Choose a model", "Nothing", "None"
+_REGION_MODELS = [name for name in bundled_files() if name == "cortex"]
+"""Known by name, since reading a card would load a runtime."""
 
 _SLIDE = (
     Input("image", "slide", "Slide", "The slide, or for a batch the slides of a folder."),
@@ -48,6 +50,15 @@ def _analysis(title: str, description: str, models: Sequence[str]) -> Form:
         Input("string-enumeration", "model", "Model", about, models[0], models),
         Input(
             "file", "modelFile", "Or a model file", "An .onnx file in the archive, to use instead."
+        ),
+        Input(
+            "string-enumeration",
+            "regionModel",
+            "Find regions",
+            "cortex outlines grey and white matter, and is for whole sections of neocortex only. "
+            "If you correct its outlines, the next run uses yours.",
+            NO_REGIONS,
+            [NO_REGIONS, *_REGION_MODELS],
         ),
         Input(
             "region",

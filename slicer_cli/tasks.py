@@ -2,32 +2,31 @@
 
 import logging
 from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from qp_tangle.analysis.slide import analyze_slide
+from qp_tangle.analysis.job import Analysis, Job
 from qp_tangle.archive import content, document, results
 from qp_tangle.archive.client import Archive
+from qp_tangle.archive.jobs import prepare_job
 from qp_tangle.archive.masks import store_masks
 from qp_tangle.archive.models import models_folder, store_model
-from qp_tangle.archive.regions import parse_regions, regions_of, with_brain_region
+from qp_tangle.archive.regions import parse_regions
 from qp_tangle.archive.slides import ArchiveSlide, find_slides, slide_of_file
 from qp_tangle.archive.viewer import with_stated_mpp
 from qp_tangle.detection.shape_roles import report_areas
 from qp_tangle.errors import InputError, require_extra
 from qp_tangle.files import safe_name, write_json
-from qp_tangle.methods.catalogue import bundled_names, load_model
+from qp_tangle.methods.catalogue import bundled_names, load_model, load_region_model
 from qp_tangle.names import name_key
 from qp_tangle.progress import Progress
 from qp_tangle.settings import LabelSettings, MaskSettings, PixelSettings, Settings
-from qp_tangle.slides.given_mpp import contradiction, open_with
-from qp_tangle.slides.slide import Slide
+from qp_tangle.slides.given_mpp import contradiction, open_with, own_sizes
 from qp_tangle.training.options import TrainSettings
 
 from .form import settings_from
-from .spec import NO_MODEL, NO_START
+from .spec import NO_MODEL, NO_REGIONS, NO_START
 
 logger = logging.getLogger(__name__)
 
@@ -37,26 +36,28 @@ def analyze(arguments: Namespace, scratch: Path, progress: Progress) -> str:
     if (name := arguments.modelFile or arguments.model) == NO_MODEL:
         raise InputError("No model was chosen. Pick one under Model.")
     settings, drawn = settings_from(Settings, arguments), parse_regions(arguments.regions)
-    model = load_model(name, settings.device)
-    slot, stored = results.Slot.of(model.card.name, arguments.annotations, drawn), None
+    outlining = arguments.regionModel.replace(NO_REGIONS, "")
+    region_model = load_region_model(outlining, "cpu") if outlining else None
+    analysis = Analysis(load_model(name, settings.device), settings, region_model)
+    model, path, stored = analysis.model, Path(arguments.slide), None
+    where = " and ".join(filter(None, [arguments.annotations.strip(), Path(outlining).name]))
+    slot = results.Slot.of(model.card.name, where, drawn)
+    job = Job(path.name, path, scratch / "result", settings, drawn)
+    report_areas(job.name, drawn, ())
     if arguments.girderToken or arguments.annotations or not arguments.objectsAnnotationFile:
         stored = _stored_slide(arguments)
-        slot, settings = slot.for_model(model, stored.item), with_stated_mpp(settings, stored.item)
-    with _open(arguments, stored, settings, scratch, progress) as slide:
-        report_areas(stored.name if stored else slide.name, drawn, ())
-        if stored:
-            listed = stored.archive.annotations(stored.item["_id"])
-            drawn += regions_of(stored, listed, arguments.annotations, model.card.classes)
-            settings = with_brain_region(settings, stored, model, drawn)
-        result = analyze_slide(
-            slide, model, scratch / "result", settings, drawn, progress, report=False
-        )
+        slot, job = slot.for_model(model, stored.item), replace(job, slide=stored)
+        listed = stored.archive.annotations(stored.item["_id"])
+        job = prepare_job(job, analysis, stored, listed, arguments.annotations)
+    path = _slide_file(arguments, stored, job.settings, scratch, progress)
+    result = analysis.completed(job).analyze(path, analysis, progress, report=False)
     for warning in result.summary.warnings:
         logger.warning("%s", warning)
     if stored:
         results.publish_result(stored, slot, result, progress)
     else:
-        documents = content.result_documents(slot.name, result)
+        documents = content.region_documents(slot.name, result)
+        documents += content.result_documents(slot.name, result)
         document.write_documents(Path(arguments.objectsAnnotationFile), slot.name, documents)
         if path := arguments.burdenItemMetadata:
             write_json(Path(path), {slot.metadata_key: content.burden_metadata(result.summary)})
@@ -66,7 +67,9 @@ def analyze(arguments: Namespace, scratch: Path, progress: Progress) -> str:
 def outline_points(arguments: Namespace, scratch: Path, progress: Progress) -> str:
     settings, stored = settings_from(MaskSettings, arguments), _stored_slide(arguments)
     settings = with_stated_mpp(settings, stored.item)
-    with _open(arguments, stored, settings, scratch, progress) as slide:
+    path = _slide_file(arguments, stored, settings, scratch, progress)
+    with open_with(path, settings) as slide:
+        stored.check_frame(slide)
         return store_masks(stored, slide, arguments.annotations, settings, progress)
 
 
@@ -109,22 +112,19 @@ def _stored_slide(arguments: Namespace) -> ArchiveSlide:
     return slide
 
 
-@contextmanager
-def _open(
+def _slide_file(
     arguments: Namespace,
     stored: ArchiveSlide | None,
     settings: PixelSettings,
     scratch: Path,
     progress: Progress,
-) -> Iterator[Slide]:
+) -> Path:
     """The server mounts one file, so a slide of several is downloaded."""
-    path = arguments.slide
+    path = Path(arguments.slide)
     if stored and stored.companions:
         path = stored.fetch(scratch / "slide", progress)
-    with open_with(path, settings) as slide:
-        if stored:
-            stored.check_frame(slide)
-        # In a batch each slide is a job of its own, which cannot tell if another needs the size.
-        if message := contradiction(slide.name, slide.own_mpp, settings):
+    # In a batch each slide is a job of its own, which cannot tell whether another needs the size.
+    for name, own_mpp in own_sizes([path] if settings.mpp else []):
+        if message := contradiction(name, own_mpp, settings):
             logger.warning("%s", message)
-        yield slide
+    return path

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 
@@ -78,16 +78,17 @@ def _plan(backend: Backend, job: Job, redo: bool) -> _Plan:
     analysis = backend.analysis
     try:
         earlier = destination.earlier_result(job.folder, analysis.model)
-        job = backend.prepare(job)
-        job = replace(job, origin=analysis.completed(job.origin, job.drawn))
+        job = analysis.completed(backend.prepare(job))
         result = None
         if earlier and not redo and backend.is_of_slide(earlier, job):
             result = destination.up_to_date(job.folder, earlier, analysis.setups(job))
         if not redo and backend.is_done(job, result):
             return _Plan(job, result, is_done=True)
         backend.check_publishable(job)
+        if result and destination.has_persons_regions(job.folder, earlier):
+            result = None  # they would be published as the model's
         if not result:
-            destination.protect_edits(job.folder, earlier)
+            destination.protect_edits(job.folder, earlier, job.origin.keeps_regions_file)
         return _Plan(job, result)
     except Exception as error:  # noqa: BLE001
         return _Plan(job, failure=cause_of(error, job))

@@ -10,6 +10,7 @@ from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from qp_tangle.analysis.object_store import GEOJSON, PARQUET
+from qp_tangle.analysis.regions_file import REGIONS
 from qp_tangle.analysis.slide import REPORT, SUMMARY, Result
 from qp_tangle.burden.summary import Setup, Summary
 from qp_tangle.errors import InputError
@@ -70,6 +71,8 @@ def earlier_result(folder: Path, model: Model) -> Summary | None:
 def up_to_date(folder: Path, summary: Summary, setups: Iterable[Setup]) -> Result | None:
     """The result in a folder, if it is complete and was made in one of these ways."""
     files = [folder / name for name in (GEOJSON, PARQUET, REPORT)]
+    if summary.regions_geojson_sha256 is not None:
+        files.append(folder / REGIONS)
     is_alike = any(setup.id == summary.provenance.setup.id for setup in setups)
     if not (is_alike and all(file.is_file() for file in files)):
         return None
@@ -83,7 +86,13 @@ def is_edited(folder: Path, summary: Summary) -> bool:
     return (folder / GEOJSON).exists() and sha256(folder / GEOJSON) != summary.geojson_sha256
 
 
-def protect_edits(folder: Path, summary: Summary | None) -> None:
+def has_persons_regions(folder: Path, summary: Summary | None) -> bool:
+    """Whether the folder has a regions.geojson that is not as the product wrote it."""
+    written = summary and summary.regions_geojson_sha256
+    return (folder / REGIONS).exists() and sha256(folder / REGIONS) != written
+
+
+def protect_edits(folder: Path, summary: Summary | None, keeps_regions_file: bool) -> None:
     """Before a result is replaced. Without its summary, nobody can tell whether it was edited."""
     objects = folder / GEOJSON
     if summary and is_edited(folder, summary):
@@ -92,4 +101,9 @@ def protect_edits(folder: Path, summary: Summary | None) -> None:
         copy = keep_copy(objects)
         logger.warning(
             "%s is damaged. The old objects are kept as %s.", folder / SUMMARY, copy.name
+        )
+    if not keeps_regions_file and has_persons_regions(folder, summary):
+        copy = keep_copy(folder / REGIONS)
+        logger.warning(
+            "%s is not used by this run, and is kept as %s.", folder / REGIONS, copy.name
         )

@@ -11,12 +11,11 @@ from urllib.parse import quote
 from qp_tangle.analysis import destination
 from qp_tangle.analysis.backend import Backend
 from qp_tangle.analysis.batch import Batch, run_batch
-from qp_tangle.analysis.drawn import DrawnRegions, own_exclusions
+from qp_tangle.analysis.drawn import DrawnRegions, corrected_regions, own_exclusions
 from qp_tangle.analysis.job import Analysis, Job
 from qp_tangle.analysis.object_store import PARQUET
-from qp_tangle.analysis.slide import REPORT, SUMMARY, Origin
+from qp_tangle.analysis.slide import REPORT, SUMMARY, Origin, regions_sha256
 from qp_tangle.analysis.table import BurdenTable, Listing
-from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.burden.summary import Summary
 from qp_tangle.errors import InputError, QpTangleError
 from qp_tangle.files import Paths
@@ -121,14 +120,28 @@ class DiskBackend(Backend):
                 f"{job.folder} is of another slide with this name. Choose another --out."
             )
         settings = with_own_stains(job.settings, path)
-        return replace(job, settings=settings, drawn=self.regions(job), origin=origin)
+        return self.with_regions(replace(job, settings=settings, origin=origin), earlier)
 
-    def regions(self, job: Job) -> Sequence[Annotation]:
+    def with_regions(self, job: Job, earlier: Summary | None) -> Job:
+        """A corrected regions.geojson stands for the regions that its result was asked for."""
         path, drawn = self._paths[job.name], []
         if self._drawn:
             with open_with(path, job.settings) as slide:
                 drawn = self._drawn.read(slide)
-        return drawn + own_exclusions(path, drawn)
+        drawn += own_exclusions(path, drawn)
+        region_model = self.analysis.region_model
+        request = f"{region_model.card.name if region_model else ''} {regions_sha256(drawn)}"
+        is_corrected = (
+            earlier is not None
+            and earlier.provenance.regions_request == request
+            and destination.has_persons_regions(job.folder, earlier)
+        )
+        return replace(
+            job,
+            drawn=corrected_regions(job.folder) if is_corrected else drawn,
+            has_corrected_regions=is_corrected,
+            origin=replace(job.origin, regions_request=request, keeps_regions_file=is_corrected),
+        )
 
     def is_of_slide(self, summary: Summary, job: Job) -> bool:
         if summary.slide.name != job.name:

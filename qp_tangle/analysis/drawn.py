@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from qp_tangle.analysis.regions_file import REGIONS, is_tissue_outline
 from qp_tangle.annotations.annotation import Annotation, report_left_out
+from qp_tangle.annotations.formats import read_annotations
 from qp_tangle.annotations.pairing import AnnotationSource
 from qp_tangle.annotations.project import image_at, project_file
 from qp_tangle.detection.regions import is_drawn_area, is_exclusion
@@ -41,12 +43,24 @@ class DrawnRegions:
             areas = given_areas(found, self._lesions, slide.frame.mpp)
             others = [f"{i.kind} {i.geometry.geom_type}" for i in found if not is_drawn_area(i)]
             report_left_out(path, others, "only drawn areas are regions")
+        areas = [item for item in areas if not is_tissue_outline(item)]
         if not areas:
             raise AnnotationError(
                 f"{path} has no area to use as a region of {slide.name}. {REMEDY}"
             )
         report_areas(slide.name, areas, found)
         return areas
+
+
+def corrected_regions(folder: Path) -> list[Annotation]:
+    """The regions and exclusions in a result's regions.geojson, as a person has left them."""
+    try:
+        found = read_annotations(folder / REGIONS)
+    except AnnotationError as error:
+        raise SlideError(str(error)) from None  # it fails this slide alone
+    areas = [item for item in found if is_drawn_area(item) and not is_tissue_outline(item)]
+    report_areas(f"{folder.name}, corrected", areas, found)
+    return areas
 
 
 def own_exclusions(slide: Path, besides: Sequence[Annotation]) -> list[Annotation]:

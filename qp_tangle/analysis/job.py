@@ -15,7 +15,6 @@ from qp_tangle.burden.summary import Setup
 from qp_tangle.detection.regions import Regions
 from qp_tangle.errors import InputError, QpTangleError, SlideError, require_extra
 from qp_tangle.methods.catalogue import Model, load_model
-from qp_tangle.methods.detect import find_regions
 from qp_tangle.progress import Progress, silent
 from qp_tangle.settings import Settings
 from qp_tangle.slides.discovery import PICTURES, TIFFS
@@ -74,12 +73,20 @@ class Analysis:
             for used in (settings, settings.model_copy(update={"mpp": None}))
         ]
 
-    def completed(self, origin: Origin, drawn: Sequence[Annotation]) -> Origin:
+    def completed(self, job: "Job") -> "Job":
         """Add what the run knows. Outlined regions go by their model, so no rerun has to run it."""
         regions_id = None
-        if outlining := self.region_model:
-            regions_id = f"{outlining.sha256} {outlining.method.revision} {regions_sha256(drawn)}"
-        return replace(origin, regions_id=regions_id, settings_label=self.settings_label)
+        if model := self.region_model_for(job):
+            regions_id = f"{model.sha256} {model.method.revision} {regions_sha256(job.drawn)}"
+        origin = replace(job.origin, regions_id=regions_id, settings_label=self.settings_label)
+        return replace(job, origin=origin)
+
+    def region_model_for(self, job: "Job") -> Model | None:
+        return None if job.has_corrected_regions else self.region_model
+
+    @property
+    def outlined_classes(self) -> tuple[str, ...]:
+        return self.region_model.method.classes if self.region_model else ()
 
     @property
     def settings_label(self) -> str:
@@ -109,6 +116,8 @@ class Job:
     """The run's, with those that the slide brings, such as a project's stain vectors."""
     drawn: Sequence[Annotation] = ()
     """Regions and exclusions, to which a model of regions adds its own."""
+    has_corrected_regions: bool = False
+    """Whether `drawn` holds a person's version of that model's regions, so that it is not run."""
     origin: Origin = field(default_factory=Origin)
 
     @property
@@ -122,15 +131,23 @@ class Job:
     def fetch(self, cache: Path, progress: Progress = silent) -> Path:
         return self.slide if isinstance(self.slide, Path) else self.slide.fetch(cache, progress)
 
-    def analyze(self, path: Path, analysis: Analysis, progress: Progress = silent) -> Result:
+    def analyze(
+        self, path: Path, analysis: Analysis, progress: Progress = silent, report: bool = True
+    ) -> Result:
         with open_with(path, self.settings) as slide:
             if not isinstance(self.slide, Path):
                 self.slide.check_frame(slide)
-            drawn = list(self.drawn)
-            if analysis.region_model:
-                drawn += find_regions(slide, analysis.region_model, progress)
-            model, settings = analysis.model, self.settings
-            return analyze_slide(slide, model, self.folder, settings, drawn, progress, self.origin)
+            return analyze_slide(
+                slide,
+                analysis.model,
+                self.folder,
+                self.settings,
+                self.drawn,
+                progress,
+                self.origin,
+                report,
+                analysis.region_model_for(self),
+            )
 
 
 def cause_of(error: Exception, job: Job) -> str:

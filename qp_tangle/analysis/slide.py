@@ -17,6 +17,7 @@ from qp_tangle.analysis.object_store import (
     write_objects,
 )
 from qp_tangle.analysis.quality import judge_quality
+from qp_tangle.analysis.regions_file import REGIONS, read_regions, write_regions
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.burden.counting import BurdenCounter
 from qp_tangle.burden.measures import Burden
@@ -25,7 +26,7 @@ from qp_tangle.detection.regions import WHOLE, Regions, is_exclusion, merged
 from qp_tangle.errors import SlideError
 from qp_tangle.files import sha256, staged, write_json
 from qp_tangle.methods.catalogue import Model
-from qp_tangle.methods.detect import detect
+from qp_tangle.methods.detect import detect, find_regions
 from qp_tangle.progress import Progress, silent
 from qp_tangle.reports.slide_report import write_slide_report
 from qp_tangle.settings import Settings
@@ -58,15 +59,23 @@ class Result:
         """All of them. For a table, read objects.parquet in `folder`, which is far faster."""
         return [item for batch in read_objects(self.folder) for item in batch]
 
+    def outlined_regions(self) -> list[Annotation]:
+        """Those that a model of regions gave, if one ran."""
+        classes = self.summary.provenance.outlined_classes
+        return read_regions(self.folder, classes) if classes else []
+
 
 @dataclass(frozen=True)
 class Origin:
-    """What a run knows of a slide beforehand. The summary has fields of these names."""
+    """What a run knows of a slide beforehand. The summary explains the fields."""
 
     fingerprint: str = ""
     stamp: str = ""
     regions_id: str | None = None
+    regions_request: str = ""
     settings_label: str = ""
+    keeps_regions_file: bool = False
+    """Whether the folder's regions.geojson is a person's, from which the regions come."""
 
 
 def analyze_slide(
@@ -78,11 +87,17 @@ def analyze_slide(
     progress: Progress = silent,
     origin: Origin = Origin(),
     report: bool = True,
+    region_model: Model | None = None,
 ) -> Result:
-    """Analyse the tissue within the `drawn` regions. `folder` is written whole or not at all."""
+    """Analyse the tissue within the `drawn` regions. `folder` is written whole or not at all.
+
+    `region_model` outlines further regions.
+    """
     given = settings.model_copy(update={"mpp": None}) if slide.own_mpp else settings
     method, settings = model.method, model.method.resolve(given)
     method.check_resolution(slide)
+    if region_model:
+        drawn = [*drawn, *find_regions(slide, region_model, progress)]
     wanted = merged([item for item in drawn if not is_exclusion(item)])
     inspection = inspect_slide(slide, settings.tissue, progress, wanted)
     regions, stains = Regions.within(inspection.usable, drawn), Stains.of(settings)
@@ -111,6 +126,10 @@ def analyze_slide(
             warnings.append(_CONFLUENT)
         warnings += counter.warnings
         warnings += method.caveats(slide)
+        if region_model:
+            warnings += [f"Regions: {text}" for text in region_model.method.caveats(slide)]
+        if not origin.keeps_regions_file:
+            write_regions(draft, regions)
         burden = counter.burden()
         summary = Summary(
             slide=SlideFacts(
@@ -128,8 +147,9 @@ def analyze_slide(
             calibration=calibration,
             quality=quality,
             warnings=warnings,
-            provenance=_provenance(model, given, drawn, origin),
+            provenance=_provenance(model, given, drawn, origin, region_model),
             geojson_sha256=sha256(draft / GEOJSON),
+            regions_geojson_sha256="" if origin.keeps_regions_file else sha256(draft / REGIONS),
         )
         write_json(draft / SUMMARY, summary.model_dump(mode="json"))
         if report:
@@ -186,7 +206,11 @@ def regions_sha256(drawn: Sequence[Annotation]) -> str | None:
 
 
 def _provenance(
-    model: Model, settings: Settings, drawn: Sequence[Annotation], origin: Origin
+    model: Model,
+    settings: Settings,
+    drawn: Sequence[Annotation],
+    origin: Origin,
+    region_model: Model | None,
 ) -> Provenance:
     return Provenance(
         version=__version__,
@@ -201,5 +225,9 @@ def _provenance(
         or Setup(model.sha256, model.method.revision, settings).label,
         regions_sha256=regions_sha256(drawn),
         regions_id=origin.regions_id,
+        regions_request=origin.regions_request,
+        region_model=region_model.card.name if region_model else "",
+        region_model_sha256=region_model.sha256 if region_model else "",
+        outlined_classes=region_model.method.classes if region_model else (),
         finished=datetime.now(UTC).isoformat(timespec="seconds"),
     )

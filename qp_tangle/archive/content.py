@@ -28,6 +28,14 @@ def result_documents(name: str, result: Result) -> list[Document]:
     return [*_maps(name, result), *checked(name, description, shapes)]
 
 
+def region_documents(name: str, result: Result) -> list[Document]:
+    """The regions that a model outlined, if one did."""
+    if not (outlined := result.outlined_regions()):
+        return []
+    about = "Correct these outlines, and the next analysis with this model uses yours."
+    return checked(name, about, elements(outlined), "regions")
+
+
 def _lightened(item: Annotation) -> Annotation:
     """A classifier's features would be most of the document. They stay in objects.parquet."""
     kept = {name: v for name, v in item.measurements.items() if not name.startswith("ROI: ")}

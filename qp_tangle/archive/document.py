@@ -14,7 +14,7 @@ from qp_tangle.archive.client import Record, attributes
 from qp_tangle.archive.schema import check_element
 from qp_tangle.files import write_bytes
 
-Role = Literal["objects", "map", "hotspot"]
+Role = Literal["objects", "map", "hotspot", "regions"]
 
 PREFIX = "qp-tangle "
 MARK = "qp_tangle"

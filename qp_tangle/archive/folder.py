@@ -1,6 +1,5 @@
 """The back end for a folder of the archive, whose items get the results."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -8,23 +7,20 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import quote
 
-import shapely
-
 from qp_tangle.analysis import destination
 from qp_tangle.analysis.backend import Backend
 from qp_tangle.analysis.batch import Batch, run_batch
 from qp_tangle.analysis.job import Analysis, Job
-from qp_tangle.analysis.slide import REPORT, Origin, Result
+from qp_tangle.analysis.slide import REPORT, Result
 from qp_tangle.analysis.table import BURDEN, BurdenTable, Listing
-from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.archive.client import Archive, Record, connect
+from qp_tangle.archive.jobs import prepare_job
 from qp_tangle.archive.reading_access import reading_access
-from qp_tangle.archive.regions import regions_of, with_brain_region
 from qp_tangle.archive.results import Slot, is_stored, publish_result, result_id, stored_rows
 from qp_tangle.archive.slides import PARALLEL_REQUESTS, ArchiveSlide, find_slides
 from qp_tangle.archive.table import item_cells
 from qp_tangle.archive.transport import ArchiveError
-from qp_tangle.archive.viewer import mpp_of, with_stated_mpp
+from qp_tangle.archive.viewer import mpp_of
 from qp_tangle.errors import InputError, SlideError
 from qp_tangle.files import safe_name
 from qp_tangle.methods.catalogue import Model, region_model_named
@@ -134,16 +130,9 @@ class ArchiveBackend(Backend):
         return table
 
     def prepare(self, job: Job) -> Job:
-        item, region_model = self._items[job.folder], self.analysis.region_model
-        slide = item.slide
-        item.annotations = self._archive.annotations(slide.item["_id"])
-        names = "" if region_model else self._regions
-        drawn = regions_of(slide, item.annotations, names, self.analysis.model.card.classes)
-        named = _placeholders(region_model) if region_model else drawn
-        settings = with_stated_mpp(job.settings, slide.item)
-        settings = with_brain_region(settings, slide, self.analysis.model, named)
-        stamp = hashlib.sha1(repr(slide.identity).encode()).hexdigest()[:12]
-        return replace(job, settings=settings, drawn=drawn, origin=Origin(stamp=stamp))
+        item, names = self._items[job.folder], "" if self.analysis.region_model else self._regions
+        item.annotations = self._archive.annotations(item.slide.item["_id"])
+        return prepare_job(job, self.analysis, item.slide, item.annotations, names)
 
     def is_done(self, job: Job, result: Result | None) -> bool:
         item = self._items[job.folder]
@@ -200,9 +189,3 @@ def _listed_items(table: Path) -> set[str]:
         rows = read_table(table, {"slide", "status"}.issubset, "a status").rows
         return {row.text("itemid") for row in rows}
     return set()
-
-
-def _placeholders(region_model: Model) -> list[Annotation]:
-    """Its regions' names, by which a classifier's forests are chosen before any is outlined."""
-    classes = enumerate(region_model.card.classes)
-    return [Annotation(shapely.box(x, 0, x + 1, 1), label) for x, label in classes]

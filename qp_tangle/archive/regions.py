@@ -14,7 +14,14 @@ from qp_tangle.annotations.archive_json import document_class
 from qp_tangle.annotations.vocabulary import is_color_name, meaning_of
 from qp_tangle.archive.client import Record
 from qp_tangle.archive.document import mark
-from qp_tangle.archive.drawn import drawn_in, exclusions_beside, name_of, named, split_names
+from qp_tangle.archive.drawn import (
+    drawn_in,
+    exclusions_beside,
+    name_of,
+    named,
+    read_shapes,
+    split_names,
+)
 from qp_tangle.archive.slides import ArchiveSlide
 from qp_tangle.archive.viewer import mpp_of
 from qp_tangle.detection.regions import Regions
@@ -49,7 +56,7 @@ def regions_of(
     chosen, drawn, areas = [], [], []
     if names.strip():
         chosen = named(listed, names)
-        drawn = _without_styles([(record, drawn_in(slide, record)) for record in chosen])
+        drawn = _without_styles([(record, _shapes_in(slide, record)) for record in chosen])
         mpp = mpp_of(slide.archive, slide.item)
         if not (areas := given_areas(drawn, lesions, mpp)):
             raise SlideError(
@@ -58,6 +65,13 @@ def regions_of(
     areas += exclusions_beside(slide, listed, chosen)
     report_areas(slide.name, areas, drawn)
     return areas
+
+
+def _shapes_in(slide: ArchiveSlide, record: Record) -> list[Annotation]:
+    """A model's regions can be named like anyone's."""
+    if mark(record).get("role") == "regions":
+        return read_shapes(slide, slide.archive.annotation(record["_id"]))
+    return drawn_in(slide, record)
 
 
 def _without_styles(documents: list[tuple[Record, list[Annotation]]]) -> list[Annotation]:

@@ -11,7 +11,12 @@ from typing import Any, Self
 from qp_tangle.analysis.slide import Result, regions_sha256
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.archive.client import Archive, Record
-from qp_tangle.archive.content import burden_metadata, metadata_key, result_documents
+from qp_tangle.archive.content import (
+    burden_metadata,
+    metadata_key,
+    region_documents,
+    result_documents,
+)
 from qp_tangle.archive.document import PREFIX, Document, is_edited, mark
 from qp_tangle.archive.slides import ArchiveSlide
 from qp_tangle.archive.transport import ArchiveError
@@ -37,6 +42,11 @@ class Slot:
         where = " and ".join(filter(None, places))
         name = f"{PREFIX}{model} in {where}" if where else PREFIX + model
         return cls(name, regions_sha256(drawn))
+
+    @classmethod
+    def of_regions(cls, region_model: str) -> Self:
+        """For the outlines of a model of regions, which the results of all other models share."""
+        return cls(f"{PREFIX}{region_model} regions")
 
     def for_model(self, model: Model, item: Record) -> Self:
         """This slot, or one beside it if it holds the result of another model of this name."""
@@ -96,9 +106,18 @@ def publish_result(
     identity = result_id(slide, result.summary.provenance.setup)
     metadata: Record = burden_metadata(result.summary) | {"result": identity}
     documents = result_documents(slot.name, result)
+    _publish_regions(slide, result)
     publish(slide, slot, documents, progress, result=identity, **metadata["provenance"])
     slide.archive.set_metadata(slide.item["_id"], {slot.metadata_key: metadata})
     return metadata
+
+
+def _publish_regions(slide: ArchiveSlide, result: Result) -> None:
+    slot = Slot.of_regions(result.summary.provenance.region_model)
+    if documents := region_documents(slot.name, result):
+        stored = {mark(a).get("digest") for a in slide.archive.annotations(slide.item["_id"])}
+        if any(document.digest not in stored for document in documents):
+            publish(slide, slot, documents, silent, result="")
 
 
 def publish(

@@ -81,6 +81,12 @@ class Provenance(_Record):
     regions_sha256: str | None
     regions_id: str | None = None
     """Stands for the regions, if a model outlined them."""
+    regions_request: str = ""
+    """Stands for the regions that were asked for, to which a corrected regions.geojson applies."""
+    region_model: str = ""
+    region_model_sha256: str = ""
+    outlined_classes: tuple[str, ...] = ()
+    """These three are of the model that outlined the regions, if one did."""
     finished: str
 
     @property
@@ -107,6 +113,8 @@ class Summary(_Record):
     provenance: Provenance
     geojson_sha256: str
     """Tells whether someone has edited objects.geojson since."""
+    regions_geojson_sha256: str | None = None
+    """The same for regions.geojson. Empty if that is a person's, and None in results of 0.3.0."""
 
     @property
     def method(self) -> Method:

@@ -97,6 +97,11 @@ class Method(ABC):
         return [self.card.classes] * len(regions.zones)
 
     @property
+    def classes(self) -> tuple[str, ...]:
+        """Those of the card, and for a model of regions any that its method adds."""
+        return self.card.classes
+
+    @property
     def totals(self) -> dict[str, tuple[str, ...]]:
         """Sums of classes that are reported as if they were classes too."""
         return {}

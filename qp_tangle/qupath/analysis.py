@@ -22,6 +22,7 @@ from qp_tangle.errors import AnnotationError, SlideError
 from qp_tangle.methods.catalogue import Model, region_model_named
 from qp_tangle.progress import Progress, silent
 from qp_tangle.qupath.changes import Plan
+from qp_tangle.qupath.outlined import are_corrected, areas_of_classes, outlined_changes
 from qp_tangle.qupath.regions import chosen_regions, touching_same_name, with_unique_names
 from qp_tangle.qupath.results import result_changes
 from qp_tangle.qupath.writer import Writer, check_unchanged
@@ -82,6 +83,8 @@ class _Areas:
     drawn: Sequence[Annotation]
     cutting: Sequence[Annotation]
     """Left out of `drawn`: at their borders stain would be cut, where other interfaces leave it."""
+    has_outlined: bool
+    """Whether it has areas of the classes of the run's model of regions."""
 
     @classmethod
     def of(cls, image: Image, analysis: Analysis, wanted: Collection[str]) -> Self:
@@ -90,7 +93,10 @@ class _Areas:
             areas = project_areas(data.objects, model.card.classes, slide.frame)
         # A shape that is asked for is a region, whatever it looks like.
         candidates = list(filter(is_plane_area, data.objects)) if wanted else areas
-        regions = [] if analysis.region_model else chosen_regions(candidates, wanted)
+        regions, outlined = chosen_regions(candidates, wanted), []
+        if analysis.region_model:
+            outlined = areas_of_classes(data, analysis.outlined_classes)
+            regions = outlined if are_corrected(outlined) else []
         if wanted and not regions:
             raise SlideError(f"{image.name} has no region named {' or '.join(wanted)}.")
         named = with_unique_names(regions)
@@ -100,7 +106,9 @@ class _Areas:
         report_areas(image.name, regions + exclusions, data.objects)
         drawn = [*regions, *(a for a in numbered if a.id not in cut), *exclusions]
         cutting = [item for item in numbered if item.id in cut]
-        return cls(data.sha256, chosen_regions(areas) + regions, named, drawn, cutting)
+        return cls(
+            data.sha256, chosen_regions(areas) + regions, named, drawn, cutting, bool(outlined)
+        )
 
 
 class QuPathBackend(DiskBackend):
@@ -120,15 +128,18 @@ class QuPathBackend(DiskBackend):
         self._property = f"qp-tangle result of {analysis.model.card.name}"
         self._areas: dict[str, _Areas] = {}
 
-    def regions(self, job: Job) -> Sequence[Annotation]:
+    def with_regions(self, job: Job, earlier: Summary | None) -> Job:
         try:
             self._areas[job.name] = _Areas.of(self._images[job.name], self.analysis, self._wanted)
         except AnnotationError as error:
             raise SlideError(str(error)) from None
-        return self._areas[job.name].drawn
+        areas = self._areas[job.name]
+        return replace(job, drawn=areas.drawn, has_corrected_regions=bool(areas.named))
 
     def is_done(self, job: Job, result: Result | None) -> bool:
         if result is None or isinstance(self._target, Path):
+            return False
+        if self.analysis.region_model and not self._areas[job.name].has_outlined:
             return False
         data = self._images[job.name].read()
         return data.properties.get(self._property) == self._receipt(result, data.objects)
@@ -137,9 +148,11 @@ class QuPathBackend(DiskBackend):
         image, areas = self._images[job.name], self._areas[job.name]
         check_unchanged(image, areas.data_sha256)
         data, summary = image.read(), self._with_each_shape(job, result.summary)
-        changes = result_changes(
-            data, summary, result.objects(), areas.named, areas.parents, bool(self._wanted)
-        )
+        detections, partial = result.objects(), bool(self._wanted)
+        if outlined := result.outlined_regions():
+            changes = outlined_changes(data, summary, detections, outlined, areas.parents)
+        else:
+            changes = result_changes(data, summary, detections, areas.named, areas.parents, partial)
         if isinstance(self._target, Path):
             Plan(data, changes, image.project.class_colors()).save(self._target)
             return

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import shapely
 
-from qp_tangle.analysis.destination import is_edited, read_summary
+from qp_tangle.analysis.destination import has_persons_regions, is_edited, read_summary
 from qp_tangle.analysis.object_store import GEOJSON
+from qp_tangle.analysis.slide import Result
 from qp_tangle.analysis.table import BURDEN
 from qp_tangle.annotations.annotation import Annotation, Frame, as_uuid, report_left_out, shifted
 from qp_tangle.annotations.formats import read_annotations
@@ -25,6 +26,7 @@ from qp_tangle.names import bare_name, name_key
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.qupath.changes import Changes
 from qp_tangle.qupath.outcome import Outcome
+from qp_tangle.qupath.outlined import outlined_changes
 from qp_tangle.qupath.regions import chosen_regions, with_unique_names
 from qp_tangle.qupath.results import result_changes
 from qp_tangle.qupath.writer import Writer
@@ -120,6 +122,12 @@ def _result(image: Image, data: ImageData, file: Path, summary: Summary) -> Chan
     detections = shifted(read_annotations(file), -x, -y)
     frame = Frame(image.size_px or size_px, facts.mpp)
     areas = chosen_regions(project_areas(data.objects, summary.provenance.model.classes, frame))
+    if outlined := Result(file.parent, summary).outlined_regions():
+        if has_persons_regions(file.parent, summary):
+            raise SlideError(
+                f"The regions in {file.parent} were corrected. Analyse it again first."
+            )
+        return outlined_changes(data, summary, detections, shifted(outlined, -x, -y), areas)
     regions = with_unique_names(areas)
     same = [item for item in regions if _was_measured(item, summary, detections)]
     return result_changes(data, summary, detections, same, areas)

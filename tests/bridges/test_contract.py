@@ -6,6 +6,7 @@ The archive is real. Without PAQUO_QUPATH_DIR, a stand-in writes the project's d
 import csv
 from pathlib import Path
 
+import orjson
 import pytest
 import shapely
 import tifffile
@@ -24,6 +25,8 @@ from qp_tangle.annotations.project import open_project
 from qp_tangle.burden.measures import MEASURES
 from qp_tangle.methods.catalogue import BUILT_IN, METHODS
 from qp_tangle.methods.regions import RegionMethod
+from qp_tangle.qupath.changes import Changes
+from qp_tangle.qupath.writer import Writer
 
 STORED = Path(__file__).parents[1] / "stored/0.3.0"
 MODELS = [*BUILT_IN, *sorted(STORED.glob("*.onnx"))]
@@ -40,6 +43,13 @@ class Disk:
 
     def objects(self):
         return read_annotations(self.out / "good.tif/objects.geojson")
+
+    def outlined(self):
+        items = read_annotations(self.out / "good.tif/regions.geojson")
+        return [item for item in items if item.label != "Tissue"]
+
+    def correct(self, region):
+        write_annotations(self.out / "good.tif/regions.geojson", [region])
 
     def measurement(self, model, label, key):
         with (self.out / "burden.csv").open(encoding="utf-8") as file:
@@ -63,6 +73,22 @@ class Archive:
     def objects(self):
         return archive_json.read(self.stored(self.item), self.slide)
 
+    def outlined(self):
+        return archive_json.read(self._regions_record(), self.slide)
+
+    def correct(self, region):
+        record = self._regions_record()
+        elements = orjson.dumps(
+            list(archive_json.elements([region])), option=archive_json.WITH_ARRAYS
+        )
+        edited = record["annotation"] | {"elements": orjson.loads(elements)}
+        self.girder.put(f"annotation/{record['_id']}", json=edited)
+
+    def _regions_record(self):
+        name = "qp-tangle regions regions"
+        (record,) = (a for a in self.stored(self.item) if a["annotation"]["name"] == name)
+        return record
+
     def measurement(self, model, label, key):
         metadata = self.girder.getItem(self.item["_id"])["meta"][f"qp-tangle {model} in Areas"]
         return metadata[f"Cortex: {label} {MEASURES[key].in_archive or MEASURES[key].title}"]
@@ -81,6 +107,15 @@ class QuPath:
 
     def objects(self):
         return open_project(self.project).images[0].read().objects
+
+    def outlined(self):
+        return [item for item in self.objects() if item.kind == "annotation"]
+
+    def correct(self, region=None):
+        image = open_project(self.project).images[0]
+        removed = frozenset(item.id for item in self.outlined())
+        with Writer(self.project) as writer:
+            writer.write(image, image.read(), Changes([region] if region else [], removed))
 
     def measurement(self, model, label, key):
         (region,) = (item for item in self.objects() if item.kind == "annotation")
@@ -142,7 +177,9 @@ def test_a_result_arrives_whole_and_once(name, backend, run, slides, tmp_path):
     assert checked >= {"count", *model.method.headline}
 
 
-def test_a_model_of_regions_runs_once_for_each_analysis(backend, run, monkeypatch, tmp_path):
+def test_a_models_regions_arrive_and_are_used_as_corrected(backend, run, monkeypatch, tmp_path):
+    if isinstance(backend, QuPath):
+        backend.correct(None)  # or its drawn Cortex would be used
     outlined, outline = [], RegionMethod.outline
     monkeypatch.setattr(
         RegionMethod, "outline", lambda *a: outlined.append(a[1].name) or outline(*a)
@@ -153,8 +190,21 @@ def test_a_model_of_regions_runs_once_for_each_analysis(backend, run, monkeypatc
     assert outlined == ["good.tif"]
     assert "1 analysed" in run(*options, "--redo")
     assert len(outlined) == 2
-    regions = {i.metadata["Region"] for i in backend.objects() if detections([i])}
-    assert "Cortex" in regions
+    assert {item.label for item in backend.outlined()} == {"Cortex"}
+    everywhere = detections(backend.objects())
+    assert {i.metadata["Region"] for i in backend.objects() if detections([i])} == {"Cortex"}
+    assert "outlined by regions" in (tmp_path / "out/good.tif/report.html").read_text("utf-8")
+
+    backend.correct(half := Annotation(shapely.box(0, 0, 256, 512), "Cortex"))
+    assert "1 analysed" in run(*options)
+    assert "1 already done" in run(*options)
+    assert "1 analysed" in run(*options, "--threshold", 0.3)
+    assert len(outlined) == 2
+    (kept,) = backend.outlined()
+    assert kept.geometry.equals(half.geometry)
+    found = [item for item in backend.objects() if detections([item])]
+    assert 0 < len(found) < len(everywhere)
+    assert all(item.geometry.centroid.x < 256 for item in found)
 
 
 def test_an_error_of_any_kind_fails_one_slide(backend, run, slides, monkeypatch):

@@ -153,3 +153,13 @@ def test_a_cancelled_task_removes_the_upload_that_was_in_flight(
         signal.signal(signal.SIGUSR1, usual)
     assert stored(item) == stored(item, maps=True) == []
     assert parts[0]["description"].startswith("Incomplete")  # should the task be killed outright
+
+
+def test_a_task_finds_regions_that_another_run_can_name(call, upload, stored, girder):
+    item, model = upload(slide := STORED / "slide.tif"), STORED / "regions.onnx"
+    code, log = call("MeasureStain", slide, item, regionModel=model)
+    assert code == 0, log
+    assert names(stored(item)) == ["qp-tangle regions regions", "qp-tangle stain in regions.onnx"]
+    assert call("MeasureStain", slide, item, annotations="qp-tangle regions regions")[0] == 0
+    outlined, named = girder.getItem(item["_id"])["meta"].values()
+    assert outlined["Cortex: DAB % stained"] == pytest.approx(named["Cortex: DAB % stained"])

@@ -1,0 +1,64 @@
+"""What an item brings to its analysis, for a folder's run and for a task alike."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+
+import shapely
+
+from qp_tangle.analysis.job import Analysis, Job
+from qp_tangle.analysis.slide import Origin
+from qp_tangle.annotations.annotation import Annotation
+from qp_tangle.archive.client import Record
+from qp_tangle.archive.document import is_edited, mark
+from qp_tangle.archive.drawn import read_shapes
+from qp_tangle.archive.regions import regions_of, with_brain_region
+from qp_tangle.archive.results import Slot
+from qp_tangle.archive.slides import ArchiveSlide
+from qp_tangle.archive.viewer import with_stated_mpp
+from qp_tangle.detection.regions import is_drawn_area
+from qp_tangle.detection.shape_roles import report_areas
+
+
+def prepare_job(
+    job: Job, analysis: Analysis, slide: ArchiveSlide, listed: Sequence[Record], names: str
+) -> Job:
+    """The job with the item's regions, exclusions, pixel size and brain region.
+
+    Parameters
+    ----------
+    slide, listed
+        The item, and its annotations without their elements.
+    names
+        Of the annotations that hold its regions, as they were typed.
+    """
+    drawn = [*job.drawn, *regions_of(slide, listed, names, analysis.model.card.classes)]
+    corrected, to_come = None, []
+    if analysis.region_model:
+        corrected = _corrected_regions(slide, listed, analysis.region_model.card.name)
+        drawn += corrected or []
+        if corrected is None:  # a classifier's forests are chosen by the regions' names alone
+            classes = enumerate(analysis.outlined_classes)
+            to_come = [Annotation(shapely.box(x, 0, x + 1, 1), label) for x, label in classes]
+    settings = with_stated_mpp(job.settings, slide.item)
+    return replace(
+        job,
+        settings=with_brain_region(settings, slide, analysis.model, drawn + to_come),
+        drawn=drawn,
+        has_corrected_regions=corrected is not None,
+        origin=Origin(stamp=hashlib.sha1(repr(slide.identity).encode()).hexdigest()[:12]),
+    )
+
+
+def _corrected_regions(
+    slide: ArchiveSlide, listed: Sequence[Record], region_model: str
+) -> list[Annotation] | None:
+    """The areas in the newest annotation of that model's regions that a person has changed."""
+    slot = Slot.of_regions(region_model)
+    for record in reversed([record for record in listed if mark(record).get("slot") == slot.id]):
+        if is_edited(whole := slide.archive.annotation(record["_id"])):
+            items = read_shapes(slide, whole)
+            areas = list(filter(is_drawn_area, items))
+            report_areas(f"{slide.name}, corrected", areas, items)
+            return areas
+    return None
