@@ -1,7 +1,6 @@
 """16-bit colour. Cameras fill 10 to 16 of the bits, and files seldom say how many."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
@@ -68,7 +67,4 @@ def to_8_bits(pixels: np.ndarray, bits: int) -> np.ndarray:
 
 
 def with_8_bits(levels: Sequence[L], bits: int) -> list[L]:
-    def read_block(level: Level, column: int, row: int) -> np.ndarray:
-        return to_8_bits(level.read_block(column, row), bits)
-
-    return [replace(level, read_block=partial(read_block, level)) for level in levels]
+    return [level.converted(partial(to_8_bits, bits=bits)) for level in levels]

@@ -1,8 +1,9 @@
-"""Tiles and chunks for which a file holds no pixels."""
+"""Where a file holds no pixels: empty tiles, absent chunks and what is transparent."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import cv2
 import numpy as np
@@ -12,6 +13,9 @@ from shapely.geometry.base import BaseGeometry
 from qp_tangle.slides.raster import Pyramid, Raster
 from qp_tangle.slides.source import Level, UnusableError, blank
 
+_MOST_ALPHA_PX = 4e6
+_LEAST_ALPHA_STEP = 4
+
 
 @dataclass(frozen=True, eq=False)
 class Gaps:
@@ -19,8 +23,8 @@ class Gaps:
 
     is_empty: np.ndarray
     """Boolean (rows, columns)."""
-    cell_width: int
-    cell_height: int
+    cell_width: float
+    cell_height: float
 
     def under(self, box: np.ndarray) -> np.ndarray:
         """The part of `is_empty` that a (left, top, right, bottom) box of pixels overlaps."""
@@ -45,6 +49,19 @@ class StoredLevel(Level):
     gaps: Gaps
     is_suspect: bool = False
     """Some programs that store levels in this way spoil the colours of the reduced ones."""
+    read_alpha: Callable[[int, int], np.ndarray] | None = None
+    """As `read_block`, for uint8 (h, w) opacity."""
+
+
+def transparent_area(levels: Sequence[Level]) -> BaseGeometry:
+    """The transparent area in full resolution, from levels whose blocks are uint8 (h, w) alpha."""
+    full = levels[0]
+    least = max(_LEAST_ALPHA_STEP, math.sqrt(full.width * full.height / _MOST_ALPHA_PX))
+    as_grey = partial(cv2.cvtColor, code=cv2.COLOR_GRAY2RGB)
+    pyramid = Pyramid([level.converted(as_grey) for level in levels])
+    raster = Raster(pyramid, 2 ** math.ceil(math.log2(least)), 1)
+    gaps = Gaps(raster.read_all()[..., 0] < 128, raster.downsample, raster.downsample)
+    return gaps.outline(full.width, full.height)
 
 
 def with_gaps_filled(levels: Sequence[StoredLevel], gaps_spread: bool = False) -> list[Level]:
@@ -55,16 +72,23 @@ def with_gaps_filled(levels: Sequence[StoredLevel], gaps_spread: bool = False) -
     full = levels[0]
     if full.gaps.is_empty.all():
         raise UnusableError("has parts missing: it holds no pixels. Copy all of it again.")
+    filled: list[Level] = [replace(full, find_missing=partial(_missing, levels))]
     if not any(level.gaps.is_empty.any() for level in levels):
-        return list(levels)
-    filled: list[Level] = [
-        replace(full, find_missing=lambda: full.gaps.outline(full.width, full.height))
-    ]
+        return [*filled, *levels[1:]]
     cache = Pyramid(filled[:1])
     for number, level in enumerate(levels[1:], 1):
         suspect = levels[: number + 1] if gaps_spread else [level]
         filled.append(_filled(level, cache.shared_with(filled[-1:]), full, suspect))
     return filled
+
+
+def _missing(levels: Sequence[StoredLevel]) -> BaseGeometry:
+    full = levels[0]
+    empty = full.gaps.outline(full.width, full.height)
+    if not full.read_alpha:
+        return empty
+    alpha = [replace(level, read_block=level.read_alpha) for level in levels if level.read_alpha]
+    return empty | transparent_area(alpha)
 
 
 def _filled(

@@ -1,12 +1,16 @@
 """Tissue that a slide's file has lost: empty tiles and absent chunks, which read as white."""
 
+import cv2
 import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
 from qp_tangle.geometry import shapes
+from qp_tangle.geometry.morphology import dilated, opened
+from qp_tangle.slides.gaps import Gaps
 from qp_tangle.slides.slide import Overview, Slide
 
+_BLACK = 7
 _REACH_PX = 1.5
 """How near to a gap tissue is traced if it runs into it, in the overview's pixels."""
 _LEAST_CUT_STEPS, _LEAST_CUT_SHARE = 20, 0.25
@@ -42,9 +46,15 @@ def missing_warnings(slide: Slide, tissue: BaseGeometry, wanted: BaseGeometry | 
     wanted
         The regions to analyse, if there are any. Gaps outside them are not reported.
     """
-    if slide.missing.is_empty:
+    overview, missing = slide.overview(), slide.missing
+    # Some programs fill with black instead, which is no tissue either.
+    if (black := cv2.inRange(overview.pixels, (0,) * 3, (_BLACK,) * 3) > 0).any():
+        black = dilated(opened(black, 3), 3)
+        cells = Gaps(black, overview.downsample, overview.downsample)
+        missing = shapes.area_of(missing | cells.outline(slide.width, slide.height))
+    if missing.is_empty:
         return []
-    lost = _lost_tissue(slide.missing, tissue, _REACH_PX * slide.overview().downsample)
+    lost = _lost_tissue(missing, tissue, _REACH_PX * overview.downsample)
     if wanted is not None and not wanted.is_empty:
         lost = lost & wanted
     return [] if lost.is_empty else [_warning(lost, slide)]
@@ -73,6 +83,6 @@ def _warning(lost: BaseGeometry, slide: Slide) -> str:
     x, y = max(parts, key=lambda part: (part.area, part.length)).centroid.coords[0]
     amount = f"about {area_mm2:.2g} mm² of the tissue" if area_mm2 else "where the tissue goes on"
     return (
-        f"Pixels are missing for {amount}, as at x {x:.0f}, y {y:.0f}: the file has empty tiles "
-        "or lost chunks, or the scanner skipped it. That is left out of the area and the counts."
+        f"Pixels are missing for {amount}, as at x {x:.0f}, y {y:.0f}: it was not scanned, or its "
+        "tiles are empty, lost or transparent. It is left out of the area and the counts."
     )

@@ -2,6 +2,8 @@
 
 import contextlib
 import threading
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import imagecodecs
@@ -9,6 +11,7 @@ import numpy as np
 from PIL import BmpImagePlugin, Image, JpegImagePlugin, PngImagePlugin
 
 from qp_tangle.slides.depth import bits_used, sample_pixels, with_8_bits
+from qp_tangle.slides.gaps import transparent_area
 from qp_tangle.slides.source import (
     NOT_BRIGHTFIELD,
     Level,
@@ -36,6 +39,11 @@ class PictureSource(Source):
                 self.levels = _png_levels(path)
             else:
                 self.levels = [Level(1, *self._image.size, _BLOCK_PX, _BLOCK_PX, self._read_block)]
+            if self._image.has_transparency_data:
+                alpha = replace(self.levels[0], read_block=self._read_alpha)
+                self.levels = [
+                    replace(self.levels[0], find_missing=partial(transparent_area, [alpha]))
+                ]
         except BaseException:
             self.close()
             raise
@@ -44,11 +52,18 @@ class PictureSource(Source):
         self._image.close()
 
     def _read_block(self, column: int, row: int) -> np.ndarray:
+        return on_white(self._read(column, row, self._image.has_transparency_data))
+
+    def _read_alpha(self, column: int, row: int) -> np.ndarray:
+        return self._read(column, row, with_alpha=True)[..., 3]
+
+    def _read(self, column: int, row: int, with_alpha: bool) -> np.ndarray:
         x, y = column * _BLOCK_PX, row * _BLOCK_PX
         right, bottom = np.minimum((x + _BLOCK_PX, y + _BLOCK_PX), self._image.size).tolist()
         with self._lock:  # the first crop decodes the whole file
             block = self._image.crop((x, y, right, bottom))
-        return on_white(np.asarray(block if block.mode == "RGB" else block.convert("RGBA")))
+        mode = "RGBA" if with_alpha else "RGB"
+        return np.asarray(block if block.mode == mode else block.convert(mode))
 
 
 def _open_image(path: Path) -> Image.Image:

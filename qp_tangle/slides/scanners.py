@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import openslide
 import shapely
 from shapely.geometry.base import BaseGeometry
 
+from qp_tangle.slides.gaps import transparent_area
 from qp_tangle.slides.scanner_gaps import dicom_gaps, philips_gaps
 from qp_tangle.slides.source import (
     NOT_BRIGHTFIELD,
@@ -92,7 +94,7 @@ class ScannerSource(Source):
         return scenes
 
     def _levels(self, box: _Box) -> list[Level]:
-        slide, levels = self._slide, []
+        slide, rgba = self._slide, []
         tile = [
             int(slide.properties.get(f"openslide.level[0].tile-{side}", 0))
             for side in ("width", "height")
@@ -101,21 +103,25 @@ class ScannerSource(Source):
         for number in self._readable:
             downsample = level_downsample(slide.dimensions, slide.level_dimensions[number])
             width, height = (math.ceil(side / downsample) for side in box[2:])
-            read_block = partial(self._read_block, box, number, downsample, (across, down))
-            levels.append(Level(downsample, width, height, across, down, read_block, self._missing))
-        return levels
+            read_rgba = partial(self._read_rgba, box, number, downsample, (across, down))
+            rgba.append(Level(downsample, width, height, across, down, read_rgba))
+        find_missing = partial(self._missing, rgba)
+        return [replace(level.converted(on_white), find_missing=find_missing) for level in rgba]
 
-    def _missing(self) -> BaseGeometry:
-        """Of the two formats that allow empty tiles on a plain grid. Neither has bounds."""
+    def _missing(self, rgba: list[Level]) -> BaseGeometry:
+        """Philips' and DICOM's reduced levels need not show which tiles are empty."""
         properties, size = self._slide.properties, self._slide.dimensions
-        gaps = None
-        if properties["openslide.vendor"] == "philips":
-            gaps = philips_gaps(self._path)
-        elif properties["openslide.vendor"] == "dicom":
-            gaps = dicom_gaps(self._path, properties["dicom.SeriesInstanceUID"], size)
-        return gaps.outline(*size) if gaps else shapely.Polygon()
+        match properties["openslide.vendor"]:
+            case "philips":
+                return philips_gaps(self._path).outline(*size)
+            case "dicom":
+                gaps = dicom_gaps(self._path, properties["dicom.SeriesInstanceUID"], size)
+                return gaps.outline(*size) if gaps else shapely.Polygon()
+            case "hamamatsu" | "leica":  # whose scenes are whole rectangles
+                return shapely.Polygon()
+        return transparent_area([level.converted(lambda block: block[..., 3]) for level in rgba])
 
-    def _read_block(
+    def _read_rgba(
         self,
         box: _Box,
         number: int,
@@ -128,7 +134,7 @@ class ScannerSource(Source):
         scale = self._slide.level_downsamples[number]
         x = math.ceil((box[0] / downsample + column * size[0]) * scale)
         y = math.ceil((box[1] / downsample + row * size[1]) * scale)
-        return on_white(np.asarray(self._slide.read_region((x, y), number, size)))
+        return np.asarray(self._slide.read_region((x, y), number, size))
 
 
 def _check_mrxs(path: Path) -> None:

@@ -1,7 +1,8 @@
 """What a file format must provide: its stored levels, one block of pixels at a time."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import cv2
 import numpy as np
@@ -41,6 +42,15 @@ class Level:
     def grid_shape(self) -> tuple[int, int]:
         """The number of rows and columns of blocks."""
         return -(-self.height // self.block_height), -(-self.width // self.block_width)
+
+    def converted(self, convert: Callable[[np.ndarray], np.ndarray]) -> Self:
+        """This level, with a function applied to each block that is not blank."""
+
+        def read_block(column: int, row: int) -> np.ndarray:
+            block = self.read_block(column, row)
+            return block if is_blank(block) else convert(block)
+
+        return replace(self, read_block=read_block)
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from qp_tangle.slides import tiff_colour
 from qp_tangle.slides.channels import Channel, check_data_type, rgb_order
-from qp_tangle.slides.depth import sample_pixels
+from qp_tangle.slides.depth import sample_pixels, to_8_bits
 from qp_tangle.slides.gaps import Gaps, StoredLevel
 from qp_tangle.slides.source import (
     NOT_BRIGHTFIELD,
@@ -24,7 +24,6 @@ from qp_tangle.slides.source import (
     UnusableError,
     blank,
     check_block,
-    is_blank,
     on_white,
 )
 
@@ -74,7 +73,7 @@ class LevelReader:
             order = rgb_order(channels if samples == 1 else [Channel()] * samples)
         level = self._stored_values(page, planes, (width, height), downsample)
         if order != [0, 1, 2]:
-            return _converted(level, lambda values: values[..., order])
+            return level.converted(lambda values: values[..., order])
         return self._in_rgb(level, page, planes[0])
 
     def _stored_values(
@@ -133,11 +132,11 @@ class LevelReader:
         if page.photometric in _LAB:
             is_signed = page.photometric == PHOTOMETRIC.CIELAB
             to_rgb = partial(tiff_colour.lab_to_rgb, is_signed=is_signed)
-            level = _converted(level, partial(_colours_only, to_rgb))
+            level = level.converted(partial(_colours_only, to_rgb))
             level = replace(level, dtype=np.dtype(np.uint8))
         elif self._decodes_to_ycbcr(level, page, plane):
             matrix = tiff_colour.ycbcr_matrix(page)
-            level = _converted(level, partial(_colours_only, partial(cv2.transform, m=matrix)))
+            level = level.converted(partial(_colours_only, partial(cv2.transform, m=matrix)))
             # libvips converts each level to YCbCr once more than the level before.
             level = replace(level, is_suspect=page.compression in _JPEG_2000)
         return _without_alpha(level, page) if page.samplesperpixel > 3 else level
@@ -261,14 +260,6 @@ def _decode_subsampled(
     return tiff_colour.with_full_chroma(data, width, height, subsampling)
 
 
-def _converted(level: StoredLevel, convert: Callable[[np.ndarray], np.ndarray]) -> StoredLevel:
-    def read_block(column: int, row: int) -> np.ndarray:
-        values = level.read_block(column, row)
-        return values if is_blank(values) else convert(values)
-
-    return replace(level, read_block=read_block)
-
-
 def _colours_only(convert: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -> np.ndarray:
     """Convert the first three samples, and keep a fourth."""
     rgb = convert(np.ascontiguousarray(values[..., :3]))
@@ -282,7 +273,7 @@ def _with_palette(level: StoredLevel, colormap: np.ndarray) -> StoredLevel:
     if (colormap == colormap[0]).all():
         raise UnusableError(f"is greyscale. {NOT_BRIGHTFIELD}")
     palette = (colormap.T >> 8 if colormap.max() > 255 else colormap.T).astype(np.uint8)
-    level = _converted(level, lambda indices: palette[indices[..., 0]])
+    level = level.converted(lambda indices: palette[indices[..., 0]])
     return replace(level, dtype=palette.dtype)
 
 
@@ -291,9 +282,11 @@ def _without_alpha(level: StoredLevel, page: tifffile.TiffPage) -> StoredLevel:
     meaning = page.extrasamples[0] if page.extrasamples else EXTRASAMPLE.UNSPECIFIED
     top = np.iinfo(level.dtype).max
     if meaning == EXTRASAMPLE.UNSPECIFIED and sample_pixels([level])[:, -1].max() < top:
-        return _converted(level, lambda values: values[..., :3])
+        return level.converted(lambda values: values[..., :3])
+    alpha = level.converted(lambda values: to_8_bits(values[..., 3], 8 * values.itemsize))
+    level = replace(level, read_alpha=alpha.read_block)
     if level.dtype == np.uint8:
         premultiplied = meaning == EXTRASAMPLE.ASSOCALPHA
-        return _converted(level, lambda values: on_white(values[..., :4], premultiplied))
+        return level.converted(lambda values: on_white(values[..., :4], premultiplied))
     # The colours may fill fewer bits than alpha does, so there is no white to blend with yet.
-    return _converted(level, lambda values: np.where(values[..., 3:4] > 0, values[..., :3], top))
+    return level.converted(lambda values: np.where(values[..., 3:4] > 0, values[..., :3], top))

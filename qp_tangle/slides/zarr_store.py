@@ -150,11 +150,9 @@ def _level(
             return blank(width, height)
         window = {"x": slice(left, left + width), "y": slice(top, top + height), "c": slice(None)}
         values = array[tuple(window.get(axis, 0) for axis in axes)]
-        if not values.any():  # as some converters fill what was not scanned
-            return blank(width, height)
         pixels = values.transpose([kept.index(axis) for axis in "yxc"])
         if empty.any():
-            mask = empty.repeat(gaps.cell_height, axis=0).repeat(gaps.cell_width, axis=1)
+            mask = empty.repeat(array.chunks[y], axis=0).repeat(array.chunks[x], axis=1)
             pixels[mask[: pixels.shape[0], : pixels.shape[1]]] = np.iinfo(pixels.dtype).max
         return pixels if order == [0, 1, 2] else pixels[..., order]
 

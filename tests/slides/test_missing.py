@@ -11,6 +11,7 @@ import tifffile
 import zarr
 from hypothesis import given
 from hypothesis.extra.numpy import array_shapes, arrays
+from PIL import Image
 
 import qp_tangle
 from qp_tangle.errors import SlideError
@@ -151,6 +152,25 @@ def test_the_space_between_scenes_is_neither_tissue_nor_glass(tmp_path, spotted,
     assert sum(summary.counts.values()) == 48
     assert summary.tissue_area_mm2 == pytest.approx(tiles * TILE_MM2, rel=0.02)
     assert any("2 scenes" in warning for warning in summary.warnings)
+
+
+@pytest.mark.parametrize("name", ["a.tif", "a.png", "16.tif", "openslide.svslide"])
+def test_what_is_transparent_is_neither_tissue_nor_glass(tmp_path, spotted, name):
+    rgba = cv2.cvtColor(spotted, cv2.COLOR_RGB2RGBA)
+    rgba[:100] = rgba[384:512, 512:640] = 0
+    if name == "a.png":
+        Image.fromarray(rgba).save(tmp_path / name)
+    else:
+        values = rgba * np.uint16(257) if name == "16.tif" else rgba
+        tifffile.imwrite(tmp_path / name, values, tile=(256, 256))
+    assert_lost(summary_of(tmp_path / name), 1)
+
+
+def test_a_black_tile_amid_tissue_is_reported(write_slide, spotted):
+    pixels = spotted.copy()
+    pixels[384:512, 512:640] = 0
+    summary = summary_of(write_slide(pixels, 0.5))
+    assert (sum(summary.counts.values()), len(missing_warnings(summary))) == (23, 1)
 
 
 def test_a_camera_frame_that_a_czi_lacks(data):
