@@ -35,7 +35,7 @@ def stoppable_map(
     """For long work, which calls its second argument now and then. That raises once we stop."""
     stopped = threading.Event()
 
-    def heed(*progress: object) -> None:
+    def check_stopped(*progress: object) -> None:
         if stopped.is_set():
             raise InterruptedError
 
@@ -43,7 +43,7 @@ def stoppable_map(
     pending: deque[Future[R]] = deque()
     try:
         for item in items:
-            pending.append(pool.submit(function, item, heed))
+            pending.append(pool.submit(function, item, check_stopped))
             if len(pending) > ahead * workers:
                 yield pending.popleft().result()
         while pending:

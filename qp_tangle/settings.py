@@ -100,8 +100,8 @@ class RunSettings(Options):
     threshold: Annotated[float, Field(gt=0)] | None = Field(
         None,
         title="Threshold",
-        description="Least confidence; for stain and classifiers, least DAB density. Default: the "
-        "model's own.",
+        description="Minimum confidence; for stain and classifiers, minimum DAB density. "
+        "Default: the model's own.",
     )
     region: str | None = Field(
         None,
@@ -164,5 +164,5 @@ class ExampleSettings(_ClassSettings, SlideSettings):
         None, description="The class of the stained objects that have none. Default: not used."
     )
     threshold: Annotated[float, Field(gt=0)] | None = Field(
-        None, description="The least DAB density of an object. Default: 0.25."
+        None, description="The minimum DAB density of an object. Default: 0.25."
     )

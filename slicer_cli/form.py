@@ -80,11 +80,11 @@ class Form:
 
     def in_own_words(self, message: str) -> str:
         """Messages name command-line options, and here people see a form."""
-        labels = {
-            f"--{item.name.replace('_', '-')}": f"{ADVANCED} > " * (title == ADVANCED) + item.label
-            for title, section in self.sections.items()
-            for item in section
-        }
+        labels = {}
+        for title, section in self.sections.items():
+            for item in section:
+                label = f"{ADVANCED} > {item.label}" if title == ADVANCED else item.label
+                labels[f"--{item.name.replace('_', '-')}"] = label
         for option in sorted(labels, key=len, reverse=True):
             message = message.replace(option, labels[option])
         return message

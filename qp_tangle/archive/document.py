@@ -36,14 +36,15 @@ class Document:
     role: Role = "objects"
 
     def content(self, **about: Any) -> dict[str, Any]:
-        return {
+        content: dict[str, Any] = {
             "name": self.name,
             "description": self.description,
             "attributes": {MARK: {"format_version": FORMAT_VERSION, **about}},
-            # A map would hide the outlines.
-            **({"display": {"visible": False}} if self.role == "map" else {}),
             "elements": orjson.Fragment(b"[%b]" % b",".join(self.elements)),
         }
+        if self.role == "map":  # which would hide the outlines
+            content["display"] = {"visible": False}
+        return content
 
     @property
     def digest(self) -> str:

@@ -10,11 +10,15 @@ CHECK_PX = 128
 """The side of the crop in which a second network checks a find: the paper's, at 1 µm/px."""
 
 
-def decode(output: np.ndarray, least: float) -> np.ndarray:
-    return _from_cells(output, least) if output.ndim == 3 else _from_yolo(output, least)
+def decode(output: np.ndarray, min_confidence: float) -> np.ndarray:
+    return (
+        _from_cells(output, min_confidence)
+        if output.ndim == 3
+        else _from_yolo(output, min_confidence)
+    )
 
 
-def _from_cells(output: np.ndarray, least: float) -> np.ndarray:
+def _from_cells(output: np.ndarray, min_confidence: float) -> np.ndarray:
     """(classes + 4, h, w): each cell's confidences, offset in x and y, and log width and height.
 
     An object is a peak of confidence. The peak's cell and its neighbours vote on the box.
@@ -22,7 +26,7 @@ def _from_cells(output: np.ndarray, least: float) -> np.ndarray:
     rows = []
     dy, dx = np.mgrid[-1:2, -1:2].reshape(2, 1, 9)
     for index, scores in enumerate(output[:-4]):
-        y, x = np.nonzero((scores >= least) & (scores == cv2.dilate(scores, None)))
+        y, x = np.nonzero((scores >= min_confidence) & (scores == cv2.dilate(scores, None)))
         near_y = (y[:, None] + dy).clip(0, scores.shape[0] - 1)
         near_x = (x[:, None] + dx).clip(0, scores.shape[1] - 1)
         offset, log_size = np.split(output[-4:, near_y, near_x], 2)
@@ -34,8 +38,8 @@ def _from_cells(output: np.ndarray, least: float) -> np.ndarray:
     return np.vstack(rows)
 
 
-def _from_yolo(output: np.ndarray, least: float) -> np.ndarray:
+def _from_yolo(output: np.ndarray, min_confidence: float) -> np.ndarray:
     """(4 + classes, anchors): centre, size and confidences. An anchor takes its likeliest class."""
-    kept = output[:, output[4:].max(axis=0) >= least].T.astype(float)
+    kept = output[:, output[4:].max(axis=0) >= min_confidence].T.astype(float)
     center, half, scores = kept[:, :2], kept[:, 2:4] / 2, kept[:, 4:]
     return np.column_stack([scores.argmax(1), scores.max(1), center - half, center + half])

@@ -70,7 +70,7 @@ class _Tally:
     def __init__(self, objects: int) -> None:
         self.count = np.zeros(objects)
         self.sum, self.squares = np.zeros((2, len(_CHANNELS), objects))
-        self.least, self.most = np.full((2, len(_CHANNELS), objects), np.nan)
+        self.minimum, self.maximum = np.full((2, len(_CHANNELS), objects), np.nan)
         self.histograms: list[np.ndarray] = []
         self.pairs: np.ndarray | int = 0
 
@@ -83,8 +83,8 @@ class _Tally:
         channels = zip(_CHANNELS, _channels(samples.rgb, tables), strict=True)
         for index, (name, channel) in enumerate(channels):
             (width, bins), at = _CHANNELS[name], (index, own)
-            self.least[at] = np.fmin(self.least[at], np.minimum.reduceat(channel, starts))
-            self.most[at] = np.fmax(self.most[at], np.maximum.reduceat(channel, starts))
+            self.minimum[at] = np.fmin(self.minimum[at], np.minimum.reduceat(channel, starts))
+            self.maximum[at] = np.fmax(self.maximum[at], np.maximum.reduceat(channel, starts))
             values = channel.astype(float)
             if name == "DAB":
                 self.pairs = self.pairs + haralick.cooccurrences(samples, values, objects)
@@ -106,7 +106,7 @@ class _Tally:
         middle = np.array([_bin_of_rank(histogram, half) for histogram in self.histograms])
         widths = np.array([width for width, _ in _CHANNELS.values()])[:, None]
         median = np.where(self.count > 0, (middle + 0.5) * widths * (middle > 0), np.nan)
-        intensity = np.stack([mean, deviation, self.least, self.most, median], axis=1)
+        intensity = np.stack([mean, deviation, self.minimum, self.maximum, median], axis=1)
         texture = haralick.haralick_features(np.asarray(self.pairs))
         return np.hstack([intensity.reshape(-1, len(self.count)).T, texture])
 

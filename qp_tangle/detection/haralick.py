@@ -5,10 +5,19 @@ import numpy as np
 from qp_tangle.detection.samples import Samples
 
 NAMES = (
-    *("Angular second moment", "Contrast", "Correlation", "Sum of squares"),
-    *("Inverse difference moment", "Sum average", "Sum variance", "Sum entropy", "Entropy"),
-    *("Difference variance", "Difference entropy"),
-    *("Information measure of correlation 1", "Information measure of correlation 2"),
+    "Angular second moment",
+    "Contrast",
+    "Correlation",
+    "Sum of squares",
+    "Inverse difference moment",
+    "Sum average",
+    "Sum variance",
+    "Sum entropy",
+    "Entropy",
+    "Difference variance",
+    "Difference entropy",
+    "Information measure of correlation 1",
+    "Information measure of correlation 2",
 )
 LEVELS, _DENSEST = 32, 1.5
 _LEVEL = np.arange(LEVELS)

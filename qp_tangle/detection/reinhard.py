@@ -11,12 +11,12 @@ from qp_tangle.slides.tissue import map_tissue
 
 _TO_CONES = np.array([[0.3811, 0.5783, 0.0402], [0.1967, 0.7244, 0.0782], [0.0241, 0.1288, 0.8444]])
 _TO_OPPONENT = np.array([[1, 1, 1], [1, 1, -2], [1, -1, 0]]) / np.sqrt([[3], [6], [2]])
-_LEAST_DEVIATION = 1e-3
+_MIN_DEVIATION = 1e-3
 
 
 def color_statistics(rgb: np.ndarray) -> ColorStatistics:
     opponent = _log_cones(rgb.reshape(1, -1, 3))[0] @ _TO_OPPONENT.T
-    deviation = np.maximum(opponent.std(axis=0), _LEAST_DEVIATION)
+    deviation = np.maximum(opponent.std(axis=0), _MIN_DEVIATION)
     return ColorStatistics(mean=opponent.mean(axis=0).tolist(), deviation=deviation.tolist())
 
 

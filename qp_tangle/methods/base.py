@@ -26,7 +26,7 @@ TANGLE_SCORES = ("cerad_like_grade", "nftdetector_score")
 
 @dataclass(frozen=True)
 class Search:
-    """One slide to search for objects, with all that has been settled about it."""
+    """One slide to search for objects, with its regions and settings."""
 
     slide: Slide
     regions: Regions
@@ -118,13 +118,13 @@ class Method(ABC):
     def describe_card(self) -> list[tuple[str, str]]:
         """What the model finds, as titles and texts."""
         pairs = zip(self.card.classes, self.card.thresholds, strict=True)
-        return [self._finds(", ".join(f"{label} above {least:g}" for label, least in pairs))]
+        return [self._finds(", ".join(f"{label} above {minimum:g}" for label, minimum in pairs))]
 
     def describe_settings(self, settings: Settings) -> list[tuple[str, str]]:
         """The settings that matter to this method, as titles and texts."""
         thresholds = dict.fromkeys(self.thresholds(settings.threshold))
         shown = thresholds if len(thresholds) == 1 else self.card.thresholds
-        return [("Threshold", ", ".join(f"{least:g}" for least in shown))]
+        return [("Threshold", ", ".join(f"{minimum:g}" for minimum in shown))]
 
     def _finds(self, classes: str) -> tuple[str, str]:
         area_um2 = self.card.min_area_um2

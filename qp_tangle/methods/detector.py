@@ -22,7 +22,7 @@ _REACH_UM = 150
 """A vessel's centre can lie this far from any tissue."""
 _SEAM_PX = 8
 """Two tiles can differ slightly on a box's centre, so both keep one this near their seam."""
-_MOST_SHARED = 0.5
+_MAX_OVERLAP = 0.5
 _BATCH = 20_000
 
 
@@ -98,14 +98,14 @@ def distinct_boxes(
     bounds = rows[:, 2:].clip(0, (width, height) * 2).round(shapes.DECIMALS)
     has_area = (bounds[:, 2:] > bounds[:, :2]).all(axis=1)
     boxes, confidence = shapely.box(*bounds[has_area].T), rows[has_area, 1]
-    kept = suppress(boxes, _MOST_SHARED)
+    kept = suppress(boxes, _MAX_OVERLAP)
     boxes, confidence = boxes[kept], confidence[kept]
     if sure := np.count_nonzero(confidence >= merged_from):
         merged, group = merge_overlapping(boxes[:sure])
         leaders = np.sort(np.unique(group, return_index=True)[1])
         boxes = np.r_[merged[group[leaders]], boxes[sure:]]
         confidence = np.r_[confidence[leaders], confidence[sure:]]
-        kept = suppress(boxes, _MOST_SHARED)
+        kept = suppress(boxes, _MAX_OVERLAP)
         boxes, confidence = boxes[kept], confidence[kept]
     return boxes, confidence
 

@@ -23,7 +23,7 @@ class SegmenterMethod(Method):
     def find(self, search: Search) -> Iterator[Objects]:
         card, session, area = self.card, self.session, search.regions.analysed
         raster = network_raster(search.slide, card, search.stains.given_background)
-        outlined_at = tuple(min(card.outline_threshold, least) for least in search.thresholds)
+        outlined_at = tuple(min(card.outline_threshold, minimum) for minimum in search.thresholds)
         scorer = Scorer(session.run, outlined_at, card.context_px, session.workers)
         found = find_blobs(raster, scorer, area, search.progress, search.tile_px, search.observe)
         for blobs in found:

@@ -7,7 +7,7 @@ from itertools import cycle
 import numpy as np
 
 _COLORS = ("#1e64dc", "#d9730d", "#009e60", "#a23bc4", "#c4283c", "#1d2330")
-_MOST_VERTICES = 1000
+_MAX_VERTICES = 1000
 
 Points = Sequence[tuple[float, float]] | np.ndarray
 
@@ -41,8 +41,8 @@ def chart(
     x_ticks, y_ticks = map(_ticks, np.vstack(arrays).max(axis=0, initial=top))
 
     def placed(xy: np.ndarray) -> list[list[float]]:
-        if joined and len(xy) > _MOST_VERTICES:
-            xy = xy[np.linspace(0, len(xy) - 1, _MOST_VERTICES).round().astype(int)]
+        if joined and len(xy) > _MAX_VERTICES:
+            xy = xy[np.linspace(0, len(xy) - 1, _MAX_VERTICES).round().astype(int)]
         return (xy / (x_ticks[-1], y_ticks[-1])).round(4).tolist()
 
     drawn = list(zip(series, cycle(_COLORS), map(placed, arrays[1:])))

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from qp_tangle.reports.paper import COLORS, COLUMN_IN, PAGE_IN, for_paper, panels
 
-_MOST_BRACKETS = 6
+_MAX_BRACKETS = 6
 _REPLICATES = 50
 _HALO = {"facecolor": "white", "alpha": 0.85, "linewidth": 0, "pad": 0.5}
 
@@ -52,7 +52,7 @@ def box_plot(
         step = 0.08 * np.ptp(values)
         for first, second, p in pairs[["first", "second", "welch_p_holm"]].dropna().to_numpy():
             left, right = places[first], places[second]
-            if len(pairs) <= _MOST_BRACKETS or right - left == 1:
+            if len(pairs) <= _MAX_BRACKETS or right - left == 1:
                 level = {1: 1, 2: 2 + left}.get(right - left, 4)
                 y = values.max() + step * level
                 x = np.repeat([left + 0.06, right - 0.06], 2)

@@ -12,7 +12,7 @@ from qp_tangle.reports.paper import COLORS, COLUMN_IN, PAGE_IN, for_paper, panel
 
 _READ_COLORS = {"negative": COLORS[0], "positive": COLORS[1], "not read": COLORS[-1]}
 _BAR_PX, _REACH_PX = 22, 50
-_LEAST_SCALE = 0.01
+_MIN_SCALE = 0.01
 
 
 @for_paper
@@ -100,7 +100,7 @@ def against_outcome(
 
 def regional_bars(contributions: np.ndarray, suvrs: np.ndarray) -> dict[str, Any]:
     """One scan's plot as SVG paths for `theta.html`. Matplotlib would take minutes for a cohort."""
-    scale, top = max(abs(contributions).max(), _LEAST_SCALE), max(2, np.ceil(suvrs.max()))
+    scale, top = max(abs(contributions).max(), _MIN_SCALE), max(2, np.ceil(suvrs.max()))
 
     def path(heights: np.ndarray) -> str:
         pixels = enumerate(np.rint(heights * _REACH_PX).astype(int).tolist())

@@ -24,7 +24,7 @@ from qp_tangle.slides.quality import Artefact
 from qp_tangle.slides.slide import Slide
 
 _MAP_PX = 512, 900
-_MOST_NAMES = 40
+_MAX_NAMES = 40
 _TISSUE, _REGION, _EXCLUDED, _HOTSPOT = (0, 158, 96), (30, 100, 220), (213, 60, 60), (255, 64, 64)
 _ARTEFACTS: dict[Artefact, tuple[str, Color]] = {
     "blur": ("Out of focus", (255, 190, 0)),
@@ -49,7 +49,7 @@ def write_slide_report(
     extent_px = max(bounds[2] - bounds[0], bounds[3] - bounds[1])
     base = View.of(slide, bounds, int(np.clip(extent_px, *_MAP_PX)))
     inside = base.mask(regions.analysed)
-    named = regions.drawn if len(regions.drawn) <= _MOST_NAMES else {}
+    named = regions.drawn if len(regions.drawn) <= _MAX_NAMES else {}
     wholes = [
         row
         for row in summary.regions
