@@ -8,7 +8,7 @@ import numpy as np
 
 from qp_tangle.slides.source import NOT_BRIGHTFIELD, UnusableError
 
-_COLOURS = (r"\b(r|red)\b", r"\b(g|green)\b", r"\b(b|blue)\b")
+_COLORS = (r"\b(r|red)\b", r"\b(g|green)\b", r"\b(b|blue)\b")
 _FLUOROPHORES = (
     r"dapi|hoechst|fitc|tritc|[gyrc]fp\b|cherry|tomato|texas|rhodamine|alexa|opal"
     r"|\b(af|cy|atto) ?\d"
@@ -18,7 +18,7 @@ _FLUOROPHORES = (
 @dataclass(frozen=True)
 class Channel:
     name: str = ""
-    colour: Sequence[int] = ()
+    color: Sequence[int] = ()
     """The red, green and blue in which viewers show it."""
 
     @property
@@ -42,9 +42,9 @@ def rgb_order(channels: Sequence[Channel]) -> list[int]:
         raise UnusableError(f"has the fluorescence channels {listed}. {NOT_BRIGHTFIELD}")
     if are_named_rgb(channels):
         return _order_by_name(channels)
-    shown = [int(np.argmax(channel.colour)) for channel in channels if len(channel.colour)]
+    shown = [int(np.argmax(channel.color)) for channel in channels if len(channel.color)]
     if sorted(shown) == [0, 1, 2]:
-        return [shown.index(colour) for colour in range(3)]
+        return [shown.index(color) for color in range(3)]
     return [0, 1, 2]
 
 
@@ -55,9 +55,9 @@ def are_named_rgb(channels: Sequence[Channel]) -> bool:
 def _order_by_name(channels: Sequence[Channel]) -> list[int]:
     return [
         index
-        for colour in _COLOURS
+        for color in _COLORS
         for index, channel in enumerate(channels)
-        if re.search(colour, channel.words)
+        if re.search(color, channel.words)
     ]
 
 

@@ -46,7 +46,7 @@ class CziSource(Source):
     def _open(self) -> None:
         metadata = ElementTree.fromstring(self._reader.raw_metadata)
         self.pixel_size_um = _pixel_size(metadata)
-        self._planes = self._colour_planes(metadata)
+        self._planes = self._color_planes(metadata)
         frames, steps = self._list_subblocks()
         own = {scene: self._levels({scene: boxes}, steps) for scene, boxes in frames.items()}
         bits = 8
@@ -59,7 +59,7 @@ class CziSource(Source):
             x, y = (boxes[:, :2].min(axis=0) - corner).tolist()
             self.scenes.append(Scene(x, y, with_8_bits(own[scene], bits), series))
 
-    def _colour_planes(self, metadata: Any) -> list[int]:
+    def _color_planes(self, metadata: Any) -> list[int]:
         """The one channel that holds BGR, or the three that hold red, green and blue."""
         kinds = self._reader.pixel_types
         for axis, (first, last) in self._reader.total_bounding_box.items():

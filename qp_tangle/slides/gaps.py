@@ -13,8 +13,8 @@ from shapely.geometry.base import BaseGeometry
 from qp_tangle.slides.raster import Pyramid, Raster
 from qp_tangle.slides.source import Level, UnusableError, blank
 
-_MOST_ALPHA_PX = 4e6
-_LEAST_ALPHA_STEP = 4
+_MAX_ALPHA_PX = 4e6
+_MIN_ALPHA_STEP = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,10 +56,10 @@ class StoredLevel(Level):
 def transparent_area(levels: Sequence[Level]) -> BaseGeometry:
     """The transparent area in full resolution, from levels whose blocks are uint8 (h, w) alpha."""
     full = levels[0]
-    least = max(_LEAST_ALPHA_STEP, math.sqrt(full.width * full.height / _MOST_ALPHA_PX))
-    as_grey = partial(cv2.cvtColor, code=cv2.COLOR_GRAY2RGB)
-    pyramid = Pyramid([level.converted(as_grey) for level in levels])
-    raster = Raster(pyramid, 2 ** math.ceil(math.log2(least)), 1)
+    minimum = max(_MIN_ALPHA_STEP, math.sqrt(full.width * full.height / _MAX_ALPHA_PX))
+    as_gray = partial(cv2.cvtColor, code=cv2.COLOR_GRAY2RGB)
+    pyramid = Pyramid([level.converted(as_gray) for level in levels])
+    raster = Raster(pyramid, 2 ** math.ceil(math.log2(minimum)), 1)
     gaps = Gaps(raster.read_all()[..., 0] < 128, raster.downsample, raster.downsample)
     return gaps.outline(full.width, full.height)
 

@@ -11,7 +11,7 @@ from qp_tangle.slides.raster import Pyramid, Raster
 
 _WINDOWS_PER_SIDE = 4
 _BLANK_RANGE = 16
-_SAME_COLOUR = 8
+_SAME_COLOR = 8
 
 
 def shows_the_same(
@@ -31,12 +31,12 @@ def shows_the_same(
     return bool(difference.mean() < 0.4 * expected.std() + 4 and np.mean(difference > 48) < 0.005)
 
 
-def has_same_colours(finer: StoredLevel, reduced: StoredLevel) -> bool:
+def has_same_colors(finer: StoredLevel, reduced: StoredLevel) -> bool:
     windows = _paired_windows(finer, reduced, reduced.downsample / finer.downsample)
     if not windows:
         return False
     expected, found = np.mean(windows, axis=(0, 2, 3))
-    return bool(np.abs(expected - found).max() < _SAME_COLOUR)
+    return bool(np.abs(expected - found).max() < _SAME_COLOR)
 
 
 def _paired_windows(

@@ -13,7 +13,7 @@ from qp_tangle.slides.slide import Overview, Slide
 _BLACK = 7
 _REACH_PX = 1.5
 """How near to a gap tissue is traced if it runs into it, in the overview's pixels."""
-_LEAST_CUT_STEPS, _LEAST_CUT_SHARE = 20, 0.25
+_MIN_CUT_STEPS, _MIN_CUT_SHARE = 20, 0.25
 """Tissue that only grazes what a scanner skipped follows less of its edge than either of these."""
 
 
@@ -70,9 +70,9 @@ def _lost_tissue(missing: BaseGeometry, tissue: BaseGeometry, reach: float) -> B
         touches = shapely.dwithin(tissue, shapely.points(xy), reach)
         start = np.argmin(touches)  # so that no run wraps around
         xy, touches = np.roll(xy, -start, axis=0), np.roll(touches, -start)
-        least = max(2, min(_LEAST_CUT_STEPS, _LEAST_CUT_SHARE * len(xy)))
+        minimum = max(2, min(_MIN_CUT_STEPS, _MIN_CUT_SHARE * len(xy)))
         runs = np.flatnonzero(np.diff(touches, prepend=False, append=False)).reshape(-1, 2)
-        for first, last in runs[np.diff(runs).ravel() >= least]:
+        for first, last in runs[np.diff(runs).ravel() >= minimum]:
             lost.append(shapely.MultiPoint(xy[first:last]).convex_hull & missing)
     return shapely.union_all(lost)
 

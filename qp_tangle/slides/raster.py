@@ -88,7 +88,15 @@ class Raster:
         return raster
 
     def read(self, x: int, y: int, width: int, height: int) -> np.ndarray:
-        """A window as uint8 RGB (height, width, 3), white beyond the slide."""
+        """A window as uint8 RGB (height, width, 3), white beyond the slide.
+
+        Parameters
+        ----------
+        x, y
+            Its top left corner, in this raster's pixels.
+        width, height
+            Its size, in this raster's pixels.
+        """
         pixels = self._resample(x, y, width, height)
         return self._recolor(pixels, x, y) if self._recolor else pixels
 

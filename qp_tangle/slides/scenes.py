@@ -14,7 +14,7 @@ from qp_tangle.settings import is_plausible_mpp
 from qp_tangle.slides.canvas import combined, side_by_side
 from qp_tangle.slides.depth import bits_used, sample_pixels, with_8_bits
 from qp_tangle.slides.gaps import StoredLevel, with_gaps_filled
-from qp_tangle.slides.likeness import has_same_colours, shows_the_same
+from qp_tangle.slides.likeness import has_same_colors, shows_the_same
 from qp_tangle.slides.source import (
     PixelSize,
     Scene,
@@ -26,7 +26,7 @@ from qp_tangle.slides.source import (
 
 _PHOTO = r"(?:label|macro|thumbnail|overview|preview)"
 _MAX_PHOTO_PX = 16e6
-_LEAST_OVERVIEW_MPP = 1.5
+_MIN_OVERVIEW_MPP = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,22 +71,24 @@ class SceneSource(Source):
         main = images[0]
         sections, warnings = _find_sections(_open_in_8_bits(images))
         scenes = [
-            Scene(0, 0, with_gaps_filled(_sound(section.levels), gaps_spread), section.image.series)
+            Scene(
+                0,
+                0,
+                with_gaps_filled(_with_true_colors(section.levels), gaps_spread),
+                section.image.series,
+            )
             for section in sorted(sections, key=lambda section: section.image.series)
         ]
-        if len(scenes) > 1:
-            warnings.append(
-                f"The file's {len(scenes)} scenes were analysed together, laid side by side."
-            )
+        self.is_side_by_side = len(scenes) > 1
         self.pixel_size_um, self.warnings = main.pixel_size_um, warnings
         self.scenes = side_by_side(scenes, main.pixel_size_um)
         self.levels = combined(self.scenes)
 
 
-def _sound(levels: Sequence[StoredLevel]) -> Sequence[StoredLevel]:
+def _with_true_colors(levels: Sequence[StoredLevel]) -> Sequence[StoredLevel]:
     """The levels before the first whose colours its writer has spoilt."""
     for number, level in enumerate(levels[1:], 1):
-        if level.is_suspect and not has_same_colours(levels[number - 1], level):
+        if level.is_suspect and not has_same_colors(levels[number - 1], level):
             return levels[:number]
     return levels
 
@@ -178,7 +180,7 @@ def _join_as_level(other: _Section, sections: Sequence[_Section]) -> bool:
 def _is_overview(image: StoredImage, main: StoredImage) -> bool:
     if not (image.mpp and main.mpp):
         return False
-    return image.mpp >= max(3.9 * main.mpp, _LEAST_OVERVIEW_MPP)
+    return image.mpp >= max(3.9 * main.mpp, _MIN_OVERVIEW_MPP)
 
 
 def _has_other_scale(image: StoredImage, main: StoredImage) -> bool:

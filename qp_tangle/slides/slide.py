@@ -27,7 +27,7 @@ MAX_FIELD_MM2 = 4.0
 """An image up to this size is a field: a close-up of tissue, and not a whole slide."""
 MAX_SIDE_PX = 2_000_000
 _MPP_REMEDY = "Pass it with --mpp, for example --mpp 0.25 for a 40x scan."
-_SNAP = 0.05
+_WHOLE_REDUCTION_TOLERANCE = 0.05
 _OVERVIEW_MPP = 4.0
 _OVERVIEW_PIXELS = 8e6
 
@@ -47,14 +47,18 @@ class Slide:
         self, path: Path, source: Source, mpp: float | None, fallback_mpp: float | None = None
     ) -> None:
         self.path, self.name, self.format = path, path.name, source.format
-        self.levels = self._guarded(source.levels)
+        self.levels = self._with_slide_errors(source.levels)
         self.scenes = [
-            replace(scene, levels=self._guarded(scene.levels)) for scene in source.scenes
+            replace(scene, levels=self._with_slide_errors(scene.levels)) for scene in source.scenes
         ] or [Scene(0, 0, self.levels)]
         """The separately scanned areas. Labels and macro images are not among them."""
         self.width, self.height = self.levels[0].width, self.levels[0].height
         self.warnings = list(source.warnings)
-        """What the file holds that is not analysed, in whole sentences."""
+        """How the file was read, where a user might expect otherwise, in whole sentences."""
+        if source.is_side_by_side:
+            self.warnings.append(
+                f"The file's {len(self.scenes)} scenes were analysed together, laid side by side."
+            )
         self.last_overview: Overview | None = None
         self._source, self._pyramid = source, Pyramid(self.levels)
         self._given_mpp, self._fallback_mpp = mpp, fallback_mpp
@@ -99,7 +103,7 @@ class Slide:
     @cached_property
     def missing(self) -> BaseGeometry:
         """The area for which the file holds no pixels, be it lost or never scanned."""
-        with _explained(self.path, "is damaged: part of it cannot be read"):
+        with _as_slide_error(self.path, "is damaged: part of it cannot be read"):
             return self.levels[0].find_missing()
 
     @property
@@ -115,23 +119,31 @@ class Slide:
         return Frame((self.width, self.height), mpp, self.path, scene_boxes(self.scenes))
 
     def at(self, mpp: float) -> Raster:
-        """The slide at about `mpp`. A whole-number reduction within 5% spares the resampling."""
+        """The slide at one resolution, to read windows from.
+
+        Parameters
+        ----------
+        mpp
+            Micrometres per pixel. A whole-number reduction within 5% of it is taken instead, which
+            spares the resampling. The raster's own `mpp` is exact.
+        """
         downsample = mpp / self.mpp
-        if abs(round(downsample) / downsample - 1) <= _SNAP:
+        if abs(round(downsample) / downsample - 1) <= _WHOLE_REDUCTION_TOLERANCE:
             downsample = round(downsample)
         return self.reduced(downsample)
 
     def reduced(self, downsample: float) -> Raster:
+        """The slide with `downsample` full-resolution pixels to each pixel's side."""
         return Raster(self._pyramid, downsample, self.mpp)
 
     def overview(self, progress: Progress = silent) -> Overview:
         """The whole slide in about 8 Mpx at most. Raises `SlideError` if it is not brightfield."""
         if self.last_overview:
             return self.last_overview
-        least = max(
+        minimum = max(
             _OVERVIEW_MPP / self.mpp, math.sqrt(self.width * self.height / _OVERVIEW_PIXELS)
         )
-        raster = self.reduced(2 ** max(0, math.ceil(math.log2(least * 0.95))))
+        raster = self.reduced(2 ** max(0, math.ceil(math.log2(minimum * 0.95))))
         pixels = raster.read_all("Finding tissue", progress)
         self._refuse_darkfield(pixels)
         self.last_overview = Overview(self.name, pixels, raster.downsample, raster.mpp)
@@ -148,9 +160,9 @@ class Slide:
         if _is_darkfield(pixels):
             raise SlideError(f"{self.name} is dark, as fluorescence scans are. {NOT_BRIGHTFIELD}")
 
-    def _guarded(self, levels: Sequence[Level]) -> list[Level]:
+    def _with_slide_errors(self, levels: Sequence[Level]) -> list[Level]:
         def read_block(level: Level, column: int, row: int) -> np.ndarray:
-            with _explained(self.path, "is damaged: part of it cannot be read"):
+            with _as_slide_error(self.path, "is damaged: part of it cannot be read"):
                 return level.read_block(column, row)
 
         return [replace(level, read_block=partial(read_block, level)) for level in levels]
@@ -176,7 +188,7 @@ def open_slide(
     file = image.find_file() if image else path
     if not file.exists():
         raise SlideError(f"{path} does not exist.")
-    with _explained(path, "is damaged, or is not the kind of slide that its name says"):
+    with _as_slide_error(path, "is damaged, or is not the kind of slide that its name says"):
         source = _open_source(file)
     try:
         if max(source.levels[0].width, source.levels[0].height) > MAX_SIDE_PX:
@@ -191,8 +203,8 @@ def _is_darkfield(pixels: np.ndarray) -> bool:
     """Fluorescence stored as RGB is mostly near black, and nowhere bright in all three colours."""
     red, green, blue = cv2.split(pixels[:-1, :-1] if min(pixels.shape[:2]) > 1 else pixels)
     dark = np.mean(np.maximum(np.maximum(red, green), blue) < 50)
-    least = np.minimum(np.minimum(red, green), blue)
-    return bool(dark > 0.3 and np.mean((least > 150) & (least < WHITE)) < 0.001)
+    darkest = np.minimum(np.minimum(red, green), blue)
+    return bool(dark > 0.3 and np.mean((darkest > 150) & (darkest < WHITE)) < 0.001)
 
 
 def _open_source(path: Path) -> Source:
@@ -231,7 +243,7 @@ def _open_source(path: Path) -> Source:
 
 
 @contextmanager
-def _explained(path: Path, problem: str) -> Iterator[None]:
+def _as_slide_error(path: Path, problem: str) -> Iterator[None]:
     """Each reader and codec has exceptions of its own; callers get one kind."""
     try:
         yield

@@ -82,6 +82,8 @@ class Source:
     pixel_size_um: PixelSize | None = None
     scenes: Sequence[Scene] = ()
     """In the file's order. A format that has no scenes leaves this empty."""
+    is_side_by_side = False
+    """The file gives its scenes no places, so those on the canvas are made up."""
     warnings: Sequence[str] = ()
     """What the file holds that is not analysed, in whole sentences."""
 

@@ -220,9 +220,9 @@ def _imagej_channels(tiff: tifffile.TiffFile) -> list[Channel]:
     """A composite labels each plane, or says by a look-up table in which colour it is shown."""
     metadata = tiff.imagej_metadata or {}
     names, tables = metadata.get("Labels", []), metadata.get("LUTs", [])
-    colours = [table[:, -1].tolist() for table in tables if np.ndim(table) == 2]
-    planes = zip_longest(names if isinstance(names, list) else [], colours)
-    return [Channel((name or "").partition("\n")[0], colour or ()) for name, colour in planes]
+    colors = [table[:, -1].tolist() for table in tables if np.ndim(table) == 2]
+    planes = zip_longest(names if isinstance(names, list) else [], colors)
+    return [Channel((name or "").partition("\n")[0], color or ()) for name, color in planes]
 
 
 def _description(page: tifffile.TiffPage) -> str:

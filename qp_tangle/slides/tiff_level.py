@@ -14,7 +14,7 @@ import numpy as np
 import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
-from qp_tangle.slides import tiff_colour
+from qp_tangle.slides import tiff_color
 from qp_tangle.slides.channels import Channel, check_data_type, rgb_order
 from qp_tangle.slides.depth import sample_pixels, to_8_bits
 from qp_tangle.slides.gaps import Gaps, StoredLevel
@@ -117,7 +117,7 @@ class LevelReader:
         if page.compression in _JPEG:
             if page.photometric == PHOTOMETRIC.RGB:
                 # tifffile tells YCbCr by one marker, in the first tile even if that is empty.
-                page.is_jfif = tiff_colour.jpeg_holds_ycbcr(self._first_piece(plane))
+                page.is_jfif = tiff_color.jpeg_holds_ycbcr(self._first_piece(plane))
             return _jpeg_decoder(page, plane.page.jpegtables)
         if page.photometric == PHOTOMETRIC.YCBCR and page.compression in _JPEG_2000:
             return lambda data, _: np.atleast_3d(imagecodecs.jpeg2k_decode(data))
@@ -131,12 +131,12 @@ class LevelReader:
             return _with_palette(level, page.colormap)
         if page.photometric in _LAB:
             is_signed = page.photometric == PHOTOMETRIC.CIELAB
-            to_rgb = partial(tiff_colour.lab_to_rgb, is_signed=is_signed)
-            level = level.converted(partial(_colours_only, to_rgb))
+            to_rgb = partial(tiff_color.lab_to_rgb, is_signed=is_signed)
+            level = level.converted(partial(_colors_only, to_rgb))
             level = replace(level, dtype=np.dtype(np.uint8))
         elif self._decodes_to_ycbcr(level, page, plane):
-            matrix = tiff_colour.ycbcr_matrix(page)
-            level = level.converted(partial(_colours_only, partial(cv2.transform, m=matrix)))
+            matrix = tiff_color.ycbcr_matrix(page)
+            level = level.converted(partial(_colors_only, partial(cv2.transform, m=matrix)))
             # libvips converts each level to YCbCr once more than the level before.
             level = replace(level, is_suspect=page.compression in _JPEG_2000)
         return _without_alpha(level, page) if page.samplesperpixel > 3 else level
@@ -152,10 +152,10 @@ class LevelReader:
         kind = page.compression, page.photometric
         if kind not in self._holds_ycbcr:
             stream = self._first_piece(plane)
-            if page.shaped[-1] > 1 and tiff_colour.jpeg_2000_is_subsampled(stream):
+            if page.shaped[-1] > 1 and tiff_color.jpeg_2000_is_subsampled(stream):
                 return False
-            sample, matrix = sample_pixels([level]), tiff_colour.ycbcr_matrix(page)
-            self._holds_ycbcr[kind] = tiff_colour.values_are_ycbcr(sample, matrix)
+            sample, matrix = sample_pixels([level]), tiff_color.ycbcr_matrix(page)
+            self._holds_ycbcr[kind] = tiff_color.values_are_ycbcr(sample, matrix)
         return self._holds_ycbcr[kind]
 
     def _first_piece(self, plane: _Plane) -> bytes:
@@ -171,26 +171,26 @@ class LevelReader:
 
 
 def _check_layout(page: tifffile.TiffPage) -> None:
-    colours, codec = page.photometric, page.compression
-    if colours == PHOTOMETRIC.SEPARATED:
+    colors, codec = page.photometric, page.compression
+    if colors == PHOTOMETRIC.SEPARATED:
         raise UnusableError("stores its colours as CMYK, for print. Export it as RGB.")
-    if page.samplesperpixel < 3 and (colours == PHOTOMETRIC.MINISWHITE or page.bitspersample == 1):
+    if page.samplesperpixel < 3 and (colors == PHOTOMETRIC.MINISWHITE or page.bitspersample == 1):
         raise UnusableError(f"is greyscale. {NOT_BRIGHTFIELD}")
     check_data_type(page.dtype)
     keeps_bytes = codec not in tifffile.TIFF.IMAGE_COMPRESSIONS
-    if colours == PHOTOMETRIC.YCBCR and keeps_bytes:
+    if colors == PHOTOMETRIC.YCBCR and keeps_bytes:
         is_plain = page.shaped[-1] == 3 and page.predictor == 1 and page.bitspersample == 8
         is_known = is_plain or not page.is_subsampled
-    elif colours == PHOTOMETRIC.YCBCR:
+    elif colors == PHOTOMETRIC.YCBCR:
         is_known = codec in _JPEG | _JPEG_2000
-    elif colours in _LAB:
+    elif colors in _LAB:
         is_known = keeps_bytes and page.samplesperpixel >= 3
-    elif colours in (PHOTOMETRIC.RGB, PHOTOMETRIC.MINISBLACK):
+    elif colors in (PHOTOMETRIC.RGB, PHOTOMETRIC.MINISBLACK):
         is_known = page.bitspersample >= 8
     else:
-        is_known = colours == PHOTOMETRIC.PALETTE
+        is_known = colors == PHOTOMETRIC.PALETTE
     if not is_known or codec not in tifffile.TIFF.DECOMPRESSORS or page.imagedepth > 1:
-        names = [getattr(code, "name", code) for code in (colours, codec)]
+        names = [getattr(code, "name", code) for code in (colors, codec)]
         raise UnknownLayoutError(
             "stores its colours as {} with the compression {}, which cannot be read. "
             "Export it as RGB.".format(*names)
@@ -257,10 +257,10 @@ def _decode_subsampled(
     data = tifffile.TIFF.DECOMPRESSORS[page.compression](data)
     # Without the tag the standard says 2 by 2, but some writers mean none.
     subsampling = page.subsampling or ((1, 1) if len(data) >= 3 * width * height else (2, 2))
-    return tiff_colour.with_full_chroma(data, width, height, subsampling)
+    return tiff_color.with_full_chroma(data, width, height, subsampling)
 
 
-def _colours_only(convert: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -> np.ndarray:
+def _colors_only(convert: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -> np.ndarray:
     """Convert the first three samples, and keep a fourth."""
     rgb = convert(np.ascontiguousarray(values[..., :3]))
     if values.shape[2] == 3:

@@ -27,7 +27,7 @@ from qp_tangle.slides.source import (
 )
 
 MAX_CHUNKS = 100_000_000
-_LEAST_BLOCK_PX = 512
+_MIN_BLOCK_PX = 512
 _OME_XML = "METADATA.ome.xml"
 _NO_CHUNK = 2**64 - 1
 """What the index of a shard holds for a chunk that was not written."""
@@ -101,8 +101,8 @@ def _image(
 
 
 def _channel(shown: dict[str, Any]) -> Channel:
-    colour = re.findall("[0-9a-f]{2}", str(shown.get("color", "")).lower())[:3]
-    return Channel(str(shown.get("label") or ""), [int(part, 16) for part in colour])
+    color = re.findall("[0-9a-f]{2}", str(shown.get("color", "")).lower())[:3]
+    return Channel(str(shown.get("label") or ""), [int(part, 16) for part in color])
 
 
 def _pixel_size(image: dict[str, Any], axes: list[str]) -> PixelSize | None:
@@ -135,7 +135,7 @@ def _level(
     if (planes := math.prod(n for axis, n in size.items() if axis not in ("c", "y", "x"))) > 1:
         raise UnusableError(f"is a stack of {planes} planes. Export one of them.")
     x, y = axes.index("x"), axes.index("y")
-    width, height = (array.chunks[i] * max(1, _LEAST_BLOCK_PX // array.chunks[i]) for i in (x, y))
+    width, height = (array.chunks[i] * max(1, _MIN_BLOCK_PX // array.chunks[i]) for i in (x, y))
     check_block(width, height)
     kept = [axis for axis in axes if axis in ("c", "y", "x")]
     # A place is empty if any colour's chunk is: the other two would pass for stain.
