@@ -94,8 +94,8 @@ class TangleBatches(Dataset):
             scene = _pick(rng, self._scenes[source])
             center = rng.uniform(0.15, 0.85, 2) * scene.labels.shape[::-1]
         to_scene = augment.placement(rng, center, side)
-        pixels = _warp(scene.pixels, to_scene, side, cv2.INTER_CUBIC, cv2.BORDER_REFLECT)
-        return pixels, _warp(scene.labels, to_scene, side, cv2.INTER_NEAREST, cv2.BORDER_REFLECT)
+        pixels = augment.warp(scene.pixels, to_scene, side, cv2.INTER_CUBIC, mirrored=True)
+        return pixels, augment.warp(scene.labels, to_scene, side, cv2.INTER_NEAREST, mirrored=True)
 
     def _paste(self, rng: np.random.Generator, rgb: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Add lesions in optical density, and mark the tangles among them in `labels`.
@@ -109,8 +109,8 @@ class TangleBatches(Dataset):
             cutout = _pick(rng, self._cutouts[self._source(rng, self._cutouts)])
             to_cutout = augment.placement(rng, np.divide(cutout.outline.shape[::-1], 2), side)
             to_cutout[:, 2] += to_cutout[:, :2] @ rng.uniform(-0.42, 0.42, 2) * side
-            lesion = _warp(cutout.density, to_cutout, side, cv2.INTER_LINEAR, cv2.BORDER_CONSTANT)
-            inside = _warp(cutout.outline, to_cutout, side, cv2.INTER_LINEAR, cv2.BORDER_CONSTANT)
+            lesion = augment.warp(cutout.density, to_cutout, side, cv2.INTER_LINEAR)
+            inside = augment.warp(cutout.outline, to_cutout, side, cv2.INTER_LINEAR)
             covered = lesion[..., 2] > 0.15
             if (taken & covered).any():
                 continue
@@ -144,13 +144,6 @@ def _frame(rng: np.random.Generator, pixels: np.ndarray, labels: np.ndarray) -> 
     pixels[outside], labels[outside] = colour, 0
     rim = cv2.dilate(outside.view(np.uint8), np.ones((5, 5))) > 0
     labels[rim & (labels == 1)] = IGNORED
-
-
-def _warp(
-    image: np.ndarray, to_image: np.ndarray, side: int, method: int, border: int
-) -> np.ndarray:
-    flags = method | cv2.WARP_INVERSE_MAP
-    return cv2.warpAffine(image, to_image, (side, side), flags=flags, borderMode=border)
 
 
 def _pick(rng: np.random.Generator, items: Sequence[Any]) -> Any:

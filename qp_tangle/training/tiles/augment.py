@@ -23,6 +23,15 @@ def placement(
     return np.column_stack([linear, center - linear.sum(axis=1) * tile_px / 2])
 
 
+def warp(
+    image: np.ndarray, to_image: np.ndarray, side: int, method: int, mirrored: bool = False
+) -> np.ndarray:
+    """The square tile that a `placement` cuts. Beyond the image it is zero, unless `mirrored`."""
+    border = cv2.BORDER_REFLECT if mirrored else cv2.BORDER_CONSTANT
+    flags = method | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(image, to_image, (side, side), flags=flags, borderMode=border)
+
+
 def to_density(rgb: np.ndarray) -> np.ndarray:
     """Optical density in natural logarithms, as float32."""
     return cv2.LUT(rgb, _DENSITY)
