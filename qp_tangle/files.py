@@ -9,7 +9,7 @@ import hashlib
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -27,22 +27,25 @@ def path_list(paths: Paths) -> list[Path]:
 
 
 @contextmanager
-def staged(target: Path) -> Iterator[Path]:
-    """Yield a path at which to build a file or folder; on success it becomes `target`."""
+def staged(target: Path, dropped: Collection[str] = ()) -> Iterator[Path]:
+    """Yield a path at which to build a file or folder; on success it becomes `target`.
+
+    A folder keeps the old entries that the new one lacks, but for those named in `dropped`.
+    """
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=target.parent) as scratch:
         draft = Path(scratch, target.name)
         yield draft
         if draft.is_dir() and target.is_dir():
-            _replace_folder(draft, target)
+            _replace_folder(draft, target, dropped)
         else:
             draft.replace(target)
 
 
-def _replace_folder(draft: Path, target: Path) -> None:
+def _replace_folder(draft: Path, target: Path, dropped: Collection[str]) -> None:
     # Whatever else a person keeps in the folder moves along with it.
     for entry in target.iterdir():
-        if not (draft / entry.name).exists():
+        if entry.name not in dropped and not (draft / entry.name).exists():
             (shutil.copytree if entry.is_dir() else shutil.copy2)(entry, draft / entry.name)
     old = target.replace(draft.with_name(safe_name(draft.name) + ".old"))
     try:

@@ -28,7 +28,7 @@ from qp_tangle import __version__
 from qp_tangle.analysis.backend import Backend
 from qp_tangle.analysis.job import Analysis, Job, cause_of
 from qp_tangle.analysis.local import Outcomes
-from qp_tangle.analysis.slide import Result
+from qp_tangle.analysis.slide import DEPTH_TABLE, Result
 from qp_tangle.errors import InputError
 from qp_tangle.files import staged
 from qp_tangle.methods.catalogue import Model, load_model
@@ -129,7 +129,7 @@ def _outcome(job: Job, future: Future) -> Result | str:
 
 
 def _store(job: Job, result: Result, files: dict[str, bytes]) -> Result:
-    with staged(job.folder) as draft:
+    with staged(job.folder, dropped=[DEPTH_TABLE]) as draft:
         draft.mkdir()
         for name, content in files.items():
             (draft / name).write_bytes(content)

@@ -1,7 +1,7 @@
 """A slide's objects on disk, written batch by batch as GeoJSON and as a GeoParquet table."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -26,16 +26,19 @@ _GEO = {
 def write_objects(
     folder: Path,
     batches: Iterable[Objects],
-    features: Sequence[str],
+    template: Objects,
     written: Callable[[Objects], None],
 ) -> None:
-    """Measure and encode on other threads while the next batch is found, and write in order."""
+    """Measure and encode on other threads while the next batch is found, and write in order.
+
+    `template` holds no objects, and has the batches' columns.
+    """
 
     def encode(objects: Objects) -> tuple[Objects, bytearray, pa.Table]:
         objects = objects.measured()
         return objects, geojson.encode(objects.annotations()), _table(objects)
 
-    schema = _table(Objects.empty(features)).schema.with_metadata({"geo": json.dumps(_GEO)})
+    schema = _table(template).schema.with_metadata({"geo": json.dumps(_GEO)})
     with (
         geojson.writer(folder / GEOJSON) as append,
         pq.ParquetWriter(folder / PARQUET, schema, use_dictionary=["class", "region"]) as file,

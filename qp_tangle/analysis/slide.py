@@ -20,14 +20,17 @@ from qp_tangle.analysis.quality import judge_quality
 from qp_tangle.analysis.regions_file import REGIONS, read_regions, write_regions
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.burden.counting import BurdenCounter
+from qp_tangle.burden.depth import NO_DEPTH, count_by_depth, has_both_matters
 from qp_tangle.burden.measures import Burden
 from qp_tangle.burden.summary import Provenance, Setup, SlideFacts, Summary
+from qp_tangle.detection.objects import Objects
 from qp_tangle.detection.regions import WHOLE, Regions, is_exclusion, merged
 from qp_tangle.errors import SlideError
 from qp_tangle.files import sha256, staged, write_json
 from qp_tangle.methods.catalogue import Model
 from qp_tangle.methods.detect import detect, find_regions
 from qp_tangle.progress import Progress, silent
+from qp_tangle.reports.depth import write_depth_table
 from qp_tangle.reports.slide_report import write_slide_report
 from qp_tangle.settings import Settings
 from qp_tangle.slides.calibration import calibrate
@@ -37,6 +40,7 @@ from qp_tangle.slides.slide import Slide
 from qp_tangle.slides.stains import Stains
 
 SUMMARY, REPORT = "summary.json", "report.html"
+DEPTH_TABLE = "depth.csv"
 _GALLERY_SIZE, _MAX_WARNINGS = 48, 5
 _CONFLUENT = (
     "Stain is confluent over a wide area, and was outlined there in squares. Areas hold, but "
@@ -108,8 +112,12 @@ def analyze_slide(
     is_out_of_focus = regions.analysed.is_empty and bool(quality.blur_mm2)
     warnings = doubts if is_out_of_focus else _check_regions(slide, regions) + doubts
     warnings = inspection.warnings + warnings
-    counter = BurdenCounter(method, regions, slide.mpp, settings.region)
-    with staged(folder) as draft:
+    section = inspection.usable if settings.tissue == "none" else inspection.tissue
+    by_depth = count_by_depth(slide, regions, section)
+    if not by_depth and has_both_matters(regions):
+        warnings.append(NO_DEPTH)
+    counter = BurdenCounter(method, regions, slide.mpp, settings.region, by_depth)
+    with staged(folder, dropped=[DEPTH_TABLE]) as draft:
         draft.mkdir()
         found = detect(
             slide,
@@ -121,7 +129,8 @@ def analyze_slide(
             progress=progress,
         )
         with closing(found):
-            write_objects(draft, found, method.features, counter.add)
+            template = counter.with_depth(Objects.empty(method.features))
+            write_objects(draft, map(counter.with_depth, found), template, counter.add)
         if counter.has_pieces:
             warnings.append(_CONFLUENT)
         warnings += counter.warnings
@@ -146,12 +155,15 @@ def analyze_slide(
             regions=burden,
             calibration=calibration,
             quality=quality,
+            depth=by_depth.profile(method) if by_depth else None,
             warnings=warnings,
             provenance=_provenance(model, given, drawn, origin, region_model),
             geojson_sha256=sha256(draft / GEOJSON),
             regions_geojson_sha256="" if origin.keeps_regions_file else sha256(draft / REGIONS),
         )
         write_json(draft / SUMMARY, summary.model_dump(mode="json"))
+        if summary.depth:
+            write_depth_table(draft / DEPTH_TABLE, slide.name, summary.depth)
         if report:
             progress("Writing the report", 0)
             gallery = sample_by_confidence(draft, _GALLERY_SIZE)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from qp_tangle.burden.depth import DepthCounter, is_grey_matter
 from qp_tangle.burden.grades import cerad_like_grade, is_tangle, nftdetector_score
 from qp_tangle.burden.hotspot import find_hotspot
 from qp_tangle.burden.measures import Burden
@@ -21,8 +22,14 @@ class BurdenCounter:
     """Keeps a few numbers per object, so that their outlines need not stay in memory."""
 
     def __init__(
-        self, method: Method, regions: Regions, mpp: float, brain_region: str | None = None
+        self,
+        method: Method,
+        regions: Regions,
+        mpp: float,
+        brain_region: str | None = None,
+        by_depth: DepthCounter | None = None,
     ) -> None:
+        self._by_depth = by_depth
         self._method, self._regions, self._mpp = method, regions, mpp
         self._sought = method.classes_sought(regions, brain_region)
         self._records = defaultdict[str, list[np.ndarray]](lambda: [np.empty(0, _RECORD)])
@@ -30,11 +37,17 @@ class BurdenCounter:
         self.has_pieces = False
         self.warnings: list[str] = []
 
+    def with_depth(self, objects: Objects) -> Objects:
+        """The same objects, with their cortical depth where the slide has one."""
+        return self._by_depth.with_depth(objects) if self._by_depth else objects
+
     def add(self, objects: Objects) -> None:
         records = np.empty(len(objects.outlines), _RECORD)
         records["center"], records["area_um2"] = objects.centers, objects.measurements[AREA]
         records["zone"] = objects.zones
         self._records[objects.label].append(records)
+        if self._by_depth:
+            self._by_depth.add(objects)
         self.has_pieces |= objects.are_pieces
         if objects.warning and objects.warning not in self.warnings:
             self.warnings.append(objects.warning)
@@ -76,6 +89,8 @@ class BurdenCounter:
             return Burden(region, label, tissue_mm2, count=len(self._within(zones, label)))
         values = self._measure(zones, label, tissue_px2)
         wanted = {key: values.get(key) for key in self._method.measures}
+        if self._by_depth and is_grey_matter(region):
+            wanted["cortical_thickness_mm"] = self._by_depth.mean_thickness_mm
         return Burden(region, label, tissue_mm2, **wanted)
 
     def _measure(self, zones: list[int], label: str, tissue_px2: float) -> dict[str, Any]:
@@ -98,6 +113,8 @@ class BurdenCounter:
         if is_tangle(label):
             median_mm2 = self._method.card.median_tissue_area_mm2
             values["cerad_like_grade"] = cerad_like_grade(hotspot_count, tissue_mm2)
+            if values["cerad_like_grade"] and self._method.card.includes_pretangles:
+                values["grade_note"] = "includes pre-tangles"
             values["nftdetector_score"] = nftdetector_score(density, median_mm2)
         return values
 

@@ -94,12 +94,25 @@ class Burden:
             "Tangles in the densest 1 mm²: none, sparse (1–5), moderate (6–20) or frequent.",
         ),
     ] = None
+    grade_note: Annotated[
+        str | None,
+        Measure("Note on the grade", "", "How the model's tangles differ from the grade's own."),
+    ] = None
     nftdetector_score: Annotated[
         float | None,
         Measure(
             "NFTDetector score",
             "",
             "The density of tangles times the median tissue area of the training slides.",
+        ),
+    ] = None
+    cortical_thickness_mm: Annotated[
+        float | None,
+        Measure(
+            "Cortical thickness, mm",
+            "mm",
+            "The mean distance from pia to white matter, in all of the slide's grey matter.",
+            by_class=False,
         ),
     ] = None
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from qp_tangle.burden.depth import DepthProfile
 from qp_tangle.burden.measures import MEASURES, Burden
 from qp_tangle.burden.quality import OUT_OF_FOCUS, QUALITY, STAINING, Quality, quality_cell
 from qp_tangle.detection.regions import WHOLE
@@ -109,6 +110,8 @@ class Summary(_Record):
     calibration: CalibrationRecord | None = None
     quality: Quality | None = None
     """Results of 0.3.0 have neither."""
+    depth: DepthProfile | None = None
+    """Where the regions include grey and white matter."""
     warnings: list[str]
     provenance: Provenance
     geojson_sha256: str

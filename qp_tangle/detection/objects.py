@@ -14,6 +14,7 @@ from qp_tangle.geometry import shapes
 
 CONFIDENCE = "Confidence"
 AREA = "Area µm^2"
+DEPTH = "Cortical depth"
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class Objects:
     """What the slide's result has to say of them."""
     features: dict[str, np.ndarray] = field(default_factory=dict)
     """For a classifier, all 54."""
+    depth: np.ndarray | None = None
+    """From 0 at the pia to 1 at the white matter, or NaN. None where the slide has no depths."""
 
     @classmethod
     def empty(cls, features: Sequence[str] = ()) -> Self:
@@ -68,7 +71,8 @@ class Objects:
 
     @property
     def measurements(self) -> dict[str, np.ndarray]:
-        return {CONFIDENCE: self.confidence.round(6), **self.measured().features}
+        columns = {CONFIDENCE: self.confidence.round(6), **self.measured().features}
+        return columns if self.depth is None else columns | {DEPTH: self.depth}
 
     @cached_property
     def wkb(self) -> np.ndarray:

@@ -21,7 +21,7 @@ from qp_tangle.slides.stains import Stains
 S = TypeVar("S", bound=SlideSettings)
 
 COUNTS = ("count", "density_per_mm2", "hotspot_count", "hotspot_x", "hotspot_y")
-TANGLE_SCORES = ("cerad_like_grade", "nftdetector_score")
+TANGLE_SCORES = ("cerad_like_grade", "grade_note", "nftdetector_score")
 
 
 @dataclass(frozen=True)

@@ -99,6 +99,12 @@ class Card(_Record):
     """Whether it learned from pixels that were multiplied by 255 over their glass's colour."""
     reinhard: ColorStatistics | None = None
     """What each slide's colours are normalised to, before the network sees them."""
+    includes_pretangles: bool = False
+    """Whether its tangles can be pre-tangles, which the paper's grades leave out."""
+    remainder: str = ""
+    """A model of regions gives this name to all tissue that is in none of its classes."""
+    min_tissue_mm2: Annotated[float, Field(ge=0)] = 0
+    """A model of regions refuses a slide with less tissue."""
     screening: Forest | None = None
     """Sets aside the objects of its second class, before the other forests see them."""
     forests: tuple[Forest, ...] = ()

@@ -18,6 +18,7 @@ from qp_tangle.detection.regions import WHOLE, Regions
 from qp_tangle.geometry import shapes
 from qp_tangle.parallel import ordered_map
 from qp_tangle.reports.density import GRADIENT, density_map
+from qp_tangle.reports.depth import depth_charts
 from qp_tangle.reports.page import write_page
 from qp_tangle.reports.pictures import View, close_up, padded_bounds
 from qp_tangle.slides.quality import Artefact
@@ -88,6 +89,7 @@ def write_slide_report(
         has_exclusions=not regions.excluded.is_empty,
         bar=_scale_bar((bounds[2] - bounds[0]) * slide.mpp),
         maps=maps,
+        depth_charts=depth_charts(summary.depth) if summary.depth else [],
         gradient=GRADIENT,
         gallery=sorted(ordered_map(picture, downward), key=lambda item: -item["confidence"]),
     )
