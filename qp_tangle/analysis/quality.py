@@ -5,6 +5,7 @@ import re
 from qp_tangle.burden.quality import LITTLE_TISSUE, OUT_OF_FOCUS, Quality
 from qp_tangle.detection.regions import Regions
 from qp_tangle.models.card import Card
+from qp_tangle.names import name_key
 from qp_tangle.slides.calibration import HIGH_BACKGROUND, CalibrationRecord
 from qp_tangle.slides.quality import Artefact, Inspection
 
@@ -68,7 +69,7 @@ def judge_quality(
 
 def _staining_findings(calibration: CalibrationRecord, card: Card) -> list[tuple[str | None, str]]:
     """Flags and warnings. What a model expects is read from its card's words on the stain."""
-    words = set(re.findall(r"\w+", card.stain.casefold()))
+    words = set(re.findall(r"\w+", name_key(card.stain)))
     expects_red, expects_brown = bool(words & {"red", "aec"}), bool(words & {"brown", "dab"})
     expected = {"red": expects_red, "brown": expects_brown}
     color, findings = calibration.chromogen_color, list[tuple[str | None, str]]()

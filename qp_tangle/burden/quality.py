@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
+from qp_tangle.names import name_key
+
 QUALITY, GOOD = "quality", "ok"
 """A column of burden.csv, and what it holds for a slide without a flag."""
 STAINING = ("chromogen", "chromogen_od", "counterstain_od", "background_od")
@@ -40,7 +42,7 @@ def quality_cell(flags: list[str]) -> str:
 def flags_in(cell: str) -> list[str]:
     """The reasons in a cell of the column `quality`."""
     flags = (flag.strip() for flag in cell.split(";"))
-    return [flag for flag in flags if flag and flag.casefold() != GOOD]
+    return [flag for flag in flags if flag and name_key(flag) != GOOD]
 
 
 def staining_outliers(slides: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
