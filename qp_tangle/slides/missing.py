@@ -10,11 +10,13 @@ from qp_tangle.geometry.morphology import dilated, opened
 from qp_tangle.slides.gaps import Gaps
 from qp_tangle.slides.slide import Overview, Slide
 
-_BLACK = 7
-_REACH_PX = 1.5
-"""How near to a gap tissue is traced if it runs into it, in the overview's pixels."""
-_MIN_CUT_STEPS, _MIN_CUT_SHARE = 20, 0.25
+_BLACK, _MIN_TILE_PX = 2, 96
+"""Ink and dense stain can be as black as fill, but not over a square as wide as a tile."""
+_REACH_UM, _REACH_PX = 25, 1.5
+"""Tissue that runs into a gap is traced this near to it, in µm or in overview pixels."""
+_MIN_CUT_REACHES, _MIN_CUT_SHARE = 8, 0.25
 """Tissue that only grazes what a scanner skipped follows less of its edge than either of these."""
+_STEPS_PER_REACH = 3
 
 
 def scanned_part(slide: Slide, area: BaseGeometry) -> shapely.MultiPolygon:
@@ -49,12 +51,13 @@ def missing_warnings(slide: Slide, tissue: BaseGeometry, wanted: BaseGeometry | 
     overview, missing = slide.overview(), slide.missing
     # Some programs fill with black instead, which is no tissue either.
     if (black := cv2.inRange(overview.pixels, (0,) * 3, (_BLACK,) * 3) > 0).any():
-        black = dilated(opened(black, 3), 3)
+        black = dilated(opened(black, max(3, _MIN_TILE_PX / overview.downsample)), 3)
         cells = Gaps(black, overview.downsample, overview.downsample)
         missing = shapes.area_of(missing | cells.outline(slide.width, slide.height))
     if missing.is_empty:
         return []
-    lost = _lost_tissue(missing, tissue, _REACH_PX * overview.downsample)
+    reach_px = max(_REACH_UM / slide.mpp, _REACH_PX * overview.downsample)
+    lost = _lost_tissue(missing, tissue, reach_px)
     if wanted is not None and not wanted.is_empty:
         lost = lost & wanted
     return [] if lost.is_empty else [_warning(lost, slide)]
@@ -66,11 +69,11 @@ def _lost_tissue(missing: BaseGeometry, tissue: BaseGeometry, reach: float) -> B
     overlap = tissue & missing
     lost = [shapely.buffer(overlap.buffer(-reach), reach, join_style="mitre")]
     for ring in shapely.get_rings(shapely.get_parts(missing)):
-        xy = shapely.get_coordinates(ring.segmentize(reach))[:-1]
+        xy = shapely.get_coordinates(ring.segmentize(reach / _STEPS_PER_REACH))[:-1]
         touches = shapely.dwithin(tissue, shapely.points(xy), reach)
         start = np.argmin(touches)  # so that no run wraps around
         xy, touches = np.roll(xy, -start, axis=0), np.roll(touches, -start)
-        minimum = max(2, min(_MIN_CUT_STEPS, _MIN_CUT_SHARE * len(xy)))
+        minimum = max(2, min(_MIN_CUT_REACHES * _STEPS_PER_REACH, _MIN_CUT_SHARE * len(xy)))
         runs = np.flatnonzero(np.diff(touches, prepend=False, append=False)).reshape(-1, 2)
         for first, last in runs[np.diff(runs).ravel() >= minimum]:
             lost.append(shapely.MultiPoint(xy[first:last]).convex_hull & missing)
@@ -81,8 +84,8 @@ def _warning(lost: BaseGeometry, slide: Slide) -> str:
     area_mm2 = lost.area * slide.mpp**2 / 1e6
     parts = shapely.get_parts(lost)
     x, y = max(parts, key=lambda part: (part.area, part.length)).centroid.coords[0]
-    amount = f"about {area_mm2:.2g} mm² of the tissue" if area_mm2 else "where the tissue goes on"
+    amount = f"for about {area_mm2:.2g} mm² of tissue" if area_mm2 else "where the tissue goes on"
     return (
-        f"Pixels are missing for {amount}, as at x {x:.0f}, y {y:.0f}: it was not scanned, or its "
+        f"Pixels are missing {amount}, as at x {x:.0f}, y {y:.0f}: it was not scanned, or its "
         "tiles are empty, lost or transparent. It is left out of the area and the counts."
     )

@@ -17,6 +17,7 @@ import qp_tangle
 from qp_tangle.errors import SlideError
 from qp_tangle.geometry.shapes import rasterize
 from qp_tangle.slides.gaps import Gaps
+from qp_tangle.slides.quality import inspect_slide
 from qp_tangle.slides.slide import open_slide
 
 TILE_PX = 128
@@ -214,3 +215,14 @@ def test_the_outline_of_gaps_covers_their_pixels(is_empty):
     expected = is_empty.repeat(2, axis=0).repeat(3, axis=1)[:height, :width]
     assert outline.area == expected.sum()
     assert not is_empty.any() or (rasterize([outline], width, height) == expected).all()
+
+
+def test_real_tissue_that_ends_at_an_absent_chunk(data):
+    with open_slide(data / "formats/slides/1-102-Temporal_AT8.partial.zarr", 1.11) as slide:
+        (warning,) = inspect_slide(slide).warnings
+    assert "missing where the tissue goes on" in warning
+
+
+def test_small_black_marks_are_not_missing(data):
+    with open_slide(data / "sections/other/paris-5.jpg", 20) as slide:
+        assert inspect_slide(slide).warnings == []
