@@ -160,7 +160,7 @@ class BurdenTable:
                     {**row, "status": _OTHER_SETTINGS} if row["status"] == MEASURED else row
                     for row in slide.rows
                 ]
-                unlike = f"Not comparable with the rest, for its settings: {others[key]}."
+                unlike = f"Not comparable with the others: {others[key]}."
                 slide = replace(slide, rows=rows, warnings=[unlike, *slide.warnings])
             if slide and key in outliers:
                 cell = quality_cell([*flags_in(slide.rows[0][QUALITY]), outliers[key]])
@@ -170,7 +170,7 @@ class BurdenTable:
         return slides
 
     def _with_other_settings(self) -> dict[str, str]:
-        """The slides whose settings are not this run's, or else not their model's commonest."""
+        """How slides differ from this run's settings, or else from their model's commonest."""
         by_model = defaultdict[str, dict[str, str]](dict)
         for key, slide in self._listings.items():
             if slide and slide.rows:
@@ -179,5 +179,7 @@ class BurdenTable:
         for labels in by_model.values():
             counts = Counter(labels.values())
             usual = current if current in counts else counts.most_common(1)[0][0]
-            others |= {key: label for key, label in labels.items() if label != usual}
+            for key, label in labels.items():
+                if label != usual:
+                    others[key] = f"it has ({label}), and they have ({usual})"
         return others

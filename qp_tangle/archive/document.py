@@ -87,7 +87,7 @@ def checked(
     if len(parts) == 1:
         return [Document(name, description, parts[0], role)]
     # A run can be killed between two parts, so only the last one states the result.
-    unfinished = f"Incomplete, and no result without part {len(parts)} of {len(parts)}."
+    unfinished = f"Incomplete unless part {len(parts)} is here too, which gives the figures."
     texts = [unfinished] * (len(parts) - 1) + [description]
     return [
         Document(f"{name} ({number} of {len(parts)})", text, part, role)

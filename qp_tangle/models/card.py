@@ -51,7 +51,7 @@ class Forest(_Record):
     """The group of brain regions that it is for. Without one, it is for any."""
     classes: tuple[str, ...]
     thresholds: tuple[float, ...] = ()
-    """The least probability of each class. Without them, the likeliest class is taken."""
+    """The minimum probability of each class. Without them, the likeliest class is taken."""
 
 
 class ColorStatistics(_Record):
@@ -67,7 +67,7 @@ class Card(_Record):
     kind: Literal["chromogen", "stain", "segmenter", "detector", "classifier", "regions"]
     classes: Annotated[tuple[str, ...], Field(min_length=1)]
     thresholds: tuple[float, ...]
-    """For each class, the least confidence of an object, or the least DAB density."""
+    """For each class, the minimum confidence of an object, or the minimum DAB density."""
     outline_threshold: Annotated[float, Field(gt=0, lt=1)] = 0.5
     """The probability at which a network's objects are outlined."""
     min_area_um2: Annotated[float, Field(ge=0)]
@@ -94,7 +94,7 @@ class Card(_Record):
     merged_classes: tuple[str, ...] = ()
     """A detector joins overlapping boxes of these classes."""
     checked_classes: tuple[str, ...] = ()
-    """A second network looks at a crop around each find of these classes, and may drop it."""
+    """A second network looks at a crop around each box of these classes, and may drop it."""
     white_balanced: bool = False
     """Whether it learned from pixels that were multiplied by 255 over their glass's colour."""
     reinhard: ColorStatistics | None = None

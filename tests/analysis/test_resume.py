@@ -1,7 +1,6 @@
 import os
 import tempfile
 
-import numpy as np
 import pytest
 import shapely
 from distributed import LocalCluster
@@ -13,12 +12,8 @@ from qp_tangle.slides.tissue import find_tissue
 
 
 @pytest.fixture
-def slides(write_slide):
-    pixels = np.random.default_rng(0).integers(205, 220, (200, 200, 3), np.uint8)
-    for number, name in enumerate("abc"):
-        pixels[20:30, 50 * number + 20 :][:, :10] = (120, 70, 40)
-        path = write_slide(pixels, name=f"in/{name}.tif")
-    return path.parent
+def slides(write_spotted):
+    return write_spotted("abc")
 
 
 @pytest.fixture

@@ -7,7 +7,6 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import onnx
 import pytest
 
@@ -20,12 +19,8 @@ STORED = Path(__file__).parents[1] / "stored/0.3.0"
 
 
 @pytest.fixture
-def slides(write_slide):
-    pixels = np.random.default_rng(0).integers(205, 220, (200, 200, 3), np.uint8)
-    for number, name in enumerate("ab"):
-        pixels[20:30, 50 * number + 20 :][:, :10] = (120, 70, 40)
-        path = write_slide(pixels, name=f"in/{name}.tif")
-    return path.parent
+def slides(write_spotted):
+    return write_spotted("ab")
 
 
 @pytest.fixture
