@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import App, Parameter
 
 from qp_tangle.cli import console
-from qp_tangle.cohort.options import DENSITY, TOTAL, Selection
+from qp_tangle.cohort.options import TOTAL, Selection
 from qp_tangle.errors import require_extra
 
 if TYPE_CHECKING:
@@ -32,13 +32,15 @@ def show(findings: "Findings") -> None:
 
 
 @app.command(sort_key=0)
-def grades(table: _Table, /, *, measure: str, grade: str, out: Out, rows: _Rows = None) -> None:
+def grades(
+    table: _Table, /, *, grade: str, out: Out, measure: str | None = None, rows: _Rows = None
+) -> None:
     """Compare a measure with an ordinal grade or stage.
 
     Parameters
     ----------
     measure
-        The column of numbers, such as density_per_mm2.
+        The column of numbers. Default: stained_percent for stain, and else density_per_mm2.
     grade
         The column of grades: CERAD, ADNC, Braak, Thal, CAA, LATE, or any with --order.
     """
@@ -55,7 +57,7 @@ def regions(
     *,
     stage: str,
     out: Out,
-    measure: str = DENSITY,
+    measure: str | None = None,
     rating: tuple[str, ...] = (),
     region_set: _Sets = (),
     group: str | None = None,
@@ -69,7 +71,7 @@ def regions(
     stage
         The column with each case's stage.
     measure
-        The column of densities.
+        The column of burden. Default: stained_percent for stain, and else density_per_mm2.
     rating
         A column of severity ratings that is named after its region, or REGION=COLUMN. May be
         repeated. Or one column that rates each row's own region.
@@ -119,7 +121,7 @@ def clinical(
     stage
         Regress on this column of stages, and not on a density.
     measure
-        The column of densities. Default: density_per_mm2.
+        The column of burden. Default: stained_percent for stain, and else density_per_mm2.
     covariate
         A column of numbers or categories to adjust for. May be repeated.
     baseline

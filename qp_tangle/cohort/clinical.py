@@ -17,10 +17,11 @@ from qp_tangle.cohort.densities import (
     read_densities,
 )
 from qp_tangle.cohort.describe import values_of
-from qp_tangle.cohort.options import DENSITY, TOTAL, Selection
+from qp_tangle.cohort.flagged import add_flagged
+from qp_tangle.cohort.options import TOTAL, Selection
 from qp_tangle.cohort.posterior import PRIOR_FACTORS, add_posterior
 from qp_tangle.cohort.rows import Cohort
-from qp_tangle.cohort.selection import FACETS, select
+from qp_tangle.cohort.selection import FACETS, default_measure, select
 from qp_tangle.cohort.statistics import log_offset
 from qp_tangle.errors import InputError
 from qp_tangle.names import id_key, listing
@@ -60,7 +61,8 @@ def regress_score(
     stage
         A column of stages to regress on.
     measure
-        A column of densities to regress on. Default, without `stage`: density_per_mm2.
+        A column of burden to regress on. Default, without `stage`: stained_percent if the rows
+        have it, or density_per_mm2.
     covariates
         Columns of numbers or categories to adjust for.
     sets
@@ -76,11 +78,10 @@ def regress_score(
         raise InputError("Pass --stage or --measure, and not both.")
     if prior_sd is not None and not 0 < prior_sd < np.inf:
         raise InputError("--prior-sd must be a number above 0.")
-    predictor = stage or measure or DENSITY
+    selection = selection or Selection()
+    predictor = stage or measure or default_measure(table, selection, [score, *covariates])
     names = [score, predictor, *covariates]
-    cohort = select(
-        table, selection or Selection(), names, FACETS if stage else BY_CLASS_AND_REGION
-    )
+    cohort = select(table, selection, names, FACETS if stage else BY_CLASS_AND_REGION)
     scores = cohort.per_case(score, cohort.numbers(score))
     if scores.nunique() < 2:
         raise InputError(f"{score} is the same for all {len(scores)} cases.")
@@ -171,7 +172,8 @@ def _add_densities(
     baseline: str,
     progress: Progress,
 ) -> None:
-    findings, rows = models.findings, average_slides(read_densities(cohort, measure))
+    findings, slides = models.findings, read_densities(cohort, measure)
+    rows = average_slides(slides)
     lesions = list(rows.lesion.cat.categories)
     total = [name for name in lesions if id_key(name) == id_key(baseline) or len(lesions) == 1]
     if not total:
@@ -221,6 +223,16 @@ def _add_densities(
             "Each point is a case.",
         )
         models.add_model(name, values, regions=title, lesion=chosen[title])
+    if (flagged := add_flagged(findings, cohort)).any():
+        rest = average_slides(slides[~flagged])
+        for number, (title, lesion) in enumerate(chosen.items(), 1):
+            kept = _logs(rest[rest.region.isin(region_sets[title])]).get(lesion)
+            findings.section(f"{title}: {lesion}, without the flagged slides")
+            if kept is None or len(kept) < 3 or not models.regression(kept).is_estimable():
+                findings.note("Too few cases are left.")
+                continue
+            facts = {"regions": title, "lesion": lesion, "without_flagged": True}
+            models.add_model(f"model{number}_without_flagged", kept, **facts)
 
 
 def _logs(rows: pd.DataFrame) -> dict[str, pd.Series]:

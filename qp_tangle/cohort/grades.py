@@ -10,8 +10,9 @@ from statsmodels.regression.mixed_linear_model import MixedLM
 
 from qp_tangle.cohort import statistics
 from qp_tangle.cohort.audit import add_audit
+from qp_tangle.cohort.flagged import add_flagged
 from qp_tangle.cohort.options import Selection
-from qp_tangle.cohort.selection import select
+from qp_tangle.cohort.selection import default_measure, select
 from qp_tangle.errors import InputError
 from qp_tangle.reports import figures
 from qp_tangle.reports.findings import Findings, format_p
@@ -20,7 +21,7 @@ RESAMPLES = 4000
 
 
 def compare_grades(
-    table: Path, measure: str, grade: str, out: Path, selection: Selection | None = None
+    table: Path, measure: str | None, grade: str, out: Path, selection: Selection | None = None
 ) -> Findings:
     """Write the correlation, the tests between grades and their report into `out`.
 
@@ -29,7 +30,7 @@ def compare_grades(
     table
         burden.csv, or any table in CSV or Excel.
     measure
-        The column of numbers, such as density_per_mm2.
+        The column of numbers. None takes stained_percent if the rows have it, or density_per_mm2.
     grade
         The column of grades or stages, in the table or in a case sheet.
     out
@@ -37,7 +38,9 @@ def compare_grades(
     selection
         The case sheets, and which rows to analyse.
     """
-    cohort = select(table, selection or Selection(), [measure, grade])
+    selection = selection or Selection()
+    measure = measure or default_measure(table, selection, [grade])
+    cohort = select(table, selection, [measure, grade])
     values, grades, cases = cohort.numbers(measure), cohort.grades(grade), cohort.cases()
     found = statistics.spearman(values, grades.codes, cases)
     if np.isnan(found["rho"]):
@@ -96,6 +99,13 @@ def compare_grades(
     }
     if repeated:
         _add_mixed_model(findings, values, grades, cases)
+    if (flagged := add_flagged(findings, cohort)).any():
+        rest = statistics.spearman(values[~flagged], grades.codes[~flagged], cases[~flagged])
+        findings.table("without_flagged", pd.DataFrame([rest]))
+        findings.statistics["without_flagged"] = rest
+        findings.headline["rho without flagged slides"] = (
+            "too few cases" if np.isnan(rest["rho"]) else f"{rest['rho']:.3f}"
+        )
     add_audit(findings, cohort)
     return findings.write()
 

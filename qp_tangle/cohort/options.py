@@ -7,7 +7,7 @@ from pydantic import AfterValidator, ConfigDict, Field
 
 from qp_tangle.settings import Options
 
-DENSITY = "density_per_mm2"
+DENSITY, STAINED = "density_per_mm2", "stained_percent"
 TOTAL = "All tau"
 
 

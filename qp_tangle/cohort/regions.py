@@ -1,6 +1,6 @@
 """Density by lesion type, region and stage: Figures 6 and 7 and Tables 7 to 9 of Pansuwan et al."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +10,10 @@ from qp_tangle.cohort import anatomy
 from qp_tangle.cohort.audit import add_audit
 from qp_tangle.cohort.densities import BY_CLASS_AND_REGION, average_slides, read_densities
 from qp_tangle.cohort.describe import add_description
-from qp_tangle.cohort.options import DENSITY, Selection, split_pair
+from qp_tangle.cohort.flagged import add_flagged
+from qp_tangle.cohort.options import Selection, split_pair
 from qp_tangle.cohort.rows import Cohort
-from qp_tangle.cohort.selection import select
+from qp_tangle.cohort.selection import default_measure, select
 from qp_tangle.cohort.statistics import MIN_CASES, add_holm, spearman
 from qp_tangle.errors import InputError
 from qp_tangle.names import listing
@@ -29,7 +30,7 @@ def compare_regions(
     out: Path,
     selection: Selection | None = None,
     *,
-    measure: str = DENSITY,
+    measure: str | None = None,
     ratings: Sequence[str] = (),
     sets: Sequence[str] = (),
     group: str | None = None,
@@ -48,7 +49,7 @@ def compare_regions(
     selection
         The case sheets, and which rows to analyse.
     measure
-        The column of densities.
+        The column of burden. Default: stained_percent if the rows have it, or density_per_mm2.
     ratings
         Columns of severity ratings, each named after its region or given as `REGION=COLUMN`.
     sets
@@ -58,7 +59,9 @@ def compare_regions(
     describe
         The columns to describe. Default: those of the case sheets.
     """
-    cohort = select(table, selection or Selection(), [measure, stage], BY_CLASS_AND_REGION)
+    selection = selection or Selection()
+    measure = measure or default_measure(table, selection, [stage])
+    cohort = select(table, selection, [measure, stage], BY_CLASS_AND_REGION)
     slides = read_densities(cohort, measure)
     stages = cohort.per_case(stage, cohort.grades(stage))
     columns = {"measure": measure, "stage": stage}
@@ -85,14 +88,17 @@ def compare_regions(
         f"The number of cases is in brackets, and a rho needs {MIN_CASES}.",
         *(f"{title}: {listing(members, 40)}." for title, members in region_sets.items()),
     )
-    in_sets = ((title, rows[rows.region.isin(members)]) for title, members in region_sets.items())
-    _add_correlations(findings, "stage_by_set", in_sets)
+    _add_correlations(findings, "stage_by_set", _by_set(rows, region_sets))
     findings.section(f"Correlation with {stage}, in each region")
     _add_correlations(findings, "stage_by_region", _by_region(rows))
     if ratings:
         slides["rank"] = _ratings(cohort, slides.region, ratings)
         findings.section("Correlation with each region's own rating")
         _add_correlations(findings, "rating_by_region", _by_region(average_slides(slides, "rank")))
+    if (flagged := add_flagged(findings, cohort)).any() and not flagged.all():
+        rest = average_slides(slides[~flagged], "stage")
+        rest["rank"] = rest.stage.cat.codes
+        _add_correlations(findings, "without_flagged", _by_set(rest, region_sets))
     add_description(findings, cohort, group or columns["stage"], describe)
     add_audit(findings, cohort)
     return findings.write()
@@ -135,6 +141,12 @@ def _add_densities(
             f"{measure}, as the mean over cases, on log scales. Zero is at the centre, and a gap "
             "is a region that was not measured.",
         )
+
+
+def _by_set(
+    rows: pd.DataFrame, sets: Mapping[str, list[str]]
+) -> Iterable[tuple[str, pd.DataFrame]]:
+    return ((title, rows[rows.region.isin(members)]) for title, members in sets.items())
 
 
 def _by_region(rows: pd.DataFrame) -> Iterable[tuple[str, pd.DataFrame]]:

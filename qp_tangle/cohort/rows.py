@@ -21,7 +21,7 @@ from qp_tangle.names import id_key, listing
 from qp_tangle.tables import column_key, is_summary, parse_number
 
 _MAX_GRADES = 100
-_UNMEASURED = ("failed:", "no tissue", "not analysed yet")
+_UNMEASURED = ("failed:", "no tissue", "out of focus", "not analysed yet")
 _TITLES = {
     "densitypermm2": "Density per mm²",
     "areapercent": "Area %",

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from qp_tangle.cohort.ids import one_spelling
-from qp_tangle.cohort.options import Selection
+from qp_tangle.cohort.options import DENSITY, STAINED, Selection
 from qp_tangle.cohort.rows import Cohort
 from qp_tangle.errors import InputError
 from qp_tangle.names import id_key, listing
@@ -63,6 +63,18 @@ def select(
                 f"Choose one with {option}, or pass --pool {key}."
             )
     return cohort
+
+
+def default_measure(path: Path, selection: Selection, names: Collection[str]) -> str:
+    """`stained_percent` for rows that have it, and else `density_per_mm2`.
+
+    Dense threads fuse into few objects, so the density of stained objects can fall as tau rises.
+    The parameters are those of `select`.
+    """
+    cohort = Cohort.open(path, selection, [DENSITY, STAINED, *names])
+    cohort.choose("class", selection.classes, facet(cohort, "class"))
+    is_stained = cohort.find(column_key(STAINED)) and (cohort.texts(STAINED) != "").all()
+    return STAINED if is_stained else DENSITY
 
 
 def _check_one_setting(cohort: Cohort, path: Path) -> None:
