@@ -16,7 +16,7 @@ GROUPS = {
     ),
     "accuracy": (
         *("simulated_accuracy", "masks", "amyloid_slides", "deposits", "grey_matter", "faults"),
-        *("plaques", "amyloid", "recipes"),
+        *("calibration", "focus", "plaques", "amyloid", "recipes"),
     ),
 }
 

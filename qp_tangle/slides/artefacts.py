@@ -6,10 +6,11 @@ Pixels are white-balanced.
 import cv2
 import numpy as np
 
-from qp_tangle.geometry.morphology import dilated, keep_pieces, keep_pieces_where, opened
+from qp_tangle.geometry.morphology import closed, dilated, keep_pieces, keep_pieces_where, opened
 
 _INK_WIDTH_UM, _INK_LENGTH_UM = 160, 1_000
 """A pen stroke is at least this large, which stained vessels and plaques of its colour are not."""
+_INK_HOLE_UM = 80
 _LINE_WIDTH_UM, _LINE_LENGTH_UM = 500, 1_500
 _GREY, _COLOURED = 4, 10
 """Of chroma: the lightest channel less the darkest."""
@@ -28,9 +29,10 @@ def find_ink(pixels: np.ndarray, scanned: np.ndarray, mpp: float) -> np.ndarray:
     ink &= scanned
     if not ink.any():
         return ink
-    strokes = keep_pieces(
-        opened(ink, _INK_WIDTH_UM / mpp), lambda stats: _length(stats) > _INK_LENGTH_UM / mpp
-    )
+    # Lesions show through thin ink, and leave holes in it.
+    solid = opened(closed(opened(ink, 3), _INK_HOLE_UM / mpp), _INK_WIDTH_UM / mpp)
+    strokes = keep_pieces_where(solid, ink, 0.7)
+    strokes = keep_pieces(strokes, lambda stats: _length(stats) > _INK_LENGTH_UM / mpp)
     return dilated(strokes, max(3, 80 / mpp))
 
 

@@ -98,7 +98,8 @@ def _calibrate(slide: Slide, usual: Stains) -> Calibration:
     tint = 0 if usual.given_background else round(float(np.interp(ground, *_TINT_BY_GROUND)), 3)
     is_tinted = ground > HIGH_BACKGROUND and seen_counterstain is None
     may_adapt = mpp <= _COARSEST_GROUND_MPP and not usual.given_background
-    if is_tinted and may_adapt and chromogen.stands_out(windows, stains, mpp):
+    is_heavy = glass.source == "glass" and ground >= _TINT_BY_GROUND[0][-1]
+    if is_tinted and may_adapt and not is_heavy and chromogen.stands_out(windows, stains, mpp):
         balance, tint = _surrounding_tissue(slide), 0
     levels = glass.lighting.mean(axis=2)
     record = CalibrationRecord(

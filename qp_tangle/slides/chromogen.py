@@ -22,6 +22,7 @@ WIDEST_OBJECT_UM = 70
 _MIN_HUE = 0.07
 """How far from grey a pixel must be, toward the chromogen's colour. Pure DAB scores about 0.3."""
 _ENOUGH_WARMTH = 0.07
+_GLASS_DENSITY = 0.012
 _MIN_WARM, _MIN_COLD, _DARKEST_TYPICAL = 0.25, 0.12, 1.2
 """Optical densities. Paler pixels of chromogen and of counterstain are mostly noise."""
 _MIN_PIXELS, _MIN_COUNTERSTAIN_SHARE = 30, 0.001
@@ -87,9 +88,11 @@ def estimate_stains(windows: list[np.ndarray]) -> tuple[SeenStain | None, SeenSt
     warm, cold = [np.empty((0, 3), np.float32)], [np.empty((0, 3), np.float32)]
     for window in windows:
         density = OPTICAL_DENSITY[window[::2, ::2].reshape(-1, 3)]
+        density = density[density.max(axis=1) > _GLASS_DENSITY]
+        if not len(density):
+            continue
         warmth = density[:, 2] - density[:, 0]
-        ground = np.percentile(density[::4], 10, axis=0)
-        density -= ground
+        density -= np.percentile(density[::4], 20, axis=0)  # the ground's
         length = np.linalg.norm(density, axis=1)
         hue = (density[:, 2] - density[:, 0]) / np.maximum(length, 1e-6)
         is_stain = density.min(axis=1) > -0.05
@@ -139,8 +142,10 @@ def estimate_tint(windows: list[np.ndarray], stains: Stains, mpp: float) -> floa
         if rows and columns:
             density = stains.dab_density(window[: rows * side, : columns * side])
             blocks = density.reshape(rows, side, columns, side)
-            levels.append(blocks.mean(axis=(1, 3)).ravel())
-            spreads.append(blocks.std(axis=(1, 3)).ravel())
+            colors = cv2.resize(window, (columns, rows), interpolation=cv2.INTER_AREA)
+            is_tissue = OPTICAL_DENSITY[colors.min(axis=2)] > _GLASS_DENSITY
+            levels.append(blocks.mean(axis=(1, 3))[is_tissue])
+            spreads.append(blocks.std(axis=(1, 3))[is_tissue])
     level, is_smooth = np.concatenate(levels), np.concatenate(spreads) < _SMOOTH_GROUND
     if not is_smooth.any():
         return 0

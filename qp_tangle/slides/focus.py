@@ -27,7 +27,7 @@ _MIN_RATIO, _CLEAR_RATIO = 0.17, 0.21
 """Detail at 1 µm over that at 4 µm. A blur of 0.6 µm leaves it above both, 2 µm below."""
 _BLURRED, _DOUBTFUL, _SHARP = 3, -1, -3
 """A cell's vote on its neighbourhood. A featureless cell has none."""
-_MIN_COARSE_RATIO = 0.42
+_MIN_COARSE_RATIO = 0.4
 """Detail at 4 µm over that at 8 µm, for blur so heavy that all finer detail is noise."""
 _MARGIN_UM = 250
 _MIN_DETAIL = 2.0
@@ -120,12 +120,16 @@ def _judge_square(raster: Raster, row: int, column: int) -> np.ndarray:
     at_4um = cv2.pyrDown(cv2.pyrDown(at_1um))
     fine = _detail(cv2.GaussianBlur(at_1um, (7, 7), 1))
     coarse, coarsest = _detail(at_4um), _detail(cv2.pyrDown(at_4um))
-    is_blurred = (fine < _MIN_RATIO * coarse) | (coarse < _MIN_COARSE_RATIO * coarsest)
+    # Mirroring doubles the coarsest detail of a sharp edge at the square's border, so ask for both.
+    is_smeared = (coarse < _MIN_COARSE_RATIO * coarsest) & (fine < _MIN_RATIO / 2 * coarsest)
+    is_blurred = (fine < _MIN_RATIO * coarse) | is_smeared
     votes = np.select([is_blurred, fine < _CLEAR_RATIO * coarse], [_BLURRED, _DOUBTFUL], _SHARP)
     return votes * (np.maximum(coarse, coarsest) > _MIN_DETAIL)
 
 
 def _detail(grey: np.ndarray) -> np.ndarray:
     """The root mean square of a square's Laplacian, in each of its cells."""
-    energy = cv2.Laplacian(grey, -1) ** 2
+    energy = cv2.resize(cv2.Laplacian(grey, -1) ** 2, (32, 32), interpolation=cv2.INTER_AREA)
+    # An edge's coarse detail reaches into the next cell, so its fine detail must reach as far.
+    energy = cv2.GaussianBlur(energy, (0, 0), 2)
     return np.sqrt(cv2.resize(energy, (_CELLS, _CELLS), interpolation=cv2.INTER_AREA))

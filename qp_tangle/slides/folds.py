@@ -10,13 +10,15 @@ from qp_tangle.geometry.morphology import closed, dilated, eroded, opened
 from qp_tangle.slides.chromogen import OPTICAL_DENSITY
 
 Window = tuple[slice, slice]
+Ellipse = tuple[tuple[float, float], tuple[float, float], float]
+"""As OpenCV has it: centre, axes and angle."""
 
 _FOLD_RATIO = 1.6
 """Two layers are twice as dense as one, and three are usual."""
 _FOLD_WIDTH_UM, _FOLD_LENGTH_UM, _FOLD_ELONGATION = 50, 400, 2.5
 _SURROUNDINGS_UM = 3000
 _HUE_TOLERANCE, _BROWN_TOLERANCE = 0.13, 0.09
-_RIM_UM, _RIM_DENSITY = 160, 0.12
+_RIM_UM, _RIM_DENSITIES = 160, (0.12, 0.3)
 _MIN_BUBBLE_UM = 80
 
 
@@ -80,32 +82,38 @@ def find_bubbles(pixels: np.ndarray, mpp: float) -> np.ndarray:
     square = np.ones((round(_RIM_UM / mpp) | 1,) * 2, np.uint8)
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
     ground = cv2.morphologyEx(grey, cv2.MORPH_CLOSE, square)
-    rims = grey < cv2.convertScaleAbs(ground, alpha=10**-_RIM_DENSITY)
     bubbles = np.zeros(grey.shape, np.uint8)
-    for window, rim in _pieces(rims, max(_MIN_BUBBLE_UM / mpp, 14), margin_px=4):
-        points = cv2.findNonZero(rim.view(np.uint8)).reshape(-1, 2)
-        (x, y), axes, angle = cv2.fitEllipse(points)
-        corner = window[1].start, window[0].start
-        if not _is_ring(points - (x, y), axes, angle, max(pixels.shape)):
-            continue
-        colors = OPTICAL_DENSITY[pixels[window]]
-        excess = np.median(colors[rim], axis=0) - np.median(colors[dilated(rim, 7) & ~rim], axis=0)
-        if -2 * _HUE_TOLERANCE < _hue(excess) < _HUE_TOLERANCE and excess.mean() > _RIM_DENSITY:
-            ellipse = (x + corner[0], y + corner[1]), axes, angle
-            cv2.ellipse(bubbles, ellipse, 1, cv2.FILLED)
-            bubbles[window] |= dilated(rim, 3)
+    # A faint rim is found only where it lies free, and a dark one among nuclei too.
+    for least in _RIM_DENSITIES:
+        rims = grey < cv2.convertScaleAbs(ground, alpha=10**-least)
+        for window, piece in _pieces(rims, max(_MIN_BUBBLE_UM / mpp, 14), margin_px=4):
+            if not (fitted := _fit_ring(piece)):
+                continue
+            ((x, y), axes, angle), rim = fitted
+            colors = OPTICAL_DENSITY[pixels[window]]
+            beside = np.median(colors[dilated(piece, 7) & ~piece], axis=0)
+            excess = np.median(colors[rim[:, 1], rim[:, 0]], axis=0) - beside
+            if -2 * _HUE_TOLERANCE < _hue(excess) < _HUE_TOLERANCE and excess.mean() > least:
+                center = x + window[1].start, y + window[0].start
+                cv2.ellipse(bubbles, (center, np.multiply(axes, 1.06) + 2, angle), 1, cv2.FILLED)
     return bubbles.view(bool)
 
 
-def _is_ring(offsets: np.ndarray, axes: tuple[float, ...], angle: float, max_px: int) -> bool:
-    """Whether (n, 2) points about an ellipse's centre lie on it, and go most of the way round."""
-    if not (max(axes) < 1.5 * min(axes) and max(axes) < 2 * max_px):
-        return False
-    turned = (offsets @ (1, 1j)) * np.exp(-1j * np.radians(angle))
-    on_circle = 2 * (turned.real / axes[0] + 1j * turned.imag / axes[1])
-    sectors, _ = np.histogram(np.angle(on_circle), 24, (-np.pi, np.pi))
-    is_thin = np.percentile(np.abs(np.abs(on_circle) - 1), 90) < 0.06 + 3 / min(axes)
-    return bool(is_thin and np.mean(sectors > 0) > 0.6)
+def _fit_ring(piece: np.ndarray) -> tuple[Ellipse, np.ndarray] | None:
+    """The roundish ellipse that a piece follows most of the way, and its (n, 2) points on it."""
+    points = rim = cv2.findNonZero(piece.view(np.uint8)).reshape(-1, 2)
+    for _ in range(4):  # each time without the points furthest off, such as lesions that it touches
+        center, axes, angle = ellipse = cv2.fitEllipse(rim)
+        if not (min(axes) > 4 and max(axes) < min(1.5 * min(axes), 2 * max(piece.shape))):
+            return None
+        turned = ((points - center) @ (1, 1j)) * np.exp(-1j * np.radians(angle))
+        on_circle = 2 * (turned.real / axes[0] + 1j * turned.imag / axes[1])
+        errors = np.abs(np.abs(on_circle) - 1)
+        rim = points[errors <= np.percentile(errors, 75)]
+    is_near = errors < 0.06 + 3 / min(axes)
+    sectors, _ = np.histogram(np.angle(on_circle[is_near]), 36, (-np.pi, np.pi))
+    is_ring = is_near.mean() > 0.75 and np.mean(sectors > 0) > 0.7
+    return (ellipse, rim) if is_ring else None
 
 
 def _surroundings(grey: np.ndarray, tissue: np.ndarray, mpp: float) -> np.ndarray:

@@ -13,6 +13,7 @@ from qp_tangle.geometry.morphology import dilated, opened
 
 BARE_UM = 60
 """A smooth patch of this width does not fit between the nuclei of tissue."""
+_WIDE_GLASS_UM, _WIDE_TISSUE_UM = 100, 150
 _SMOOTH = 0.007
 """The standard deviation of glass over a few pixels, as a share of its brightness."""
 _SAME_GLASS = 0.02
@@ -74,6 +75,11 @@ def find_glass(pixels: np.ndarray, mpp: float, fill: np.ndarray | None = None) -
     gaps = known & ~dilated(bare, 5) & (relative > 1 + _SAME_GLASS)
     if np.count_nonzero(gaps) > 0.25 * np.count_nonzero(glass):
         return None
+    # Between the nuclei of a soft scan lie small smooth patches, no brighter than the rest.
+    is_wide = np.count_nonzero(opened(glass, _WIDE_GLASS_UM / mpp)) > 0.3 * np.count_nonzero(glass)
+    rest = relative[known & ~glass]
+    if not is_wide and rest.size and np.percentile(rest[::3], 60) > 1 - _SAME_GLASS:
+        return None
     return None if _is_counterstain(color, relative, mpp) else lighting
 
 
@@ -89,7 +95,7 @@ def _is_counterstain(color: np.ndarray, relative: np.ndarray, mpp: float) -> boo
     if color.max() < least_tint * color.min():
         return False
     pale_tissue = opened(darker & (relative > 0.65), max(5, 20 / mpp))
-    return bool(pale_tissue.mean() < 0.002 and not opened(darker, 150 / mpp).any())
+    return bool(pale_tissue.mean() < 0.002 and not opened(darker, _WIDE_TISSUE_UM / mpp).any())
 
 
 def _fit_lighting(pixels: np.ndarray, bare: np.ndarray) -> np.ndarray:

@@ -20,13 +20,15 @@ from qp_tangle.slides.white_balance import survey, white_balance
 
 _CUT_RANGE = (0.015, 0.06)
 """By how much tissue must be darker than glass, on the palest slides and on the darkest."""
+_DARKEST_MEDIUM = 0.11
+"""Up to this, a smooth, grey area beside much darker tissue is mounting medium."""
 _SMOOTHING_UM = 10
 _LEAST_HOLE_UM2 = 10_000
 _MARGIN_UM = 2000
 """Enough around a region to know a pen stroke or a coverslip's edge by its length."""
 _PALEST_TISSUE = 0.018
 _SOLID_UM = 120
-_GRAIN = 0.6
+_GRAIN = 0.7
 """In grey levels, how far a pixel of tissue is from the mean of its neighbours, at the least."""
 _WIDEST_STROKE_UM = 2000
 _SKETCH_PIXELS = 3e5
@@ -126,8 +128,8 @@ def contrast_cut(overview: Overview) -> float:
     """
     contrast = 1 - cv2.blur(brightness(overview.pixels), (5, 5)) / 255
     is_solid = opened((contrast > _PALEST_TISSUE) & (contrast < 0.96), _SOLID_UM / overview.mpp)
-    typical = np.median(contrast[is_solid][::5]) if is_solid.any() else 1
-    return float(np.clip(0.6 * typical, *_CUT_RANGE))
+    typical = np.median(contrast[is_solid][::5]) if is_solid.any() else 0.1
+    return float(np.clip(0.6 * typical, _CUT_RANGE[0], _DARKEST_MEDIUM))
 
 
 def tissue_masks(
@@ -146,12 +148,14 @@ def tissue_masks(
         return ~unscanned, ink
 
     grey, chroma = brightness(pixels), lightest - darkest
+    medium_cut, cut = min(1.25 * cut, _DARKEST_MEDIUM), min(cut, _CUT_RANGE[1])
     contrast = 1 - grey / 255
     contrast[unscanned | ink] = 0
     # Capped before smoothing, so that the edge of dark tissue does not spread onto the glass.
     contrast = cv2.GaussianBlur(contrast.clip(0, 2 * cut), (0, 0), _SMOOTHING_UM / mpp)
-    mask = contrast > cut
-    pale = (contrast > _PALEST_TISSUE) & _is_grainy(grey, mpp)
+    mask, grainy = contrast > cut, _is_grainy(grey, mpp)
+    mask &= ~opened((contrast < medium_cut) & ~grainy & _is_grey(pixels), _SOLID_UM / mpp)
+    pale = (contrast > _PALEST_TISSUE) & grainy
     # Eroded, as the edge of any tissue is both pale and grainy.
     mask |= eroded(opened(mask | pale, _SOLID_UM / mpp), max(3, 2 * _SMOOTHING_UM / mpp))
     if is_overexposed:
@@ -177,6 +181,12 @@ def _is_grainy(grey: np.ndarray, mpp: float) -> np.ndarray:
     detail = np.minimum(cv2.absdiff(grey, cv2.blur(grey, (3, 3))), 3 * _GRAIN)
     side = max(5, round(BARE_UM / mpp))
     return cv2.blur(detail, (side, side)) > _GRAIN
+
+
+def _is_grey(pixels: np.ndarray) -> np.ndarray:
+    """Every stain absorbs more green than it does red, or than it does blue."""
+    red, green, blue = cv2.split(cv2.blur(pixels, (5, 5)))
+    return cv2.subtract(cv2.max(red, blue), green) < 3
 
 
 def _dotted_with_nuclei(dots: np.ndarray, mpp: float) -> np.ndarray:

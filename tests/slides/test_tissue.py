@@ -3,6 +3,7 @@ from importlib.util import find_spec
 import cv2
 import numpy as np
 import pytest
+import shapely
 
 from qp_tangle.slides.slide import open_slide
 from qp_tangle.slides.tissue import find_tissue
@@ -74,3 +75,32 @@ def test_dense_cell_layers_and_stained_vessels_are_not_ink(write_slide, colour, 
     pixels = section()
     pixels[300 : 300 + width_um // MPP, 220:680] = colour
     assert area_mm2(write_slide(pixels, MPP)) == pytest.approx(SECTION_MM2, rel=0.01)
+
+
+@pytest.mark.parametrize("gain", [(1, 1, 0.88), (0.9, 1, 1), (0.83, 0.83, 0.83)])
+def test_tinted_and_unevenly_lit_glass_is_no_tissue(write_slide, gain):
+    pixels = section() * np.float32(gain) * np.linspace(0.85, 1, 900)[:, None]
+    assert area_mm2(write_slide(pixels.astype(np.uint8), MPP)) == pytest.approx(SECTION_MM2, 0.01)
+
+
+def test_pale_white_matter_beside_dark_cortex(write_slide):
+    pixels = section(tissue=(234, 233, 236))
+    pixels[200:600, 200:550] = section(tissue=(150, 105, 75))[200:600, 200:550]
+    assert area_mm2(write_slide(pixels, MPP)) == pytest.approx(SECTION_MM2, rel=0.02)
+
+
+def test_mounting_medium_is_no_tissue(data, write_slide):
+    folder = data / "sections/traced"
+    pixels = cv2.imread(str(folder / "NA4107-02_AB.jpg"), cv2.IMREAD_COLOR_RGB)
+    traced = np.count_nonzero(cv2.imread(str(folder / "NA4107-02_AB-mask.png"), 0)) * 34.05**2 / 1e6
+    enlarged = cv2.resize(pixels, None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC)
+    assert area_mm2(write_slide(enlarged, 34.05 / 2)) == pytest.approx(traced, rel=0.04)
+
+
+def test_a_field_that_is_half_pink_glass(data):
+    assert area_mm2(data / "amyloid/images/cw18-014_0_6_2.jpg", 0.5) == pytest.approx(0.22, rel=0.1)
+
+
+def test_vessels_that_lie_free_in_the_meninges_are_tissue(data):
+    with open_slide(data / "amyloid/images/cw18-014_0_2_9.jpg", 0.5) as slide:
+        assert shapely.contains_xy(find_tissue(slide), [(340, 50), (610, 170)]).all()
