@@ -48,6 +48,10 @@ class Backend(ABC):
     def listing(self, job: Job) -> Listing | None:
         """What the table shows for a slide at present."""
 
+    def handler(self, job: Job) -> "Backend":
+        """The back end that prepares and publishes a job. A study has one for each model."""
+        return self
+
     def is_of_slide(self, summary: Summary, job: Job) -> bool:
         """Whether a result in the job's folder is of the slide as it is now."""
         return summary.slide.stamp == job.origin.stamp

@@ -10,8 +10,9 @@ from pathlib import Path
 from qp_tangle.analysis import destination
 from qp_tangle.analysis.backend import Backend
 from qp_tangle.analysis.job import Job, cause_of
-from qp_tangle.analysis.local import Outcomes, run_locally
+from qp_tangle.analysis.local import run_locally
 from qp_tangle.analysis.slide import Result
+from qp_tangle.analysis.slide_jobs import Outcome, Outcomes, by_slide
 from qp_tangle.analysis.table import BURDEN, INDEX, BurdenTable
 from qp_tangle.parallel import ordered_map
 from qp_tangle.progress import Progress, silent, tracked
@@ -55,9 +56,12 @@ def run_batch(
     check_mpp(backend.own_pixel_sizes(), backend.analysis.settings)
     with destination.claimed(backend.out, [job.folder.parent for job in jobs]):
         table = backend.open_table(jobs)
-        planned = ordered_map(lambda job: _plan(backend, job, redo), jobs, backend.planning_threads)
+        planned = ordered_map(
+            lambda job: _plan(backend.handler(job), job, redo), jobs, backend.planning_threads
+        )
         plans = list(tracked(planned, len(jobs), "Checking what is done", progress))
-        for warning in backend.analysis.model.card.warnings:
+        cards = (backend.handler(job).analysis.model.card for job in jobs)
+        for warning in dict.fromkeys(warning for card in cards for warning in card.warnings):
             logger.warning("%s", warning)
         for plan in plans:
             table.set_failure(plan.job.folder, plan.failure)
@@ -105,10 +109,10 @@ def _complete(
     """Each result is published while the next slide is analysed."""
     pending = {plan.job for plan in plans}
 
-    def publish(done: tuple[Job, Result | str]) -> None:
+    def publish(done: Outcome) -> None:
         job, outcome = done
         if isinstance(outcome, Result):
-            outcome = _published(backend, job, outcome)
+            outcome = _published(backend.handler(job), job, outcome)
         if isinstance(outcome, Result):
             batch.results.append(outcome)
             batch.analysed.append(job.name)
@@ -136,11 +140,12 @@ def _complete(
 def _analyze(
     backend: Backend, queue: Sequence[Job], scheduler: str | None, progress: Progress
 ) -> Outcomes:
+    slides = by_slide((job, backend.handler(job).analysis) for job in queue)
     if scheduler and queue:
         from qp_tangle.analysis.cluster import run_on_cluster
 
-        return run_on_cluster(queue, backend, scheduler, progress)
-    return run_locally(queue, backend.analysis, backend.out, backend.cache_bytes, progress)
+        return run_on_cluster(slides, backend, scheduler, progress)
+    return run_locally(slides, backend.out, backend.cache_bytes, progress)
 
 
 def _published(backend: Backend, job: Job, result: Result) -> Result | str:

@@ -26,9 +26,9 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from qp_tangle import __version__
 from qp_tangle.analysis.backend import Backend
-from qp_tangle.analysis.job import Analysis, Job, cause_of
-from qp_tangle.analysis.local import Outcomes
+from qp_tangle.analysis.job import Analysis, Job
 from qp_tangle.analysis.slide import DEPTH_TABLE, Result
+from qp_tangle.analysis.slide_jobs import Outcome, Outcomes, SlideJobs
 from qp_tangle.errors import InputError
 from qp_tangle.files import staged
 from qp_tangle.methods.catalogue import Model, load_model
@@ -51,25 +51,24 @@ class _ModelReference:
 
 
 def run_on_cluster(
-    queue: Sequence[Job], backend: Backend, scheduler: str, progress: Progress
+    queue: Sequence[SlideJobs], backend: Backend, scheduler: str, progress: Progress
 ) -> Outcomes:
     """`scheduler` is an address, or the file that `dask scheduler --scheduler-file` wrote."""
-    analysis = backend.analysis
-    models = [_reference(model) for model in (analysis.model, analysis.region_model) if model]
     with _connect(scheduler, backend.needs_tls) as client, backend.for_workers() as sendable:
         if not client.nthreads():
             logger.warning("The cluster has no workers yet. Waiting for some.")
         left, finished = iter(queue), as_completed(loop=client.loop)
-        running: dict[Future, Job] = {}
+        running: dict[Future, SlideJobs] = {}
         for done in range(len(queue)):
             progress(f"Analysing {len(queue)} slides", done / len(queue))
             room = max(0, sum(client.nthreads().values()) + _AHEAD - len(running))
-            for job in itertools.islice(left, room):
-                future = client.submit(_analyze, sendable(job), __version__, *models, pure=False)
-                running[future] = job
+            for slide in itertools.islice(left, room):
+                jobs, models = list(map(sendable, slide.jobs)), list(map(_models, slide.analyses))
+                future = client.submit(_analyze, jobs, __version__, models, pure=False)
+                running[future] = slide
                 finished.add(future)
-            job = running.pop(future := next(finished))
-            yield job, _outcome(job, future)
+            slide = running.pop(future := next(finished))
+            yield from _outcomes(slide, future)
 
 
 @contextmanager
@@ -112,12 +111,20 @@ def _reference(model: Model) -> _ModelReference:
     return _ModelReference(name, model.sha256)
 
 
-def _outcome(job: Job, future: Future) -> Result | str:
+def _models(analysis: Analysis) -> list[_ModelReference]:
+    """Its model, and then any model of regions."""
+    return [_reference(model) for model in (analysis.model, analysis.region_model) if model]
+
+
+def _outcomes(slide: SlideJobs, future: Future) -> list[Outcome]:
     try:
-        sent = future.result()
-        return sent if isinstance(sent, str) else _store(job, *sent)
+        return [
+            (job, sent if isinstance(sent, str) else _store(job, *sent))
+            for job, sent in zip(slide.jobs, future.result(), strict=True)
+        ]
     except KilledWorker:
-        return f"{job.name} ended each worker that tried it. Give them more memory."
+        cause = f"{slide.first.name} ended each worker that tried it. Give them more memory."
+        return [(job, cause) for job in slide.jobs]
     except ImportError as error:
         raise InputError(
             f"Install qp-tangle on the scheduler and every worker ({error})."
@@ -137,24 +144,29 @@ def _store(job: Job, result: Result, files: dict[str, bytes]) -> Result:
 
 
 def _analyze(
-    job: Job, version: str, model: _ModelReference, regions: _ModelReference | None = None
-) -> tuple[Result, dict[str, bytes]] | str:
-    """On a worker. Gives the result with its files, or the cause of the slide's failure."""
+    jobs: Sequence[Job], version: str, models: Sequence[Sequence[_ModelReference]]
+) -> list[tuple[Result, dict[str, bytes]] | str]:
+    """On a worker. Gives each job's result with its files, or the cause of its failure."""
     if version != __version__:
         raise InputError(f"A worker has qp-tangle {__version__}. Install {version} on them all.")
-    region_model = _load(regions, "cpu") if regions else None
-    analysis = Analysis(_load(model, job.settings.device), job.settings, region_model)
+    analyses = [_analysis(job, *own) for job, own in zip(jobs, models, strict=True)]
     # Dask clears the folder of a worker that died.
     with tempfile.TemporaryDirectory(dir=get_worker().local_directory) as scratch:
-        job = replace(job, folder=Path(scratch, "result"))
-        try:
-            result = job.analyze(job.fetch(Path(scratch, "slide")), analysis)
-        except Exception as error:  # noqa: BLE001
-            return cause_of(error, job)
-        return result, {path.name: path.read_bytes() for path in job.folder.iterdir()}
+        jobs = [replace(job, folder=Path(scratch, str(index))) for index, job in enumerate(jobs)]
+        return [
+            outcome
+            if isinstance(outcome, str)
+            else (outcome, {path.name: path.read_bytes() for path in job.folder.iterdir()})
+            for job, outcome in SlideJobs(jobs, analyses).run(Path(scratch, "slide"))
+        ]
 
 
-@lru_cache(2)
+def _analysis(job: Job, model: _ModelReference, regions: _ModelReference | None = None) -> Analysis:
+    region_model = _load(regions, "cpu") if regions else None
+    return Analysis(_load(model, job.settings.device), job.settings, region_model)
+
+
+@lru_cache(8)
 def _load(wanted: _ModelReference, device: Device) -> Model:
     if device != "cpu":
         claim_gpu()

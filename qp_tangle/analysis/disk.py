@@ -90,8 +90,12 @@ class DiskBackend(Backend):
         self._paths, self._drawn = {path.name: path for path in paths}, drawn
 
     def list_slides(self, progress: Progress) -> list[Job]:
-        settings = self.analysis.settings
-        return [Job(name, path, self.out / name, settings) for name, path in self._paths.items()]
+        return [self.add(path, name, self.out / name) for name, path in list(self._paths.items())]
+
+    def add(self, path: Path, name: str, folder: Path) -> Job:
+        """Take on a slide, under a name that no other has."""
+        self._paths[name] = path
+        return Job(name, path, folder, self.analysis.settings)
 
     def own_pixel_sizes(self) -> Iterable[OwnSize]:
         return own_sizes(self._paths.values())
@@ -144,7 +148,7 @@ class DiskBackend(Backend):
         )
 
     def is_of_slide(self, summary: Summary, job: Job) -> bool:
-        if summary.slide.name != job.name:
+        if summary.slide.name != self._paths[job.name].name:
             return False
         if summary.slide.stamp:
             return super().is_of_slide(summary, job)

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol, Self
@@ -32,6 +33,8 @@ class Analysis:
     settings: Settings
     region_model: Model | None = None
     """Outlines each slide's regions, on the machine that analyses the slide."""
+    needs_regions: bool = True
+    """If not, a slide that the model of regions cannot divide is measured whole."""
 
     @classmethod
     def load(
@@ -78,7 +81,12 @@ class Analysis:
         regions_id = None
         if model := self.region_model_for(job):
             regions_id = f"{model.sha256} {model.method.revision} {regions_sha256(job.drawn)}"
-        origin = replace(job.origin, regions_id=regions_id, settings_label=self.settings_label)
+        origin = replace(
+            job.origin,
+            regions_id=regions_id,
+            settings_label=self.settings_label,
+            needs_regions=self.needs_regions,
+        )
         return replace(job, origin=origin)
 
     def region_model_for(self, job: "Job") -> Model | None:
@@ -131,23 +139,35 @@ class Job:
     def fetch(self, cache: Path, progress: Progress = silent) -> Path:
         return self.slide if isinstance(self.slide, Path) else self.slide.fetch(cache, progress)
 
+    def open(self, path: Path) -> Slide:
+        """The slide that `fetch` gave."""
+        with ExitStack() as unless_checked:
+            slide = unless_checked.enter_context(open_with(path, self.settings))
+            if not isinstance(self.slide, Path):
+                self.slide.check_frame(slide)
+            unless_checked.pop_all()
+        return slide
+
     def analyze(
         self, path: Path, analysis: Analysis, progress: Progress = silent, report: bool = True
     ) -> Result:
-        with open_with(path, self.settings) as slide:
-            if not isinstance(self.slide, Path):
-                self.slide.check_frame(slide)
-            return analyze_slide(
-                slide,
-                analysis.model,
-                self.folder,
-                self.settings,
-                self.drawn,
-                progress,
-                self.origin,
-                report,
-                analysis.region_model_for(self),
-            )
+        with self.open(path) as slide:
+            return self.analyze_open(slide, analysis, progress, report)
+
+    def analyze_open(
+        self, slide: Slide, analysis: Analysis, progress: Progress = silent, report: bool = True
+    ) -> Result:
+        return analyze_slide(
+            slide,
+            analysis.model,
+            self.folder,
+            self.settings,
+            self.drawn,
+            progress,
+            self.origin,
+            report,
+            analysis.region_model_for(self),
+        )
 
 
 def cause_of(error: Exception, job: Job) -> str:

@@ -29,6 +29,7 @@ from qp_tangle.errors import SlideError
 from qp_tangle.files import sha256, staged, write_json
 from qp_tangle.methods.catalogue import Model
 from qp_tangle.methods.detect import detect, find_regions
+from qp_tangle.methods.regions import NoRegionsError
 from qp_tangle.progress import Progress, silent
 from qp_tangle.reports.depth import write_depth_table
 from qp_tangle.reports.slide_report import write_slide_report
@@ -42,6 +43,7 @@ from qp_tangle.slides.stains import Stains
 SUMMARY, REPORT = "summary.json", "report.html"
 DEPTH_TABLE = "depth.csv"
 _GALLERY_SIZE, _MAX_WARNINGS = 48, 5
+_UNDIVIDED = "The model {} could not divide this tissue into regions, so it was measured whole."
 _CONFLUENT = (
     "Stain is confluent over a wide area, and was outlined there in squares. Areas hold, but "
     "counts mean little. A higher --threshold separates objects."
@@ -80,6 +82,8 @@ class Origin:
     settings_label: str = ""
     keeps_regions_file: bool = False
     """Whether the folder's regions.geojson is a person's, from which the regions come."""
+    needs_regions: bool = True
+    """Whether the slide fails if the model of regions finds none on it."""
 
 
 def analyze_slide(
@@ -100,8 +104,15 @@ def analyze_slide(
     given = settings.model_copy(update={"mpp": None}) if slide.own_mpp else settings
     method, settings = model.method, model.method.resolve(given)
     method.check_resolution(slide)
+    undivided = []
     if region_model:
-        drawn = [*drawn, *find_regions(slide, region_model, progress)]
+        try:
+            drawn = [*drawn, *find_regions(slide, region_model, progress)]
+        except NoRegionsError:
+            if origin.needs_regions:
+                raise
+            undivided.append(_UNDIVIDED.format(region_model.card.name))
+            region_model = None
     wanted = merged([item for item in drawn if not is_exclusion(item)])
     inspection = inspect_slide(slide, settings.tissue, progress, wanted)
     regions, stains = Regions.within(inspection.usable, drawn), Stains.of(settings)
@@ -111,7 +122,7 @@ def analyze_slide(
     )
     is_out_of_focus = regions.analysed.is_empty and bool(quality.blur_mm2)
     warnings = doubts if is_out_of_focus else _check_regions(slide, regions) + doubts
-    warnings = inspection.warnings + warnings
+    warnings = inspection.warnings + undivided + warnings
     section = inspection.usable if settings.tissue == "none" else inspection.tissue
     by_depth = count_by_depth(slide, regions, section)
     if not by_depth and has_both_matters(regions):

@@ -103,13 +103,14 @@ class ArchiveBackend(Backend):
         if not (slides := find_slides(self._archive, self._root, progress)):
             raise InputError(f"The folder {self._root['name']} holds no slides that you may read.")
         self._columns, cells = item_cells(slides)
-        model, uses, jobs = self.analysis.model, Counter(slide.name for slide in slides), []
-        slot = Slot.of(model.card.name, self._regions)
-        for slide, folder, own in zip(slides, _folders(slides, self.out), cells, strict=True):
-            self._items[folder] = _Item(slide, own, slot.for_model(model, slide.item))
-            name = slide.name if uses[slide.name] == 1 else f"{slide.name} {slide.item['_id']}"
-            jobs.append(Job(name, slide, folder, self.analysis.settings))
-        return jobs
+        return list(map(self.add, slides, job_names(slides), folders(slides, self.out), cells))
+
+    def add(self, slide: ArchiveSlide, name: str, folder: Path, cells: Record) -> Job:
+        """Take on a slide. `cells` are what all its rows of the table share."""
+        model = self.analysis.model
+        slot = Slot.of(model.card.name, self._regions).for_model(model, slide.item)
+        self._items[folder] = _Item(slide, cells, slot)
+        return Job(name, slide, folder, self.analysis.settings)
 
     def own_pixel_sizes(self) -> Iterator[OwnSize]:
         """As the server reads them, so that nothing is downloaded for this."""
@@ -172,7 +173,13 @@ class ArchiveBackend(Backend):
             )
 
 
-def _folders(slides: Sequence[ArchiveSlide], out: Path) -> list[Path]:
+def job_names(slides: Sequence[ArchiveSlide]) -> list[str]:
+    """Each slide's path in the folder, with the item's id where two have the same."""
+    uses = Counter(slide.name for slide in slides)
+    return [s.name if uses[s.name] == 1 else f"{s.name} {s.item['_id']}" for s in slides]
+
+
+def folders(slides: Sequence[ArchiveSlide], out: Path) -> list[Path]:
     """As in the archive, with the item's id where names are alike on this machine's disk."""
     paths = [out.joinpath(*map(safe_name, (*s.subfolders, s.item["name"]))) for s in slides]
     uses = Counter(name_key(str(path)) for path in paths)

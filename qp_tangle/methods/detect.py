@@ -1,6 +1,7 @@
 """Running any model over one slide."""
 
 from collections.abc import Generator
+from weakref import WeakKeyDictionary
 
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.detection.engine import Observer
@@ -13,6 +14,9 @@ from qp_tangle.progress import Progress, silent
 from qp_tangle.settings import SlideSettings
 from qp_tangle.slides.slide import Slide
 from qp_tangle.slides.stains import Stains
+
+_OUTLINED: WeakKeyDictionary[Slide, dict[str, list[Annotation]]] = WeakKeyDictionary()
+"""By the model's hash, so that the models that search an open slide share one outlining."""
 
 
 def detect(
@@ -54,4 +58,7 @@ def detect(
 def find_regions(slide: Slide, model: Model, progress: Progress = silent) -> list[Annotation]:
     """The regions that a model from `load_region_model` outlines, one annotation per class."""
     assert isinstance(model.method, RegionMethod)
-    return model.method.outline(slide, progress)
+    outlined = _OUTLINED.setdefault(slide, {})
+    if model.sha256 not in outlined:
+        outlined[model.sha256] = model.method.outline(slide, progress)
+    return list(outlined[model.sha256])

@@ -21,6 +21,10 @@ _RIM_PX = 1.5
 """Tissue this near a region belongs to it, since the network cannot place an edge more finely."""
 
 
+class NoRegionsError(SlideError):
+    """A sound slide does not show the anatomy that a model of regions outlines."""
+
+
 class RegionMethod(SegmenterMethod):
     geometry = "regions"
 
@@ -34,13 +38,14 @@ class RegionMethod(SegmenterMethod):
         self.check_resolution(slide)
         card, tissue = self.card, find_tissue(slide, progress=progress)
         if (tissue_mm2 := tissue.area * slide.mpp**2 / 1e6) < card.min_tissue_mm2:
-            raise SlideError(
+            raise NoRegionsError(
                 f"{slide.name} is too small to show a cortex: it has {tissue_mm2:.2g} mm² of "
                 f"tissue, and {card.name} needs {card.min_tissue_mm2:g}. Use no model of regions."
             )
         areas = self._predict(slide, tissue, progress)
         if all(area.is_empty for area in areas.values()):
-            raise SlideError(f"{card.name} found no {' or '.join(card.classes)} on {slide.name}.")
+            classes = " or ".join(card.classes)
+            raise NoRegionsError(f"{card.name} found no {classes} on {slide.name}.")
         if card.remainder:
             areas = self._share_out(tissue, areas, slide.mpp)
         rounded = map(shapes.area_of, shapes.rounded(shapes.as_array(areas.values())))

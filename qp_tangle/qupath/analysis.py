@@ -146,7 +146,10 @@ class QuPathBackend(DiskBackend):
 
     def publish(self, job: Job, result: Result) -> None:
         image, areas = self._images[job.name], self._areas[job.name]
-        check_unchanged(image, areas.data_sha256)
+        expected = areas.data_sha256
+        if isinstance(self._target, Writer):  # a study may have stored another model's result
+            expected = self._target.expected_sha256(image, expected)
+        check_unchanged(image, expected)
         data, summary = image.read(), self._with_each_shape(job, result.summary)
         detections, partial = result.objects(), bool(self._wanted)
         if outlined := result.outlined_regions():

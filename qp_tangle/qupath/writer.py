@@ -45,6 +45,8 @@ class Writer:
         self.folder, self.qupath = self.file.parent, QuPath()
         self._own = self.folder / OWN_FOLDER
         self._lock = FileLock(self._own / ".lock")
+        self._versions: dict[Path, list[str | None]] = {}
+        """The hashes of each data file, before and after each time that this run wrote it."""
 
     def __enter__(self) -> Self:
         try:
@@ -82,6 +84,12 @@ class Writer:
             target.parent.mkdir(parents=True, exist_ok=True)
             for path in (drafted, drafted.with_name("summary.json")):
                 path.replace(target.with_name(path.name))
+            self._versions.setdefault(target, []).extend([data.sha256, sha256(target)])
+
+    def expected_sha256(self, image: Image, read_sha256: str | None) -> str | None:
+        """The hash of an image's data file, if only this run has written it since it was read."""
+        versions = self._versions.get(image.data_file, [])
+        return versions[-1] if read_sha256 in versions else read_sha256
 
     def add_image(
         self, slide: Path, size_px: tuple[int, int], mpp: float | None = None, name: str = ""

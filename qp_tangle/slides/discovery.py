@@ -92,10 +92,17 @@ def stamp(path: Path) -> str:
 
 
 def find_slides(paths: Paths) -> list[Path]:
-    """The slides named, and those within the QuPath projects and folders named, at any depth.
+    """As `list_slides`. Results and labels go by a slide's name, so two of one name are refused."""
+    found = list_slides(paths)
+    for name, count in Counter(name_key(path.name) for path in found).items():
+        if count > 1:
+            twins = " and ".join(str(path) for path in found if name_key(path.name) == name)
+            raise InputError(f"{twins} have the same name. Rename one, or give each its own --out.")
+    return found
 
-    Results and labels go by a slide's name, so two slides of one name are refused.
-    """
+
+def list_slides(paths: Paths) -> list[Path]:
+    """The slides named, and those within the QuPath projects and folders named, at any depth."""
     found: dict[Path, None] = {}
     for path in map(absolute, path_list(paths)):
         if image := image_at(path):
@@ -112,10 +119,6 @@ def find_slides(paths: Paths) -> list[Path]:
     for path in found:
         if (shown := path.name.encode(errors="replace").decode()) != path.name:
             raise InputError(f"{shown} in {path.parent} has a name that is not UTF-8. Rename it.")
-    for name, count in Counter(name_key(path.name) for path in found).items():
-        if count > 1:
-            twins = " and ".join(str(path) for path in found if name_key(path.name) == name)
-            raise InputError(f"{twins} have the same name. Rename one, or give each its own --out.")
     return list(found)
 
 

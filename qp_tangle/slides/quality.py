@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from typing import Literal
+from weakref import WeakKeyDictionary
 
 import cv2
 import numpy as np
@@ -24,6 +25,7 @@ Artefact = Literal["pen", "bubble", "fold", "blur"]
 _MOST_PIXELS = 2.1e6
 """A larger overview is halved to look for folds and bubbles."""
 _COARSEST_GAPS_MPP, _CLOSE_UP_UM = 2.5, 40
+_INSPECTED: WeakKeyDictionary[Slide, dict[object, "Inspection"]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,19 @@ def inspect_slide(
     progress: Progress = silent,
     wanted: BaseGeometry | None = None,
 ) -> Inspection:
-    """Find a slide's tissue and its artefacts. The parameters are those of `find_tissue`."""
+    """Find a slide's tissue and its artefacts, once while it is open.
+
+    The parameters are those of `find_tissue`.
+    """
+    inspected = _INSPECTED.setdefault(slide, {})
+    if (method, wanted) not in inspected:
+        inspected[method, wanted] = _inspect(slide, method, progress, wanted)
+    return inspected[method, wanted]
+
+
+def _inspect(
+    slide: Slide, method: TissueMethod, progress: Progress, wanted: BaseGeometry | None
+) -> Inspection:
     found = map_tissue(slide, method, progress, wanted)
     traced = found.outline(found.tissue, slide)
     tissue = usable = scanned_part(slide, traced)
