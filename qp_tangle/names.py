@@ -1,4 +1,4 @@
-"""When two typed names, file names or ids mean the same. Classes are in `models.classes`."""
+"""When two typed names, classes, file names or ids mean the same."""
 
 import re
 import unicodedata
@@ -7,6 +7,17 @@ from functools import lru_cache
 
 _INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
 """Soft hyphens, zero-width spaces and direction marks, which come along with pasted text."""
+_SYNONYMS = {
+    "coiled body": ("cb", "coiled bodie"),
+    "tangle": ("nft", "neurofibrillary tangle"),
+    "tufted astrocyte": ("ta",),
+    "fragment": ("tf", "tau fragment"),
+    "non tau": ("nontau", "not tau"),
+    "ambiguou": ("?",),
+    "grey matter": ("gray matter",),
+}
+"""Without the final `s` of each word, as `class_key` leaves them."""
+_USUAL = {other: usual for usual, others in _SYNONYMS.items() for other in others}
 
 
 @lru_cache(2**16)
@@ -20,6 +31,14 @@ def name_key(name: str) -> str:
 def id_key(text: str) -> str:
     """As `name_key`, for the id of a donor or a slide. Excel turns `007` into `7` or `7.0`."""
     return re.sub(r"^0*(\d+)(\.0+)?$", r"\1", name_key(text))
+
+
+@lru_cache(2**12)
+def class_key(label: str) -> str:
+    """The same for all spellings of a class, whatever their case, number or punctuation."""
+    words = re.findall(r"[^\W_]+|\+|-(?!\w)", name_key(label))
+    key = " ".join(word.removesuffix("s") for word in words) or name_key(label)
+    return _USUAL.get(key, key)
 
 
 def bare_name(name: str) -> str:

@@ -11,7 +11,8 @@ from qp_tangle.archive import content, document, results
 from qp_tangle.archive.client import Archive
 from qp_tangle.archive.jobs import prepare_job
 from qp_tangle.archive.masks import store_masks
-from qp_tangle.archive.models import models_folder, store_model
+from qp_tangle.archive.metadata import item_metadata
+from qp_tangle.archive.models import check_storable, store_model
 from qp_tangle.archive.regions import parse_regions
 from qp_tangle.archive.slides import ArchiveSlide, find_slides, slide_of_file
 from qp_tangle.archive.viewer import with_stated_mpp
@@ -58,9 +59,10 @@ def analyze(arguments: Namespace, scratch: Path, progress: Progress) -> str:
     else:
         documents = content.region_documents(slot.name, result)
         documents += content.result_documents(slot.name, result)
-        document.write_documents(Path(arguments.objectsAnnotationFile), slot.name, documents)
+        about = content.describe(result.summary)
+        document.write_documents(Path(arguments.objectsAnnotationFile), slot.name, about, documents)
         if path := arguments.burdenItemMetadata:
-            write_json(Path(path), {slot.metadata_key: content.burden_metadata(result.summary)})
+            write_json(Path(path), item_metadata(slot.name, result.summary, {}))
     return f"Found {result.summary.headline()}, on the {model.device}."
 
 
@@ -88,13 +90,12 @@ def train(arguments: Namespace, scratch: Path, progress: Progress) -> str:
     training = settings_from(TrainSettings, arguments)
     archive, model = _archive(arguments), scratch / safe_name(f"{name}.onnx")
     folder = archive.folder(arguments.folder)
-    target = models_folder(archive, folder, model.name)
+    check_storable(archive, folder, model.name)
     slides = find_slides(archive, folder, progress)
     dataset = download_dataset(slides, arguments.annotations, reading, scratch, progress)
     card = run_training(partial(train_segmenter, dataset, progress=progress), model, training)
     assert card is not None
-    stored = store_model(archive, target, card, model, model.with_suffix(".html"))
-    return f"Stored {folder['name']}/{target['name']}/{stored['name']}. {stored['description']}"
+    return store_model(archive, folder, card, model, model.with_suffix(".html"))
 
 
 def _archive(arguments: Namespace) -> Archive:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import shapely
 
@@ -63,11 +64,11 @@ def _table(objects: Objects) -> pa.Table:
     )
 
 
-def read_objects(folder: Path) -> Iterator[list[Annotation]]:
-    """A result's objects, in batches."""
+def read_objects(folder: Path, label: str | None = None) -> Iterator[list[Annotation]]:
+    """A result's objects, or those of one class, in batches."""
     with pq.ParquetFile(folder / PARQUET) as file:
         for batch in file.iter_batches(10_000):
-            yield _annotations(batch)
+            yield _annotations(batch.filter(pc.field("class") == label) if label else batch)
 
 
 def sample_by_confidence(folder: Path, per_class: int) -> list[Annotation]:

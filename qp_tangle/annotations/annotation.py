@@ -1,14 +1,11 @@
 """The one type that every annotation format is read into and written from."""
 
-import colorsys
 import hashlib
 import logging
 import re
-import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -81,14 +78,6 @@ class Frame:
     def __post_init__(self) -> None:
         if self.mpp is not None and not is_plausible_mpp(self.mpp):
             raise InputError(f"--mpp is {self.mpp:g}, which no scan has. A 40x scan has 0.25.")
-
-
-@cache
-def class_color(label: str) -> Color:
-    """A steady colour for a class that has none, among hues that stand out from brown stain."""
-    hue = 0.28 + 0.62 * zlib.crc32(label.encode()) / 2**32
-    red, green, blue = (round(255 * value) for value in colorsys.hsv_to_rgb(hue, 0.9, 0.9))
-    return red, green, blue
 
 
 def stable_id(content: bytes) -> str:

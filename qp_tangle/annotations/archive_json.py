@@ -13,7 +13,8 @@ import shapely
 from PIL import ImageColor
 from shapely.geometry.base import BaseGeometry
 
-from qp_tangle.annotations.annotation import Annotation, Color, class_color, report_left_out
+from qp_tangle.annotations.annotation import Annotation, Color, report_left_out
+from qp_tangle.annotations.palette import class_color
 from qp_tangle.annotations.vocabulary import Meaning, is_color_name, meaning_of
 from qp_tangle.geometry import shapes
 
@@ -138,12 +139,12 @@ def elements(annotations: Sequence[Annotation]) -> Iterator[dict[str, Any]]:
             user.update(item.metadata, objectType=item.kind)
             if item.id:
                 user["uuid"] = item.id
-            shape.update(_style(item.label, item.color), user=user)
+            shape.update(style(item.label, item.color), user=user)
             yield shape | {"label": {"value": item.name or item.label}}
 
 
 @lru_cache(1024)
-def _style(label: str, color: Color | None) -> dict[str, Any]:
+def style(label: str, color: Color | None) -> dict[str, Any]:
     red, green, blue = color or class_color(label)
     return {
         "group": label or DEFAULT_GROUP,

@@ -20,10 +20,10 @@ from qp_tangle.annotations.annotation import (
     Color,
     Plane,
     as_uuid,
-    class_color,
     report_left_out,
     unpack_color,
 )
+from qp_tangle.annotations.palette import class_color
 from qp_tangle.geometry import shapes
 from qp_tangle.parallel import ordered_map
 from qp_tangle.tables import CLASS_KEYS, column_key

@@ -4,6 +4,7 @@ Listings are complete or else an error, and a write that is retried leaves one c
 """
 
 import itertools
+import mimetypes
 import os
 import re
 import uuid
@@ -146,13 +147,14 @@ class Archive(Connection):
     def upload(self, item_id: str, path: Path) -> Record:
         """Add a file to an item, unless that has one of the same name and size."""
         size = path.stat().st_size
+        kind = mimetypes.guess_type(path.name)[0]  # without it, a browser shows no page
 
         def attempt() -> Record:
             for file in self.files(item_id):
                 if (file["name"], file["size"]) == (path.name, size):
                     return file
             with path.open("rb") as content:
-                return self.girder.uploadFile(item_id, content, path.name, size)
+                return self.girder.uploadFile(item_id, content, path.name, size, mimeType=kind)
 
         return self._retried(attempt, f"store {path.name}")
 

@@ -1,6 +1,5 @@
-"""A result as the archive takes it: annotation documents, and metadata for the item."""
+"""A result as the archive takes it: annotation documents of its objects, maps and regions."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -12,20 +11,32 @@ from qp_tangle.analysis.object_store import PARQUET, read_objects
 from qp_tangle.analysis.slide import Result
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.annotations.archive_json import elements
-from qp_tangle.archive.document import FORMAT_VERSION, Document, checked
+from qp_tangle.annotations.palette import colored
+from qp_tangle.archive.document import Document, checked
 from qp_tangle.archive.heatmap import density_grid, hotspot
-from qp_tangle.burden.measures import class_values
 from qp_tangle.burden.summary import Summary
 from qp_tangle.detection.regions import WHOLE
 
 
 def result_documents(name: str, result: Result) -> list[Document]:
-    """A map for each class that was found, their hotspots, and last the objects."""
-    summary = result.summary
-    description = " ".join([f"Found {summary.headline()}.", *summary.warnings])
-    batches = (list(map(_lightened, batch)) for batch in read_objects(result.folder))
-    shapes = (element for batch in batches for element in elements(batch))
-    return [*_maps(name, result), *checked(name, description, shapes)]
+    """A map for each class that was found, their hotspots, and last the objects.
+
+    HistomicsUI shows and hides whole annotations, so each class of a model has its own.
+    """
+    summary, colors = result.summary, result.summary.method.colors
+    documents = list(_maps(name, result))
+    found = [label for label, count in summary.counts.items() if count]
+    if len(colors) == 1 or not found:
+        return documents + checked(name, describe(summary), _shapes(result, None))
+    for label in found:
+        count = f"Found {summary.counts[label]:,} {label} in {summary.tissue_area_mm2:.3g} mm²."
+        about = " ".join([count, *summary.warnings])
+        documents += checked(f"{name}: {label}", about, _shapes(result, label))
+    return documents
+
+
+def describe(summary: Summary) -> str:
+    return " ".join([f"Found {summary.headline()}.", *summary.warnings])
 
 
 def region_documents(name: str, result: Result) -> list[Document]:
@@ -34,6 +45,12 @@ def region_documents(name: str, result: Result) -> list[Document]:
         return []
     about = "Correct these outlines, and the next analysis with this model uses yours."
     return checked(name, about, elements(outlined), "regions")
+
+
+def _shapes(result: Result, label: str | None) -> Iterator[dict[str, Any]]:
+    colors = result.summary.method.colors
+    for batch in read_objects(result.folder, label):
+        yield from elements(colored(list(map(_lightened, batch)), colors))
 
 
 def _lightened(item: Annotation) -> Annotation:
@@ -58,29 +75,3 @@ def _maps(name: str, result: Result) -> Iterator[Document]:
         fields = [hotspot(row, mpp) for row in rows]
         about = ". ".join(field.name for field in fields)
         yield from checked(f"Hotspot, {name}", about, elements(fields), "hotspot")
-
-
-def burden_metadata(summary: Summary) -> dict[str, Any]:
-    """The Metadata Plot panel reads only plain values, so the rows are also given as those."""
-    rows = [
-        {k: v for k, v in row.items() if v is not None and k not in ("slide", "model")}
-        for row in summary.rows()
-    ]
-    plotted = {}
-    for row in summary.regions:
-        subject = row.label if row.region == WHOLE else f"{row.region}: {row.label}"
-        for measure, value in class_values(row):
-            plotted[metadata_key(f"{subject} {measure.in_archive or measure.title}")] = value
-    run = summary.provenance
-    return plotted | {
-        "format_version": FORMAT_VERSION,
-        "tissue_area_mm2": summary.tissue_area_mm2,
-        "burden": rows,
-        "warnings": summary.warnings,
-        "provenance": run.model_dump(mode="json")
-        | {"model": run.model.name, "mpp": summary.slide.mpp},
-    }
-
-
-def metadata_key(text: str) -> str:
-    return re.sub(r"[.$]", "_", text)  # Girder refuses these in keys

@@ -36,15 +36,14 @@ class Document:
     role: Role = "objects"
 
     def content(self, **about: Any) -> dict[str, Any]:
-        content: dict[str, Any] = {
+        return {
             "name": self.name,
             "description": self.description,
             "attributes": {MARK: {"format_version": FORMAT_VERSION, **about}},
             "elements": orjson.Fragment(b"[%b]" % b",".join(self.elements)),
+            # Unless it is told, HistomicsUI hides all after a reload. A map would hide outlines.
+            "display": {"visible": self.role != "map"},
         }
-        if self.role == "map":  # which would hide the outlines
-            content["display"] = {"visible": False}
-        return content
 
     @property
     def digest(self) -> str:
@@ -95,16 +94,30 @@ def checked(
     ]
 
 
-def write_documents(path: Path, name: str, documents: Sequence[Document]) -> None:
+def write_documents(path: Path, name: str, about: str, documents: Sequence[Document]) -> None:
     """Join them into one JSON object, since HistomicsUI drops a list of them without a word."""
     joined = [element for part in documents if part.role != "map" for element in part.elements]
-    write_bytes(path, orjson.dumps(Document(name, documents[-1].description, joined).content()))
+    write_bytes(path, orjson.dumps(Document(name, about, joined).content()))
 
 
 def mark(record: Record) -> Record:
     """Empty for people's own annotations."""
     found = attributes(record).get(MARK)
     return found if isinstance(found, dict) else {}
+
+
+def runs_of(records: Iterable[Record]) -> list[list[Record]]:
+    """Results' annotations, which come oldest first, grouped by the run that stored them."""
+    runs: list[list[Record]] = []
+    latest: dict[str, list[Record]] = {}
+    for record in records:
+        own = mark(record)
+        key = repr([own.get(name) for name in ("slot", "result", "finished")])
+        if key not in latest or own.get("part", 0) <= mark(latest[key][-1]).get("part", 0):
+            latest[key] = []
+            runs.append(latest[key])
+        latest[key].append(record)
+    return runs
 
 
 def is_edited(whole: Record) -> bool:

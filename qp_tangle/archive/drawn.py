@@ -21,7 +21,17 @@ _MAX_SEARCHED_ELEMENTS = 20_000
 def named(listed: Sequence[Record], names: str) -> list[Record]:
     """`names` are set apart by commas, may hold a `*`, and match in any letter case."""
     patterns = [name_key(text).replace("[", "[[]") for text in split_names(listed, names) or ["*"]]
-    return [a for a in listed if any(fnmatchcase(name_key(name_of(a)), text) for text in patterns)]
+    return [
+        record
+        for record in listed
+        if any(fnmatchcase(name, text) for name in _names_of(record) for text in patterns)
+    ]
+
+
+def _names_of(record: Record) -> set[str]:
+    """A result's name stands for the annotations of all its classes."""
+    name = name_key(name_of(record))
+    return {name, name.rpartition(": ")[0] or name} if mark(record) else {name}
 
 
 def drawn_by_people(slide: ArchiveSlide, records: Sequence[Record]) -> list[Annotation]:

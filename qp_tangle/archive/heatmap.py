@@ -12,7 +12,7 @@ from qp_tangle.burden.measures import Burden
 
 DENSITY = "Density"
 _HOTSPOT_COLOR = (255, 64, 64)
-_DENSEST_COLOR = "rgba(255,220,0,0.8)"
+_DENSEST_COLOR = "rgba(255,70,0,0.8)"
 """No class has this hue, so that outlines show on the map."""
 _SMOOTHING_UM = 50, 250
 """In a small region, and on a whole slide."""

@@ -7,7 +7,7 @@ import shapely
 
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.annotations.formats import write_annotations
-from qp_tangle.archive.document import is_edited, mark
+from qp_tangle.archive.document import is_edited, mark, runs_of
 from qp_tangle.archive.drawn import drawn_by_people, exclusions_beside, named, read_shapes
 from qp_tangle.archive.slides import ArchiveSlide
 from qp_tangle.archive.viewer import stated_mpp
@@ -60,11 +60,12 @@ def _labels(slide: ArchiveSlide, names: str) -> list[Annotation]:
     listed = slide.archive.annotations(slide.item["_id"])
     records = named(listed, names)
     results = [a for a in records if mark(a).get("role") == "objects"]
-    wholes = (slide.archive.annotation(record["_id"]) for record in results)
     # A click and the outlines that models gave it are one object. The newest outline stands.
     kept: list[Annotation] = []
-    for layer in reversed([read_shapes(slide, whole) for whole in wholes if is_edited(whole)]):
-        kept += _not_covered(layer, kept)
+    for run in reversed(runs_of(results)):
+        wholes = [slide.archive.annotation(record["_id"]) for record in run]
+        if any(map(is_edited, wholes)):  # a class that needed no correction is not background
+            kept += _not_covered([i for whole in wholes for i in read_shapes(slide, whole)], kept)
     drawn = drawn_by_people(slide, records)
     clicks = [item for item in drawn if not item.geometry.area]
     # Anatomy is drawn for analyses, and does not say that anyone has searched it.

@@ -6,20 +6,24 @@ from qp_tangle.archive.client import Archive, Record
 from qp_tangle.errors import InputError
 from qp_tangle.models.card import Card
 
+_MODELS = "Models"
 
-def models_folder(archive: Archive, parent: Record, name: str) -> Record:
-    """Where a model of that name will go. Asked for before training, which may take hours."""
+
+def check_storable(archive: Archive, parent: Record, name: str) -> None:
+    """Raise unless a model of that name can be stored. Training may take hours, and may fail."""
+    existing = [folder for folder in archive.subfolders(parent) if folder["name"] == _MODELS]
+    target = existing[0] if existing else parent
+    where = f"{parent['name']}/{_MODELS}" if existing else parent["name"]
+    if not archive.may_write(target["_id"]):
+        raise InputError(f"You may not write to {where}, where the model goes. Ask for access.")
+    if existing and any(item["name"] == name for item in archive.items(target)):
+        raise InputError(f"{where} has a {name}. Choose another name.")
+
+
+def store_model(archive: Archive, parent: Record, card: Card, model: Path, report: Path) -> str:
+    """Store a model and its report, and say where it is and how good."""
     place = {"parentType": parent["_modelType"], "parentId": parent["_id"]}
-    folder = archive.request("POST", "folder", **place, name="Models", reuseExisting=True)
-    if not archive.may_write(folder["_id"]):
-        raise InputError(f"You may not write to {parent['name']}/Models. Ask for write access.")
-    if any(item["name"] == name for item in archive.items(folder)):
-        raise InputError(f"{parent['name']}/Models has a {name}. Choose another name.")
-    return folder
-
-
-def store_model(archive: Archive, folder: Record, card: Card, model: Path, report: Path) -> Record:
-    """Store a model and its report, and return the model's item."""
+    folder = archive.request("POST", "folder", **place, name=_MODELS, reuseExisting=True)
     scores = "; ".join(
         f"{trial.scores['object_f1']:.2f} for {trial.data}"
         for trial in card.tested_on
@@ -33,4 +37,4 @@ def store_model(archive: Archive, folder: Record, card: Card, model: Path, repor
             "POST", "item", folderId=folder["_id"], name=path.name, description=about
         )
         archive.upload(item["_id"], path)
-    return item
+    return f"Stored {parent['name']}/{_MODELS}/{item['name']}. {about}"

@@ -10,19 +10,18 @@ from typing import Any, Self
 
 from qp_tangle.analysis.slide import Result, regions_sha256
 from qp_tangle.annotations.annotation import Annotation
+from qp_tangle.archive.attachment import attach_report
 from qp_tangle.archive.client import Archive, Record
-from qp_tangle.archive.content import (
-    burden_metadata,
-    metadata_key,
-    region_documents,
-    result_documents,
-)
-from qp_tangle.archive.document import PREFIX, Document, is_edited, mark
+from qp_tangle.archive.content import region_documents, result_documents
+from qp_tangle.archive.document import PREFIX, Document, is_edited, mark, runs_of
+from qp_tangle.archive.metadata import item_metadata, metadata_key
 from qp_tangle.archive.slides import ArchiveSlide
-from qp_tangle.archive.transport import ArchiveError
+from qp_tangle.archive.styles import offer_styles
+from qp_tangle.archive.transport import ArchiveError, DisconnectedError
 from qp_tangle.burden.summary import SETTINGS, Setup
 from qp_tangle.methods.catalogue import Model
 from qp_tangle.progress import Progress, silent, tracked
+from qp_tangle.reports.names import report_name
 from qp_tangle.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -38,10 +37,11 @@ class Slot:
     @classmethod
     def of(cls, model: str, annotations: str = "", drawn: Sequence[Annotation] = ()) -> Self:
         """`annotations` names those that hold the regions, and `drawn` came with the request."""
-        places = [annotations.strip(), "drawn regions" if drawn else ""]
+        drawn_sha256 = regions_sha256(drawn)
+        places = [annotations.strip(), f"drawn regions #{drawn_sha256[:6]}" if drawn_sha256 else ""]
         where = " and ".join(filter(None, places))
         name = f"{PREFIX}{model} in {where}" if where else PREFIX + model
-        return cls(name, regions_sha256(drawn))
+        return cls(name, drawn_sha256)
 
     @classmethod
     def of_regions(cls, region_model: str) -> Self:
@@ -62,7 +62,10 @@ class Slot:
 
     @property
     def id(self) -> str:
-        return f"{self.name.casefold()} {self.drawn_sha256 or ''}".strip()
+        """Stored results hold it, so it leaves out the code by which names tell regions apart."""
+        drawn = self.drawn_sha256 or ""
+        name = self.name.replace(f" #{drawn[:6]}", "") if drawn else self.name
+        return f"{name.casefold()} {drawn}".strip()
 
     @property
     def metadata_key(self) -> str:
@@ -84,7 +87,8 @@ def is_stored(item: Record, listed: Sequence[Record], slot: Slot, result: str) -
     if not ours or ours[-1] is not in_slot[-1]:  # a later run was stopped halfway
         return False
     objects = {mark(a)["part"] for a in ours if mark(a)["role"] == "objects"}
-    untouched = [mark(a)["part"] for a in ours if a["created"] == a["updated"]]
+    intact = (run for run in runs_of(ours) if all(a["created"] == a["updated"] for a in run))
+    untouched = [mark(a)["part"] for run in intact for a in run]
     is_whole = len(objects) == mark(ours[-1])["object_parts"]
     return is_whole and len(set(untouched)) == len(untouched)
 
@@ -101,15 +105,32 @@ def stored_rows(metadata: Record) -> list[Record]:
 def publish_result(
     slide: ArchiveSlide, slot: Slot, result: Result, progress: Progress = silent
 ) -> Record:
-    """Store annotations, and then metadata, whose `result` marks the slide as done."""
+    """Store annotations, the report, and then metadata, whose `result` marks the slide as done."""
     progress("Checking the result", 0)
-    identity = result_id(slide, result.summary.provenance.setup)
-    metadata: Record = burden_metadata(result.summary) | {"result": identity}
+    summary, archive, item_id = result.summary, slide.archive, slide.item["_id"]
+    identity = result_id(slide, summary.provenance.setup)
     documents = result_documents(slot.name, result)
+    earlier = archive.item(item_id).get("meta", {})
+    about = {"result": identity, "report": report_name(summary)}
+    changes = item_metadata(slot.name, summary, earlier, **about)
+    metadata = changes[slot.metadata_key]
     _publish_regions(slide, result)
     publish(slide, slot, documents, progress, result=identity, **metadata["provenance"])
-    slide.archive.set_metadata(slide.item["_id"], {slot.metadata_key: metadata})
+    _publish_extras(slide, result, earlier.get(slot.metadata_key))
+    archive.set_metadata(item_id, changes)
     return metadata
+
+
+def _publish_extras(slide: ArchiveSlide, result: Result, earlier: Any) -> None:
+    """The report and the drawing styles are files, for which an archive may have no room."""
+    earlier_report = earlier.get("report") if isinstance(earlier, dict) else None
+    try:
+        attach_report(slide, result.folder / report_name(result.summary), earlier_report)
+        offer_styles(slide.archive, slide.item["folderId"], result.summary.method.colors)
+    except DisconnectedError:
+        raise
+    except ArchiveError as error:
+        logger.warning("%s may lack its report or its drawing styles. %s", slide.name, error)
 
 
 def _publish_regions(slide: ArchiveSlide, result: Result) -> None:
@@ -149,19 +170,23 @@ def publish(
             raise
     first = uploads[0].result()["_id"]
     # Only older ones, or two runs that end together would delete each other's.
-    for record in takewhile(lambda a: a["_id"] != first, archive.annotations(item_id)):
-        if mark(record).get("slot") == slot.id:
-            _retire(archive, record, slide.name)
+    older = takewhile(lambda a: a["_id"] != first, archive.annotations(item_id))
+    for run in runs_of([record for record in older if mark(record).get("slot") == slot.id]):
+        _retire(archive, run, slide.name)
 
 
-def _retire(archive: Archive, record: Record, slide_name: str) -> None:
-    name = record["annotation"]["name"]
-    try:
-        if is_edited(archive.annotation(record["_id"])):
+def _retire(archive: Archive, run: Sequence[Record], slide_name: str) -> None:
+    """A correction to one class keeps the run's other objects, as it was made beside them."""
+    edited = [record for record in run if is_edited(archive.annotation(record["_id"]))]
+    is_corrected = any(mark(record).get("role") == "objects" for record in edited)
+    for record in run:
+        name = record["annotation"]["name"]
+        if record in edited:
             logger.warning("%s: the earlier %s has been edited, and is kept.", slide_name, name)
-        else:
-            archive.delete_annotation(record)
-    except ArchiveError as error:
-        if error.status != 403:
-            raise
-        logger.warning("%s: the earlier %s is not yours to delete.", slide_name, name)
+        elif not (is_corrected and mark(record).get("role") == "objects"):
+            try:
+                archive.delete_annotation(record)
+            except ArchiveError as error:
+                if error.status != 403:
+                    raise
+                logger.warning("%s: the earlier %s is not yours to delete.", slide_name, name)

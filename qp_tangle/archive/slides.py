@@ -15,6 +15,7 @@ from qp_tangle.errors import SlideError
 from qp_tangle.files import safe_name
 from qp_tangle.parallel import ordered_map
 from qp_tangle.progress import Progress, silent, tracked
+from qp_tangle.reports.names import is_report_name
 from qp_tangle.slides.discovery import is_slide_name, vsi_folder_name
 from qp_tangle.slides.slide import Slide
 from qp_tangle.slides.unread import unread_cause
@@ -124,7 +125,11 @@ class _Finder:
     def companions(self, item: Record, file: Record) -> list[Record]:
         if (suffix := _suffix(file)) not in MULTI_FILE:
             return []
-        others = [other for other in self.files(item["_id"]) if other["_id"] != file["_id"]]
+        others = [
+            other
+            for other in self.files(item["_id"])
+            if other["_id"] != file["_id"] and not is_report_name(other["name"])
+        ]
         if suffix == ".dcm":
             in_item = any(_suffix(other) == ".dcm" for other in others)
             return [

@@ -7,6 +7,7 @@ import orjson
 
 from qp_tangle.analysis.table import COLUMNS
 from qp_tangle.archive.document import PREFIX
+from qp_tangle.archive.metadata import short_keys
 from qp_tangle.archive.slides import ArchiveSlide
 from qp_tangle.tables import column_key
 
@@ -33,8 +34,9 @@ def item_cells(slides: Sequence[ArchiveSlide]) -> tuple[list[str], list[dict[str
 
 
 def _flattened(metadata: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    repeated = short_keys(metadata)
     for key, value in metadata.items():
-        if key.startswith(PREFIX) or value is None:
+        if key.startswith(PREFIX) or key in repeated or value is None:
             continue
         if isinstance(value, dict):
             yield from _flattened(value, f"{prefix}{key}.")

@@ -1,6 +1,7 @@
 """The tangle paper's two slide scores, which have a meaning for mature tangles only."""
 
-from qp_tangle.models.classes import TANGLE, class_key
+from qp_tangle.models.classes import TANGLE
+from qp_tangle.names import class_key
 
 _GRADES = [(21, "frequent"), (6, "moderate"), (1, "sparse"), (0, "none")]
 _MIN_AREA_MM2 = 0.9

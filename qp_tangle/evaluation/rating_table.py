@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from qp_tangle.errors import InputError
-from qp_tangle.models.classes import class_key
-from qp_tangle.names import id_key, name_key
+from qp_tangle.names import class_key, id_key, name_key
 from qp_tangle.tables import IMAGE_KEYS, Row, Table, read_table
 
 MAX_RATERS, _MAX_CLASSES = 200, 50

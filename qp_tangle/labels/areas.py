@@ -18,7 +18,7 @@ from qp_tangle.labels.dataset import Dataset, LabelledSlide
 from qp_tangle.labels.files import read_labels
 from qp_tangle.labels.roles import check_class_count, is_named_region
 from qp_tangle.labels.targets import Target
-from qp_tangle.models.classes import class_key
+from qp_tangle.names import class_key
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.settings import LabelSettings
 from qp_tangle.slides.given_mpp import open_with

@@ -32,7 +32,8 @@ from qp_tangle.labels.roles import (
 )
 from qp_tangle.methods.catalogue import STAIN
 from qp_tangle.models.brain_regions import region_group
-from qp_tangle.models.classes import AMBIGUOUS, NON_TAU, class_key, one_spelling
+from qp_tangle.models.classes import AMBIGUOUS, NON_TAU, one_spelling
+from qp_tangle.names import class_key
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.settings import ExampleSettings
 from qp_tangle.slides.discovery import fingerprint

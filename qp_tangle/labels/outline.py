@@ -7,8 +7,9 @@ from pathlib import Path
 
 import shapely
 
-from qp_tangle.annotations.annotation import Annotation, class_color
+from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.annotations.formats import write_annotations
+from qp_tangle.annotations.palette import class_color
 from qp_tangle.detection.objects import AREA
 from qp_tangle.detection.shape_roles import report_roles
 from qp_tangle.errors import InputError

@@ -12,7 +12,7 @@ from qp_tangle.detection.regions import Regions
 from qp_tangle.geometry import shapes
 from qp_tangle.methods.catalogue import QUPATH_STAIN, load_model
 from qp_tangle.methods.detect import detect
-from qp_tangle.models.classes import class_key
+from qp_tangle.names import class_key
 from qp_tangle.settings import ExampleSettings
 from qp_tangle.slides.slide import Slide
 from qp_tangle.slides.stains import Stains

@@ -17,7 +17,8 @@ from qp_tangle.detection.regions import is_exclusion
 from qp_tangle.detection.shape_roles import SURELY_REGION_UM2
 from qp_tangle.errors import InputError
 from qp_tangle.geometry.shapes import as_array
-from qp_tangle.models.classes import class_key, find_class, one_spelling
+from qp_tangle.models.classes import find_class, one_spelling
+from qp_tangle.names import class_key
 from qp_tangle.slides.slide import MAX_FIELD_MM2
 
 DEFAULT_CLASS = "NFT"

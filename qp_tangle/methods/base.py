@@ -7,6 +7,8 @@ from typing import Literal, TypeVar
 
 import numpy as np
 
+from qp_tangle.annotations.annotation import Color
+from qp_tangle.annotations.palette import distinct_colors
 from qp_tangle.detection.engine import Observer
 from qp_tangle.detection.objects import Objects
 from qp_tangle.detection.regions import Regions
@@ -110,6 +112,11 @@ class Method(ABC):
     def side_classes(self) -> tuple[str, ...]:
         """Further classes that objects can get. They are no lesions, and have only a count."""
         return ()
+
+    @property
+    def colors(self) -> dict[str, Color]:
+        """Of all the classes that its objects can get."""
+        return distinct_colors((*self.classes, *self.side_classes))
 
     def caveats(self, slide: Slide) -> list[str]:
         """What a result on this slide has to warn of."""

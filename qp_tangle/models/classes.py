@@ -1,32 +1,11 @@
 """The names of classes, and the other ways in which people write them."""
 
-import re
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 
-from qp_tangle.names import name_key
+from qp_tangle.names import class_key, name_key
 
 COILED_BODY, TANGLE, TUFTED_ASTROCYTE = "Coiled body", "Tangle", "Tufted astrocyte"
 FRAGMENT, NON_TAU, AMBIGUOUS = "Fragment", "Non-tau", "Ambiguous"
-_SYNONYMS = {
-    "coiled body": ("cb", "coiled bodie"),
-    "tangle": ("nft", "neurofibrillary tangle"),
-    "tufted astrocyte": ("ta",),
-    "fragment": ("tf", "tau fragment"),
-    "non tau": ("nontau", "not tau"),
-    "ambiguou": ("?",),
-    "grey matter": ("gray matter",),
-}
-"""Without the final `s` of each word, as `class_key` leaves them."""
-_USUAL = {other: usual for usual, others in _SYNONYMS.items() for other in others}
-
-
-@lru_cache(2**12)
-def class_key(label: str) -> str:
-    """The same for all spellings of a class, whatever their case, number or punctuation."""
-    words = re.findall(r"[^\W_]+|\+|-(?!\w)", name_key(label))
-    key = " ".join(word.removesuffix("s") for word in words) or name_key(label)
-    return _USUAL.get(key, key)
 
 
 def find_class(label: str, classes: Sequence[str]) -> str | None:

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
-from qp_tangle.annotations.annotation import Annotation, Color, as_uuid, class_color
+from qp_tangle.annotations.annotation import Annotation, Color, as_uuid
+from qp_tangle.annotations.palette import class_color
 from qp_tangle.annotations.qpdata import ImageData
 from qp_tangle.qupath.encoding import encode, pack_color
 

@@ -13,9 +13,10 @@ import numpy as np
 import shapely
 
 from qp_tangle.annotations import java_stream as java
-from qp_tangle.annotations.annotation import Annotation, Color, Plane, class_color
+from qp_tangle.annotations.annotation import Annotation, Color, Plane
 from qp_tangle.annotations.geojson import KINDS_BY_CLASS
 from qp_tangle.annotations.identity import SEAL, are_upright_rectangles
+from qp_tangle.annotations.palette import class_color
 from qp_tangle.annotations.qpdata import ID_KEY
 from qp_tangle.geometry import shapes
 

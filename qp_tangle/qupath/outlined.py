@@ -8,7 +8,7 @@ from qp_tangle.annotations.identity import digests
 from qp_tangle.annotations.qpdata import ImageData
 from qp_tangle.burden.summary import Summary
 from qp_tangle.detection.shape_roles import is_plane_area
-from qp_tangle.models.classes import class_key
+from qp_tangle.names import class_key
 from qp_tangle.qupath.changes import Changes
 from qp_tangle.qupath.results import result_changes
 

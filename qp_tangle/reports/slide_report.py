@@ -8,7 +8,8 @@ import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
-from qp_tangle.annotations.annotation import Annotation, Color, class_color
+from qp_tangle.annotations.annotation import Annotation, Color
+from qp_tangle.annotations.palette import class_color
 from qp_tangle.burden.counting import BurdenCounter
 from qp_tangle.burden.hotspot import hotspot_field
 from qp_tangle.burden.measures import MEASURES

@@ -1,9 +1,11 @@
 """The three-way merge of one image's objects, by id. It reads and writes nothing."""
 
+import colorsys
+import zlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from qp_tangle.annotations.annotation import Annotation, class_color, stable_id
+from qp_tangle.annotations.annotation import Annotation, Color, stable_id
 from qp_tangle.annotations.identity import digests, portable
 from qp_tangle.geometry import shapes
 from qp_tangle.qupath.changes import class_name
@@ -41,13 +43,22 @@ def versions(items: Sequence[Annotation]) -> dict[str, Version]:
     common = []
     for item, outline, nucleus in zip(items, outlines, nuclei, strict=True):
         label = class_name(item.label)
-        shown = item.own_color or item.color or (class_color(label) if label else UNCLASSED_COLOR)
+        shown = item.own_color or item.color or _default_color(label)
         common.append(
             replace(
                 item, geometry=outline, nucleus=nucleus, label=label, color=shown, own_color=shown
             )
         )
     return {i.id: Version(i, digest) for i, digest in zip(common, digests(common), strict=True)}
+
+
+def _default_color(label: str) -> Color:
+    """Of a shape that has none. Stored digests hold it, so it cannot follow the palette."""
+    if not label:
+        return UNCLASSED_COLOR
+    hue = 0.28 + 0.62 * zlib.crc32(label.encode()) / 2**32
+    red, green, blue = (round(255 * value) for value in colorsys.hsv_to_rgb(hue, 0.9, 0.9))
+    return red, green, blue
 
 
 def digest_of(objects: Mapping[str, Version | None], key: str) -> str | None:

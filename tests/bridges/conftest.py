@@ -117,6 +117,17 @@ def stored(girder):
 
 
 @pytest.fixture
+def results_of(girder):
+    """The results in an item's metadata, without their short values."""
+
+    def get(item):
+        metadata = girder.getItem(item["_id"])["meta"]
+        return [value for key, value in metadata.items() if key.startswith("qp-tangle ")]
+
+    return get
+
+
+@pytest.fixture
 def draw(girder):
     """Add an annotation of rectangles, each as its label, left, top, width and height."""
 

@@ -70,7 +70,18 @@ def in_folder(out):
 @pytest.mark.parametrize("drawn", [[], DRAWN], ids=["whole", "regions"])
 @pytest.mark.parametrize("model", ["stain", "nft-simulated"])
 def test_one_answer(
-    model, drawn, pixels, write_slide, new_project, cli, call, upload, stored, girder, tmp_path
+    model,
+    drawn,
+    pixels,
+    write_slide,
+    new_project,
+    cli,
+    call,
+    upload,
+    stored,
+    girder,
+    results_of,
+    tmp_path,
 ):
     slide, file = write_slide(pixels, 0.5, NAME, tile=None), tmp_path / "regions.geojson"
     write_annotations(file, drawn)
@@ -98,7 +109,7 @@ def test_one_answer(
         return item
 
     def on_item(item):
-        (metadata,) = girder.getItem(item["_id"])["meta"].values()
+        (metadata,) = results_of(item)
         return described(archive_json.read(stored(item), slide)), burden(metadata["burden"])
 
     run("command line", "analyze", slide, regions=file)

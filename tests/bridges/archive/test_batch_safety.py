@@ -155,11 +155,11 @@ def test_a_cancelled_task_removes_the_upload_that_was_in_flight(
     assert parts[0]["description"].startswith("Incomplete")  # should the task be killed outright
 
 
-def test_a_task_finds_regions_that_another_run_can_name(call, upload, stored, girder):
+def test_a_task_finds_regions_that_another_run_can_name(call, upload, stored, results_of):
     item, model = upload(slide := STORED / "slide.tif"), STORED / "regions.onnx"
     code, log = call("MeasureStain", slide, item, regionModel=model)
     assert code == 0, log
     assert names(stored(item)) == ["qp-tangle regions regions", "qp-tangle stain in regions.onnx"]
     assert call("MeasureStain", slide, item, annotations="qp-tangle regions regions")[0] == 0
-    outlined, named = girder.getItem(item["_id"])["meta"].values()
+    outlined, named = results_of(item)
     assert outlined["Cortex: DAB % stained"] == pytest.approx(named["Cortex: DAB % stained"])

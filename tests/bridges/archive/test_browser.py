@@ -125,12 +125,12 @@ def test_click_train_run_and_correct(viewer, page, clicked, upload, draw, folder
     viewer.keep_picture("corrected")
 
 
-def test_outlines_and_the_density_map(viewer, page, upload, girder, tmp_path):
+def test_outlines_and_the_density_map(viewer, page, upload, results_of, tmp_path):
     truth = simulate_demo(path := tmp_path / "simulated-slide.tif")
     viewer.open(item := upload(path), "4300,2500,5900,3400")
     viewer.choose("SegmentTangles")
     viewer.submit()
-    (metadata,) = girder.getItem(item["_id"])["meta"].values()
+    (metadata,) = results_of(item)
     assert metadata["NFT count"] == pytest.approx(len(truth.tangles), rel=0.1)
     for group in ("NFT", "Density"):
         page.click(f".h-annotation-group-name:has-text('{group}')")

@@ -34,7 +34,7 @@ def styled(girder):
     ],
 )
 def test_a_style_names_no_region_and_exclusions_always_apply(
-    cli, call, girder, folder, upload, spotted, styled, tmp_path, style, names, counts
+    cli, call, results_of, folder, upload, spotted, styled, tmp_path, style, names, counts
 ):
     item = styled(upload(path := spotted()), style)
     options = "--model", "stain", "--tissue", "none", "--regions", names, "--out", tmp_path / "out"
@@ -44,7 +44,7 @@ def test_a_style_names_no_region_and_exclusions_always_apply(
     assert {row.text("region"): int(row.text("count")) for row in rows} == counts
     code, log = call("MeasureStain", path, item, tissue="none", annotations=names)
     assert (code, "exclusions: 1 × Exclude" in log) == (0, True)
-    (metadata,) = girder.getItem(item["_id"])["meta"].values()
+    (metadata,) = results_of(item)
     assert {row["region"]: row["count"] for row in metadata["burden"]} == counts
 
 

@@ -57,8 +57,8 @@ def test_amyloid_is_detected_on_a_real_field(call, data, write_slide, upload, st
     field = data / "amyloid/images/48283-3_UTSW_temporal_6E10_0_12_22.jpg"
     item = upload(path := write_slide(cv2.imread(str(field), cv2.IMREAD_COLOR_RGB), 0.5))
     assert call("DetectAmyloid", path, item)[0] == 0
-    (objects,) = stored(item)
-    assert "Cored plaque" in {element["group"] for element in objects["annotation"]["elements"]}
+    groups = {record["annotation"]["name"]: record["groups"] for record in stored(item)}
+    assert groups["qp-tangle amyloid: Cored plaque"] == ["Cored plaque"]
 
 
 def test_psp_lesions_take_their_region_from_the_metadata(call, upload, stored, girder, tmp_path):
@@ -68,7 +68,7 @@ def test_psp_lesions_take_their_region_from_the_metadata(call, upload, stored, g
     assert (code != 0, "Putamen" in log) == (True, True)
     girder.addMetadataToItem(item["_id"], {"region": "PU"})
     assert call("ClassifyPspLesions", path, item, tissue="none")[0] == 0
-    elements = stored(item)[0]["annotation"]["elements"]
+    elements = [element for record in stored(item) for element in record["annotation"]["elements"]]
     assert len(elements) == len(truth)
     assert not any(key.startswith("ROI: ") for key in elements[0]["user"])
     assert girder.getItem(item["_id"])["meta"]["qp-tangle psp-simulated"]["Hallmarks per mm²"] > 0
@@ -95,7 +95,7 @@ def test_without_a_token_the_server_ingests_files(spotted, upload, submit, store
     )
     assert job["status"] == SUCCESS, job["log"]
     (record,) = until(lambda: stored(item))
-    (metadata,) = until(lambda: girder.getItem(item["_id"]).get("meta")).values()
+    metadata = until(lambda: girder.getItem(item["_id"]).get("meta"))[record["annotation"]["name"]]
     counts = {row["region"]: row["count"] for row in metadata["burden"]}
     assert counts == {"All": 122, "Region 1": 121, "Region 2": 1}
     assert sorted(record["groups"]) == ["DAB", "Densest 1 mm²"]
@@ -121,7 +121,7 @@ def test_cancelling_leaves_the_earlier_result_alone(call, spotted, upload, store
     before = stored(item), stored(item, maps=True)
 
     def cancelled_at_the_objects(self, item_id, document):
-        if "display" not in document:
+        if document["display"]["visible"]:
             raise KeyboardInterrupt
         return create(self, item_id, document)
 
