@@ -16,7 +16,7 @@ GROUPS = {
     ),
     "accuracy": (
         *("simulated_accuracy", "masks", "amyloid_slides", "deposits", "grey_matter", "faults"),
-        *("calibration", "focus", "plaques", "amyloid", "recipes"),
+        *("calibration", "focus", "tangle_masks", "fine_tuning", "plaques", "amyloid", "recipes"),
     ),
 }
 

@@ -26,7 +26,7 @@ _LEAST_CONTRAST = 0.08
 """Scaling would otherwise turn the noise of an unstained crop into blobs."""
 _BLUR_UM, _OPEN_UM, _CLOSE_UM = 0.35, 2.5, 2.5
 _THREAD_DENSITY, _SURROUNDINGS = 0.12, 3
-"""Threads are dense where the chromogen stays above this, out to so many times the crop's width."""
+"""Threads are dense if a quarter of the tissue passes this, out to so many widths of the crop."""
 _NUCLEAR_CHROMOGEN_RATIO = 0.3
 _BODY_BLUR_UM, _BODY_REACH_UM, _BODY_SHARE = 1.5, 6, 0.45
 
@@ -130,7 +130,7 @@ def _read_around(raster: Raster, click: np.ndarray, side: int) -> tuple[np.ndarr
 
 def _has_stained_rim(density: np.ndarray) -> bool:
     rim = np.r_[density[0], density[-1], density[:, 0], density[:, -1]]
-    return bool(np.median(rim) > _THREAD_DENSITY)
+    return bool(np.percentile(rim, 75) > _THREAD_DENSITY)
 
 
 def _otsu(density: np.ndarray) -> float:
