@@ -11,7 +11,9 @@ def opened(mask: np.ndarray, side_px: float) -> np.ndarray:
 
 
 def closed(mask: np.ndarray, side_px: float) -> np.ndarray:
-    return ~opened(~mask, side_px)
+    """Beyond the mask's edge there is nothing, so no gap is closed against it."""
+    reach = round(side_px) // 2 + 1
+    return ~opened(~np.pad(mask, reach), side_px)[reach:-reach, reach:-reach]
 
 
 def dilated(mask: np.ndarray, side_px: float) -> np.ndarray:

@@ -27,10 +27,12 @@ def find_ink(pixels: np.ndarray, scanned: np.ndarray, mpp: float) -> np.ndarray:
     ink |= (red > green + 100) & (red > blue + 85) & (green < blue + 25)
     ink |= (np.maximum(red, blue) < 110) & (np.abs(red - blue) < 16) & (np.abs(red - green) < 12)
     ink &= scanned
-    if not ink.any():
+    if not (ink := opened(ink, 3)).any():
         return ink
     # Lesions show through thin ink, and leave holes in it.
-    solid = opened(closed(opened(ink, 3), _INK_HOLE_UM / mpp), _INK_WIDTH_UM / mpp)
+    solid = opened(closed(ink, _INK_HOLE_UM / mpp), _INK_WIDTH_UM / mpp)
+    if not solid.any():
+        return solid
     strokes = keep_pieces_where(solid, ink, 0.7)
     strokes = keep_pieces(strokes, lambda stats: _length(stats) > _INK_LENGTH_UM / mpp)
     return dilated(strokes, max(3, 80 / mpp))
@@ -61,21 +63,28 @@ def without_lines(
     return result
 
 
-def small_vessels(mask: np.ndarray, chroma: np.ndarray, mpp: float) -> np.ndarray:
-    """The pieces that are as small as dust, but stained: vessels that lie free in the meninges."""
-    stained = keep_pieces_where(mask, chroma > 30, 0.25)
-    return keep_pieces(stained, lambda stats: stats[:, cv2.CC_STAT_AREA] > _VESSEL_UM2 / mpp**2)
-
-
 def without_dust(mask: np.ndarray, chroma: np.ndarray, dark: np.ndarray, mpp: float) -> np.ndarray:
-    """Remove small pieces, and larger ones if they are colourless or are hardly anywhere `dark`."""
+    """Remove small pieces, and larger ones if they are colourless or are hardly anywhere `dark`.
+
+    Beside other tissue, a small piece that is stained stays: a vessel that lies free.
+    """
     count, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8), connectivity=4)
     areas = stats[:, cv2.CC_STAT_AREA]
-    is_coloured = np.bincount(labels[mask], chroma[mask], count) >= _COLOURED * areas
+    kept = areas >= min(_LEAST_FAINT_PIECE_UM2 / mpp**2, mask.size / 20)
+    kept[0] = False
+    doubtful = mask & ~kept[labels]
+    pieces, their_chroma = labels[doubtful], chroma[doubtful]
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        return np.bincount(pieces, values, count) / np.maximum(areas, 1)
+
+    is_coloured = mean(their_chroma) >= _COLOURED
     is_coloured[np.r_[labels[0], labels[-1], labels[:, 0], labels[:, -1]]] = True  # may go on
-    least = np.where(is_coloured, _LEAST_PIECE_UM2, _LEAST_COLOURLESS_PIECE_UM2)
-    least[np.bincount(labels[mask & dark], minlength=count) < 0.2 * areas] = _LEAST_FAINT_PIECE_UM2
-    return mask & (areas >= np.minimum(least / mpp**2, mask.size / 20))[labels]
+    least_um2 = np.where(is_coloured, _LEAST_PIECE_UM2, _LEAST_COLOURLESS_PIECE_UM2)
+    kept |= (areas * mpp**2 >= least_um2) & (mean(dark[doubtful]) >= 0.2)
+    if kept.any():
+        kept |= (areas * mpp**2 > _VESSEL_UM2) & (mean(their_chroma > 30) > 0.25)
+    return kept[labels]
 
 
 def _length(stats: np.ndarray) -> np.ndarray:

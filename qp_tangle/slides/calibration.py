@@ -10,9 +10,10 @@ from pydantic import BaseModel, ConfigDict
 
 from qp_tangle.geometry.morphology import eroded
 from qp_tangle.settings import Vector
-from qp_tangle.slides import chromogen
+from qp_tangle.slides import chromogen, focus
 from qp_tangle.slides.chromogen import OPTICAL_DENSITY, Chromogen, SeenStain
 from qp_tangle.slides.slide import Slide
+from qp_tangle.slides.source import WHITE
 from qp_tangle.slides.stains import Stains
 from qp_tangle.slides.tissue import sketch_tissue
 from qp_tangle.slides.white_balance import GlassSource, WhiteBalance, survey, white_balance
@@ -22,8 +23,9 @@ StainSource = Literal["given", "measured", "not seen"]
 
 HIGH_BACKGROUND = 0.15
 """An optical density of chromogen in the tissue's ground that a reader should be told of."""
-_TINT_BY_GROUND = (0, 0.3, 0.45), (0, 0.3, 0)
-"""A pale, even ground is tint, and is taken off. A heavy one is true staining, and stays."""
+_TINT_BY_GROUND = (0.07, 0.2, 0.3, 0.45), (0, 0.2, 0.3, 0)
+"""A pale, even ground is tint, and is taken off. A heavy one is true staining, and stays. So does
+the faintest, which all tissue has and which varies with its threads."""
 _COARSEST_GROUND_MPP = 4
 _MEASURED: WeakKeyDictionary[Slide, dict[Stains, "Calibration"]] = WeakKeyDictionary()
 
@@ -130,7 +132,16 @@ def _tissue_windows(slide: Slide, balance: WhiteBalance) -> list[np.ndarray]:
     pixels, tissue = sketch_tissue(slide)
     warmth = OPTICAL_DENSITY[pixels[..., 2]] - OPTICAL_DENSITY[pixels[..., 0]]
     interest = np.maximum(warmth - 0.05, 0) * eroded(tissue, 3)
-    return read_windows(slide, tissue, interest, balance.raster)
+    windows = read_windows(slide, tissue, WHITE, interest, balance.raster)
+    if slide.mpp > focus.COARSEST_MPP:
+        return windows
+    # Blur smears threads into an even ground, which would pass for a tint.
+    blurs = [focus.blurred_pixels(window) for window in windows]
+    if sum(map(np.count_nonzero, blurs)) > 0.8 * sum(blur.size for blur in blurs):
+        return windows
+    for window, blur in zip(windows, blurs, strict=True):
+        window[blur] = WHITE
+    return windows
 
 
 def _surrounding_tissue(slide: Slide) -> WhiteBalance:

@@ -83,21 +83,23 @@ def estimate_stains(windows: list[np.ndarray]) -> tuple[SeenStain | None, SeenSt
     Parameters
     ----------
     windows
-        uint8 RGB (h, w, 3) close-ups of tissue.
+        uint8 RGB (h, w, 3) close-ups of tissue. What is white in them is ignored.
     """
     warm, cold = [np.empty((0, 3), np.float32)], [np.empty((0, 3), np.float32)]
     for window in windows:
-        density = OPTICAL_DENSITY[window[::2, ::2].reshape(-1, 3)]
-        density = density[density.max(axis=1) > _GLASS_DENSITY]
-        if not len(density):
+        density = OPTICAL_DENSITY[window[::2, ::2].reshape(-1, 3).T.copy()]  # (3, n) is quicker
+        density = density.compress(density.max(axis=0) > _GLASS_DENSITY, axis=1)
+        if not density.size:
             continue
-        warmth = density[:, 2] - density[:, 0]
-        density -= np.percentile(density[::4], 20, axis=0)  # the ground's
-        length = np.linalg.norm(density, axis=1)
-        hue = (density[:, 2] - density[:, 0]) / np.maximum(length, 1e-6)
-        is_stain = density.min(axis=1) > -0.05
-        warm.append(density[is_stain & (length > _MIN_WARM) & (hue > 2 * _MIN_HUE) & (warmth > 0)])
-        cold.append(density[is_stain & (length > _MIN_COLD) & (hue < -_MIN_HUE) & (warmth < 0)])
+        warmth = density[2] - density[0]
+        density -= np.percentile(density[:, ::8], 20, axis=1, keepdims=True)  # the ground's
+        length = np.linalg.norm(density, axis=0)
+        hue = (density[2] - density[0]) / np.maximum(length, 1e-6)
+        is_stain = density.min(axis=0) > -0.05
+        warm.append(
+            density.T[is_stain & (length > _MIN_WARM) & (hue > 2 * _MIN_HUE) & (warmth > 0)]
+        )
+        cold.append(density.T[is_stain & (length > _MIN_COLD) & (hue < -_MIN_HUE) & (warmth < 0)])
     total = sum(window[::2, ::2, 0].size for window in windows)
     min_cold = max(_MIN_PIXELS, _MIN_COUNTERSTAIN_SHARE * total)
     return _seen_stain(np.vstack(cold), min_cold), _seen_stain(np.vstack(warm), _MIN_PIXELS)
@@ -111,7 +113,7 @@ def _seen_stain(densities: np.ndarray, min_pixels: float) -> SeenStain | None:
     # Stray light greys the darkest pixels.
     is_typical = lengths <= max(_DARKEST_TYPICAL, np.median(lengths))
     color = np.median(densities[is_typical] / lengths[is_typical, None], axis=0)
-    return SeenStain(_unit(color), round(float(np.percentile(lengths, 90)), 3))
+    return SeenStain(_unit(color), round(float(np.percentile(lengths, 80)), 3))
 
 
 def set_apart(counterstain: Vector, chromogen: Vector) -> Vector:
@@ -136,22 +138,25 @@ def estimate_tint(windows: list[np.ndarray], stains: Stains, mpp: float) -> floa
     Threads, however dense, have gaps between them and so leave no smooth ground.
     """
     side = max(3, round(_GROUND_UM / mpp))
-    levels, spreads = [np.empty(0)], [np.empty(0)]
+    levels, variances = [np.empty(0)], [np.empty(0)]
     for window in windows:
         rows, columns = window.shape[0] // side, window.shape[1] // side
         if rows and columns:
             density = stains.dab_density(window[: rows * side, : columns * side])
-            blocks = density.reshape(rows, side, columns, side)
-            colors = cv2.resize(window, (columns, rows), interpolation=cv2.INTER_AREA)
+            mean, mean_square, colors = (
+                cv2.resize(picture, (columns, rows), interpolation=cv2.INTER_AREA)
+                for picture in (density, density * density, window)
+            )
             is_tissue = OPTICAL_DENSITY[colors.min(axis=2)] > _GLASS_DENSITY
-            levels.append(blocks.mean(axis=(1, 3))[is_tissue])
-            spreads.append(blocks.std(axis=(1, 3))[is_tissue])
-    level, is_smooth = np.concatenate(levels), np.concatenate(spreads) < _SMOOTH_GROUND
+            levels.append(mean[is_tissue])
+            variances.append((mean_square - mean * mean)[is_tissue])
+    level, is_smooth = np.concatenate(levels), np.concatenate(variances) < _SMOOTH_GROUND**2
     if not is_smooth.any():
         return 0
     # It fades with the share of smooth ground, so that % area has no step as threads thicken.
     weight = np.interp(is_smooth.mean(), (0.05, 0.35), (0, 1))
-    return max(0, float(weight * np.percentile(level[is_smooth], 20)))
+    palest = min(np.percentile(level[is_smooth], 20), np.percentile(level, 20))
+    return max(0, float(weight * palest))
 
 
 def stands_out(windows: list[np.ndarray], stains: Stains, mpp: float) -> bool:

@@ -75,10 +75,17 @@ def find_blur(
     cell_um2 = (_CELL_PX * raster.mpp) ** 2
     min_cells = min(_MIN_BLUR_UM2 / cell_um2, max(6, np.count_nonzero(in_tissue) / 4))
     blurred = _pieces_with(majority > 0, votes > 0, min_cells)
-    # The tissue's rim lies in cells whose centre is on the glass.
-    blurred |= dilated(blurred, 3) & ~in_tissue
+    # A cell that is partly blurred looks sharp, and those on the tissue's rim were not judged.
+    blurred = dilated(blurred, 3)
     outlines = shapes.scaled(shapely.MultiPolygon(list(trace_mask(blurred))), scale)
     return shapes.area_of(shapely.make_valid(outlines, method="structure") & tissue)
+
+
+def blurred_pixels(window: np.ndarray) -> np.ndarray:
+    """Boolean (h, w): the blur in a uint8 RGB close-up at 1 µm/px, of up to 256 px a side."""
+    cells = _votes(window) == _BLURRED
+    mask = cells.repeat(_CELL_PX, axis=0).repeat(_CELL_PX, axis=1)
+    return mask[: window.shape[0], : window.shape[1]]
 
 
 def _is_wholly_blurred(votes: np.ndarray, cells_read: int) -> bool:
@@ -114,7 +121,12 @@ def _judge_square(raster: Raster, row: int, column: int) -> np.ndarray:
     width, height = min(side, raster.width - 1 - x), min(side, raster.height - 1 - y)
     if min(width, height) < _CELL_PX / 4:
         return np.zeros((_CELLS, _CELLS), np.int8)
-    grey = cv2.cvtColor(raster.read(x, y, width, height), cv2.COLOR_RGB2GRAY)
+    return _votes(raster.read(x, y, width, height))
+
+
+def _votes(pixels: np.ndarray) -> np.ndarray:
+    (height, width), side = pixels.shape[:2], _CELL_PX * _CELLS
+    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
     grey = cv2.copyMakeBorder(grey, 0, side - height, 0, side - width, cv2.BORDER_REFLECT)
     at_1um = grey.astype(np.float32)
     at_4um = cv2.pyrDown(cv2.pyrDown(at_1um))

@@ -13,7 +13,7 @@ from qp_tangle.geometry.morphology import closed, dilated, eroded, opened
 from qp_tangle.geometry.tracing import trace_mask
 from qp_tangle.progress import Progress, silent
 from qp_tangle.settings import TissueMethod
-from qp_tangle.slides.artefacts import find_ink, small_vessels, without_dust, without_lines
+from qp_tangle.slides.artefacts import find_ink, without_dust, without_lines
 from qp_tangle.slides.glass import BARE_UM, brightness
 from qp_tangle.slides.slide import MAX_FIELD_MM2, Overview, Slide
 from qp_tangle.slides.white_balance import survey, white_balance
@@ -163,16 +163,15 @@ def tissue_masks(
         if np.count_nonzero(mask) < 0.7 * np.count_nonzero(dotted):
             mask |= dotted
     mask = without_lines(_with_holes_filled(mask, contrast / cut, mpp), darkest, chroma, mpp)
-    pieces = without_dust(mask, chroma, contrast > 1.5 * cut, mpp)
-    if pieces.any():
-        mask = pieces | small_vessels(mask & ~pieces, chroma, mpp)
-    else:
+    mask = without_dust(mask, chroma, contrast > 1.5 * cut, mpp)
+    if not mask.any():
         # A close-up of stained lesions on a ground as even as glass, such as one without a
         # counterstain, is still tissue.
         is_field = mask.size * mpp**2 <= MAX_FIELD_MM2 * 1e6
         mask[:] = is_field and np.mean((chroma > 30) & ~unscanned & ~ink) > 0.001
     if ink.any():
-        mask |= ink & closed(mask, _WIDEST_STROKE_UM / mpp)
+        # Tissue goes on under a stroke that crosses it, and a little way under one on its edge.
+        mask |= ink & dilated(closed(mask, _WIDEST_STROKE_UM / mpp), _SOLID_UM / mpp)
     return mask & ~unscanned, ink
 
 
@@ -197,6 +196,8 @@ def _dotted_with_nuclei(dots: np.ndarray, mpp: float) -> np.ndarray:
 
 def _with_holes_filled(mask: np.ndarray, contrast: np.ndarray, mpp: float) -> np.ndarray:
     """A hole is tissue if it is small, or if it has half the `contrast` that tissue needs."""
+    if not mask.any():
+        return mask
     count, labels, stats, _ = cv2.connectedComponentsWithStats(
         (~mask).view(np.uint8), connectivity=4
     )

@@ -95,7 +95,8 @@ def white_balance(slide: Slide, background: Vector | None = None) -> WhiteBalanc
         if lighting is not None:
             _MEASURED[slide] = WhiteBalance(lighting, "glass")
         else:
-            gaps = _gap_color(read_windows(slide, (brightness(small.pixels) > 20) & ~fill))
+            scanned = (brightness(small.pixels) > 20) & ~fill
+            gaps = _gap_color(read_windows(slide, scanned, blank=0))
             _MEASURED[slide] = WhiteBalance.even(gaps, "gaps in the tissue")
     return _MEASURED[slide]
 

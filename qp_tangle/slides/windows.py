@@ -21,6 +21,7 @@ def window_mpp(slide: Slide) -> float:
 def read_windows(
     slide: Slide,
     wanted: np.ndarray,
+    blank: int,
     interest: np.ndarray | None = None,
     prepare: Callable[[Raster], Raster] | None = None,
 ) -> list[np.ndarray]:
@@ -35,6 +36,8 @@ def read_windows(
         The slide to read.
     wanted
         A boolean picture of the whole slide, of any size. Squares that it fills come first.
+    blank
+        The grey level of the pixels that are not wanted.
     interest
         A float32 picture of the same size. A few more squares are read where it is highest.
     prepare
@@ -67,6 +70,10 @@ def read_windows(
 
     def read(square: int) -> np.ndarray:
         y, x = square // columns * _SIDE_PX, square % columns * _SIDE_PX
-        return raster.read(x, y, min(_SIDE_PX, right - x), min(_SIDE_PX, bottom - y))
+        width, height = min(_SIDE_PX, right - x), min(_SIDE_PX, bottom - y)
+        down = np.arange(y, y + height) * wanted.shape[0] // raster.height
+        across = np.arange(x, x + width) * wanted.shape[1] // raster.width
+        pixels, inside = raster.read(x, y, width, height), wanted[down].take(across, axis=1)
+        return pixels if inside.all() else np.where(inside[..., None], pixels, np.uint8(blank))
 
     return list(ordered_map(read, sorted(chosen.tolist())))

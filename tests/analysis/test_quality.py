@@ -118,8 +118,8 @@ def test_blur_is_followed_between_the_squares_that_are_sampled(write_slide, cort
     pixels[1000:2500, 500:2000] = cv2.GaussianBlur(pixels[1000:2500, 500:2000], (0, 0), 2.5)
     with open_slide(write_slide(pixels)) as slide:
         found = find_blur(slide, shapely.box(0, 0, 4000, 4000))
-    assert found.bounds == pytest.approx((500, 1000, 2000, 2500), abs=64)
-    assert found.area == pytest.approx(1500**2, rel=0.1)
+    assert found.bounds == pytest.approx((500, 1000, 2000, 2500), abs=128)
+    assert found.area == pytest.approx(1500**2, rel=0.2)
 
 
 def test_a_layer_of_packed_nuclei_is_no_fold(write_slide, cortex):
@@ -177,3 +177,12 @@ def test_flat_shapes_with_sharp_edges_are_in_focus_wherever_they_lie(write_slide
     pixels[60 + offset : 560 + offset, 50 + offset : 560 + offset] = (150, 100, 60)
     with open_slide(write_slide(pixels)) as slide:
         assert inspect_slide(slide).artefacts == {}
+
+
+@pytest.mark.parametrize("artefact", ["blur", "pen"])
+def test_an_artefact_does_not_change_how_the_rest_is_measured(analyze, data, artefact):
+    threads = read(data / "tau/fields/emory-2.png")
+    pixels = np.pad(threads, ((0, 1500 - 368), (0, 1500 - 369), (0, 0)), "symmetric")
+    usual, changed = (analyze(p).summary.regions[0] for p in (pixels, marred(pixels, artefact)[0]))
+    assert changed.tissue_area_mm2 < 0.8 * usual.tissue_area_mm2
+    assert changed.stained_percent == pytest.approx(usual.stained_percent, rel=0.1)

@@ -104,3 +104,7 @@ def test_a_field_that_is_half_pink_glass(data):
 def test_vessels_that_lie_free_in_the_meninges_are_tissue(data):
     with open_slide(data / "amyloid/images/cw18-014_0_2_9.jpg", 0.5) as slide:
         assert shapely.contains_xy(find_tissue(slide), [(340, 50), (610, 170)]).all()
+
+
+def test_a_tiny_patch_of_blue_glass_is_no_tissue(data):
+    assert area_mm2(data / "tau/patches/phf1_042_015.png", 0.5) == 0
