@@ -1,7 +1,7 @@
 """A task's form, from which come both its Slicer XML and the reading of its arguments."""
 
 import argparse
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, TypeVar, get_args, get_origin
@@ -31,6 +31,8 @@ class Input:
     flag: str = ""
     """Where it is not the name."""
     is_output: bool = False
+    more: Callable[[], str] | None = None
+    """Further help, which is too slow to find out for every run of a task."""
 
     @property
     def is_positional(self) -> bool:
@@ -85,6 +87,8 @@ class Form:
             for item in section:
                 label = f"{ADVANCED} > {item.label}" if title == ADVANCED else item.label
                 labels[f"--{item.name.replace('_', '-')}"] = label
+        if "--regions" in labels:  # drawn ones have no names, and are rarely what is meant
+            labels["--regions"] = labels["--annotations"]
         for option in sorted(labels, key=len, reverse=True):
             message = message.replace(option, labels[option])
         return message
@@ -104,7 +108,7 @@ def inputs_of(options: type[Options], names: Collection[str]) -> list[Input]:
         elif {str, Path} & {info.annotation, *kinds}:
             inputs.append(Input("string", name, label, about, default or ""))
         elif default is None:  # Slicer has no empty number
-            inputs.append(Input("double", name, label, f"{about} 0 leaves it unset.", "0"))
+            inputs.append(Input("string", name, label, f"{about} May be left empty.", ""))
         else:
             inputs.append(Input("double", name, label, about, str(default)))
     return inputs
@@ -125,7 +129,8 @@ def settings_from(options: type[T], arguments: argparse.Namespace) -> T:
 
 
 def _describe(element: Element, item: Input) -> None:
-    _fill(element, name=item.name, label=item.label, description=item.about)
+    about = f"{item.about} {item.more()}" if item.more else item.about
+    _fill(element, name=item.name, label=item.label, description=about)
     _fill(element, channel="output" if item.is_output else "input")
     _fill(element, **{"index": "0"} if item.is_positional else {"longflag": item.flag or item.name})
     if item.default is not None:

@@ -1,7 +1,9 @@
 """The tasks in the Analyses menu. Their settings come from the classes of the command line."""
 
 from collections.abc import Sequence
+from functools import partial
 
+from qp_tangle.models.brain_regions import CORTEX, DENTATE, PUTAMEN, STN_GP
 from qp_tangle.models.names import bundled_files
 from qp_tangle.settings import STAIN_VECTORS, LabelSettings, MaskSettings, Settings
 from qp_tangle.training.options import TrainSettings
@@ -9,12 +11,21 @@ from qp_tangle.training.options import TrainSettings
 from .form import ADVANCED, CONNECTION, Form, Input, inputs_of
 
 MASKS, TRAIN = "PointsToMasks", "TrainModel"
-NO_MODEL, NO_START, NO_REGIONS = "Choose a model", "Nothing", "None"
+NO_REGIONS, ANY_BRAIN_REGION = "None", "From the annotations' names, or the metadata"
+FILE_ONLY, FILE_OR = "The model file below", "The file below if chosen, or else "
+"""HistomicsUI cannot clear a chosen file, so the list says whether it is used."""
+NEW_NETWORK = "a new network"
 _REGION_MODELS = [name for name in bundled_files() if name == "cortex"]
 """Known by name, since reading a card would load a runtime."""
 
 _SLIDE = (
-    Input("image", "slide", "Slide", "The slide, or for a batch the slides of a folder."),
+    Input(
+        "image",
+        "slide",
+        "Slide",
+        "For a batch, choose a folder with the second button, and set its Item Filter to .* "
+        "or else only the open slide is run.",
+    ),
     # The server puts one value into both inputs of this name, so the task gets the slide as a
     # mounted file and also its id, in a batch too. HistomicsUI shows only the first.
     Input("string", "slide", "Slide's id", "The id of the slide's file.", "", flag="slideId"),
@@ -39,18 +50,49 @@ _ANNOTATION_FILE, _METADATA_FILE = (
     ]
 )
 _NAMES = "Set several names apart with commas. A * stands for any text."
+_BRAIN_REGION = Input(
+    "string-enumeration",
+    "region",
+    "Brain region",
+    "For a classifier of PSP lesions. Drawn regions have no names, so choose it for them.",
+    ANY_BRAIN_REGION,
+    [ANY_BRAIN_REGION, CORTEX, PUTAMEN, STN_GP, DENTATE],
+)
+_STEPS = Input(
+    "string",
+    "steps",
+    "Training steps",
+    "Leave this empty for 200 when improving a model, which takes minutes, or 4,000 for a new "
+    "network, which takes about 20 minutes on a CPU, and four times that with few labels.",
+    "",
+)
+
+
+def _resolutions(models: Sequence[str]) -> str:
+    from qp_tangle.methods.catalogue import load_model
+
+    cards = (load_model(name, "cpu").card for name in models)
+    limits = ", ".join(f"{card.name} {card.coarsest_mpp:g}" for card in cards)
+    return f"The coarsest scan that it takes, in µm per pixel (20x is 0.5): {limits}."
 
 
 def _analysis(title: str, description: str, models: Sequence[str]) -> Form:
-    about = "A bundled model. One named simulated has not learned from real lesions."
-    shown = ["region"] if models[0] == "psp-simulated" else []
-    folded = [name for name in Settings.model_fields if name not in shown]
+    """`models` are the bundled ones on offer. With several, none is the default."""
+    first = FILE_OR + models[0] if len(models) == 1 else FILE_ONLY
+    about = "Choose a bundled model by its name alone to set a chosen file aside."
+    folded = inputs_of(Settings, [name for name in Settings.model_fields if name != "region"])
     inputs = [
         *_SLIDE,
-        Input("string-enumeration", "model", "Model", about, models[0], models),
         Input(
-            "file", "modelFile", "Or a model file", "An .onnx file in the archive, to use instead."
+            "string-enumeration",
+            "model",
+            "Model",
+            about,
+            first,
+            [first, *models],
+            more=partial(_resolutions, models),
         ),
+        Input("file", "modelFile", "Model file", "An .onnx file in the archive."),
         Input(
             "string-enumeration",
             "regionModel",
@@ -77,9 +119,10 @@ def _analysis(title: str, description: str, models: Sequence[str]) -> Form:
             "",
         ),
     ]
+    (inputs if "psp-simulated" in models else folded).append(_BRAIN_REGION)
     sections = {
-        "Slide and model": inputs + inputs_of(Settings, shown),
-        ADVANCED: inputs_of(Settings, folded),
+        "Slide and model": inputs,
+        ADVANCED: folded,
         CONNECTION: [*_LOGIN, _ANNOTATION_FILE, _METADATA_FILE],
     }
     return Form(title, description, sections)
@@ -97,8 +140,8 @@ def _masks() -> Form:
 
 
 def _training() -> Form:
-    start = "A bundled model to fine-tune, which needs fewer labels and steps."
-    starts = NO_START, "nft-simulated"
+    start = "Improving a model needs fewer labels and less time than a new network."
+    starts = FILE_OR + NEW_NETWORK, "nft-simulated", NEW_NETWORK
     inputs = [
         Input(
             "directory",
@@ -108,11 +151,9 @@ def _training() -> Form:
             attributes={"reference": "_girder_id_", "defaultRelativePath": ".."},
         ),
         Input("string", "name", "Model name", "It is stored in the folder, under Models.", ""),
-        Input("string-enumeration", "model", "Start from", start, NO_START, starts),
-        Input(
-            "file", "modelFile", "Or from a model file", "An earlier model of yours, to improve."
-        ),
-        *inputs_of(TrainSettings, ["steps"]),
+        Input("string-enumeration", "model", "Start from", start, starts[0], starts),
+        Input("file", "modelFile", "Model file", "An earlier model of yours, to improve."),
+        _STEPS,
     ]
     about = f"The annotations to learn from. Leave this empty for all. {_NAMES}"
     training = ["recipe", "model_mpp", "batch_size", "learning_rate", "seed", "device", "stain"]
@@ -150,7 +191,7 @@ FORMS = {
     "FindLesions": _analysis(
         "Find lesions",
         "Run any model, bundled or your own.",
-        [NO_MODEL, "stain", "stain-qupath", *bundled_files()],
+        ["stain", "stain-qupath", *bundled_files()],
     ),
     MASKS: _masks(),
     TRAIN: _training(),

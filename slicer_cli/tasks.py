@@ -22,20 +22,22 @@ from qp_tangle.files import safe_name, write_json
 from qp_tangle.methods.catalogue import bundled_names, load_model, load_region_model
 from qp_tangle.names import name_key
 from qp_tangle.progress import Progress
+from qp_tangle.reports.text import result_lines
 from qp_tangle.settings import LabelSettings, MaskSettings, PixelSettings, Settings
 from qp_tangle.slides.given_mpp import contradiction, open_with, own_sizes
 from qp_tangle.training.options import TrainSettings
 
 from .form import settings_from
-from .spec import NO_MODEL, NO_REGIONS, NO_START
+from .spec import ANY_BRAIN_REGION, FILE_ONLY, FILE_OR, NEW_NETWORK, NO_REGIONS
 
 logger = logging.getLogger(__name__)
 
 
 def analyze(arguments: Namespace, scratch: Path, progress: Progress) -> str:
     """With a token, the task stores its result itself, and so can tell that it has arrived."""
-    if (name := arguments.modelFile or arguments.model) == NO_MODEL:
-        raise InputError("No model was chosen. Pick one under Model.")
+    if (name := _chosen_model(arguments)) == FILE_ONLY:
+        raise InputError("No model was chosen. Pick one under Model, or choose a Model file.")
+    arguments.region = arguments.region.replace(ANY_BRAIN_REGION, "")
     settings, drawn = settings_from(Settings, arguments), parse_regions(arguments.regions)
     outlining = arguments.regionModel.replace(NO_REGIONS, "")
     region_model = load_region_model(outlining, "cpu") if outlining else None
@@ -51,11 +53,13 @@ def analyze(arguments: Namespace, scratch: Path, progress: Progress) -> str:
         listed = stored.archive.annotations(stored.item["_id"])
         job = prepare_job(job, analysis, stored, listed, arguments.annotations)
     path = _slide_file(arguments, stored, job.settings, scratch, progress)
-    result = analysis.completed(job).analyze(path, analysis, progress, report=False)
+    result = analysis.completed(job).analyze(path, analysis, progress, report=stored is not None)
+    print(*result_lines(result.summary), sep="\n")
     for warning in result.summary.warnings:
         logger.warning("%s", warning)
     if stored:
         results.publish_result(stored, slot, result, progress)
+        logger.info("The report is among the files of the slide's item.")
     else:
         documents = content.region_documents(slot.name, result)
         documents += content.result_documents(slot.name, result)
@@ -85,7 +89,8 @@ def train(arguments: Namespace, scratch: Path, progress: Progress) -> str:
         raise InputError("Give the new model a name, under Model name.")
     if name_key(name) in map(name_key, bundled_names()):
         raise InputError(f"{name} is the name of a bundled model. Choose another Model name.")
-    arguments.init = arguments.modelFile or arguments.model.replace(NO_START, "")
+    start = _chosen_model(arguments)
+    arguments.init = "" if start == NEW_NETWORK else start
     reading = settings_from(LabelSettings, arguments)
     training = settings_from(TrainSettings, arguments)
     archive, model = _archive(arguments), scratch / safe_name(f"{name}.onnx")
@@ -96,6 +101,16 @@ def train(arguments: Namespace, scratch: Path, progress: Progress) -> str:
     card = run_training(partial(train_segmenter, dataset, progress=progress), model, training)
     assert card is not None
     return store_model(archive, folder, card, model, model.with_suffix(".html"))
+
+
+def _chosen_model(arguments: Namespace) -> str:
+    """A name or a file, as the list says."""
+    choice, file = arguments.model, arguments.modelFile
+    if choice == FILE_ONLY or choice.startswith(FILE_OR):
+        return file or choice.removeprefix(FILE_OR)
+    if file:
+        logger.warning("%s is not used, since the list says %s.", Path(file).name, choice)
+    return choice
 
 
 def _archive(arguments: Namespace) -> Archive:

@@ -1,5 +1,6 @@
 """A folder's slides with what people have marked or corrected on them, as a dataset."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -33,10 +34,13 @@ def download_dataset(
 ) -> Dataset:
     """The slides that have labels, with the case and pixel size that each item's metadata gives."""
     paths, cases, known_mpp = [], [], {}
+    uses = Counter(bare_name(slide.item["name"]) for slide in slides)
     for slide in tracked(slides, len(slides), "Fetching labelled slides", progress):
         if labels := _labels(slide, names):
             # Labels pair with slides by name, and names repeat in subfolders.
-            stem = f"{safe_name(bare_name(slide.item['name']))} {slide.item['_id'][-6:]}"
+            stem = safe_name(Path(slide.item["name"]).stem)
+            if uses[bare_name(slide.item["name"])] > 1:
+                stem += f" {slide.item['_id'][-6:]}"
             paths.append(path := slide.fetch(work / "slides" / stem, stem=stem))
             with open_slide(path) as opened:
                 slide.check_frame(opened)

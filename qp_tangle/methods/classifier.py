@@ -134,7 +134,7 @@ class ClassifierMethod(StainMethod):
             raise InputError(f"--region is {brain_region}, and {known}")
         if not (brain_region or regions.drawn):
             raise SlideError(
-                f"Name the brain region with --region, or draw named --regions. {known}"
+                f"Name the brain region with --region, or give --regions named after it. {known}"
             )
         chosen = []
         for zone in regions.zones:
@@ -142,7 +142,8 @@ class ClassifierMethod(StainMethod):
             forest = next((by_group[group] for group in groups if group in by_group), None)
             if forest is None:
                 raise SlideError(
-                    f"The region {zone.name} is unknown. Rename it, or give --region. {known}"
+                    f"The region {zone.name} is unknown. Name the brain region with --region, or "
+                    f"give --regions named after it. {known}"
                 )
             chosen.append(forest)
         return chosen

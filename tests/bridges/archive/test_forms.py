@@ -43,12 +43,12 @@ def test_vertices_are_sent_as_one_type():
 
 def test_there_is_no_default_model(capsys):
     assert run(["FindLesions", "--regions", "-1,-1,-1,-1", "a.svs"]) == 2
-    assert "No model was chosen" in capsys.readouterr().err
+    assert "No model was chosen" in capsys.readouterr().out
 
 
 def test_a_result_with_nowhere_to_go_is_refused_at_once(capsys):
     assert run(["MeasureStain", "a.svs"]) == 2
-    assert "no token" in capsys.readouterr().err
+    assert "no token" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
