@@ -119,7 +119,7 @@ def _analysis(title: str, description: str, models: Sequence[str]) -> Form:
             "",
         ),
     ]
-    (inputs if "psp-simulated" in models else folded).append(_BRAIN_REGION)
+    (inputs if list(models) == ["psp-simulated"] else folded).append(_BRAIN_REGION)
     sections = {
         "Slide and model": inputs,
         ADVANCED: folded,
