@@ -1,5 +1,9 @@
+import shutil
+
 import numpy as np
 import pytest
+
+import qp_tangle
 
 
 @pytest.fixture
@@ -14,3 +18,16 @@ def write_spotted(write_slide):
         return path.parent
 
     return write
+
+
+@pytest.fixture
+def analyze_pixels(write_slide, tmp_path):
+    """Analyse an array as a slide, into an emptied folder `out`."""
+
+    def run(pixels, mpp=1.0, model="stain", regions=None, **options):
+        slide, out = write_slide(pixels, mpp), tmp_path / "out"
+        shutil.rmtree(out, ignore_errors=True)
+        settings = qp_tangle.Settings(**options)
+        return qp_tangle.analyze(slide, model, out, regions=regions, settings=settings).results[0]
+
+    return run

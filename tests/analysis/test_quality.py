@@ -1,5 +1,4 @@
 import csv
-import shutil
 
 import cv2
 import numpy as np
@@ -7,7 +6,7 @@ import pytest
 import shapely
 
 import qp_tangle
-from qp_tangle import Annotation, Settings, write_annotations
+from qp_tangle import Annotation, write_annotations
 from qp_tangle.burden.quality import staining_outliers
 from qp_tangle.slides.focus import find_blur
 from qp_tangle.slides.quality import inspect_slide
@@ -24,17 +23,6 @@ def cortex(data):
     pixels = read(data / "amyloid/images/cw17-018_0_5_16.jpg")
     pixels = cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)[:300, :750]
     return np.pad(pixels, ((0, 1500 - len(pixels)), (0, 750), (0, 0)), "symmetric")
-
-
-@pytest.fixture
-def analyze(write_slide, tmp_path):
-    def run(pixels, mpp=1.0, model="stain", regions=None, **settings):
-        slide, out = write_slide(pixels, mpp), tmp_path / "out"
-        shutil.rmtree(out, ignore_errors=True)
-        batch = qp_tangle.analyze(slide, model, out, regions=regions, settings=Settings(**settings))
-        return batch.results[0]
-
-    return run
 
 
 def burden(out):
@@ -65,9 +53,9 @@ def marred(pixels, artefact):
     ("artefact", "flag"),
     [("blur", "out of focus"), ("fold", "folds"), ("pen", "pen marks"), ("bubble", "bubbles")],
 )
-def test_an_artefact_leaves_both_objects_and_area(analyze, cortex, tmp_path, artefact, flag):
+def test_an_artefact_leaves_both_objects_and_area(analyze_pixels, cortex, tmp_path, artefact, flag):
     pixels, mask = marred(cortex, artefact)
-    result = analyze(pixels)
+    result = analyze_pixels(pixels)
     summary, area_mm2 = result.summary, getattr(result.summary.quality, f"{artefact}_mm2")
     assert area_mm2 == pytest.approx(mask.sum() / 1e6, rel=0.4)
     assert summary.tissue_area_mm2 == pytest.approx(2.25 - area_mm2, rel=0.01)
@@ -80,14 +68,16 @@ def test_an_artefact_leaves_both_objects_and_area(analyze, cortex, tmp_path, art
     )
 
 
-def test_a_slight_blur_excludes_nothing(analyze, cortex):
-    summary = analyze(cv2.GaussianBlur(cortex[:700], (0, 0), 0.6)).summary
+def test_a_slight_blur_excludes_nothing(analyze_pixels, cortex):
+    summary = analyze_pixels(cv2.GaussianBlur(cortex[:700], (0, 0), 0.6)).summary
     assert (summary.warnings, summary.quality.flags, summary.quality.blur_mm2) == ([], [], 0)
 
 
 @pytest.mark.parametrize("blur_um", [2, 8])
-def test_a_wholly_blurred_slide_gets_its_files_and_no_figure(analyze, cortex, tmp_path, blur_um):
-    result = analyze(cv2.GaussianBlur(cortex[:600, :600], (0, 0), blur_um))
+def test_a_wholly_blurred_slide_gets_its_files_and_no_figure(
+    analyze_pixels, cortex, tmp_path, blur_um
+):
+    result = analyze_pixels(cv2.GaussianBlur(cortex[:600, :600], (0, 0), blur_um))
     (row,), (warning,) = burden(tmp_path / "out"), result.summary.warnings
     assert (row["status"], row["stained_percent"], row["count"]) == ("out of focus", "", "")
     assert "focus" in warning
@@ -95,21 +85,21 @@ def test_a_wholly_blurred_slide_gets_its_files_and_no_figure(analyze, cortex, tm
     assert result.summary.counts == {}
 
 
-def test_without_tissue_detection_the_checks_only_warn(analyze, cortex):
-    summary = analyze(cv2.GaussianBlur(cortex[:600, :600], (0, 0), 2), tissue="none").summary
+def test_without_tissue_detection_the_checks_only_warn(analyze_pixels, cortex):
+    summary = analyze_pixels(cv2.GaussianBlur(cortex[:600, :600], (0, 0), 2), tissue="none").summary
     assert summary.tissue_area_mm2 == pytest.approx(0.36)
     assert summary.regions[0].stained_percent > 0
     assert "out of focus, but was measured" in summary.warnings[0]
 
 
-def test_coarse_pixels_are_not_judged_for_focus(analyze, cortex):
-    summary = analyze(cv2.GaussianBlur(cortex[:600, :600], (0, 0), 2), 2).summary
+def test_coarse_pixels_are_not_judged_for_focus(analyze_pixels, cortex):
+    summary = analyze_pixels(cv2.GaussianBlur(cortex[:600, :600], (0, 0), 2), 2).summary
     assert (summary.quality.blur_mm2, summary.tissue_area_mm2) == (None, pytest.approx(1.44))
 
 
-def test_an_artefact_outside_the_regions_flags_nothing(analyze, cortex, tmp_path):
+def test_an_artefact_outside_the_regions_flags_nothing(analyze_pixels, cortex, tmp_path):
     write_annotations(path := tmp_path / "r.geojson", [Annotation(shapely.box(700, 0, 1400, 700))])
-    summary = analyze(marred(cortex, "blur")[0], regions=path).summary
+    summary = analyze_pixels(marred(cortex, "blur")[0], regions=path).summary
     assert (summary.quality.flags, summary.warnings) == ([], [])
 
 
@@ -145,10 +135,10 @@ def test_real_artefacts(data, image, mpp, artefact, point):
         assert found.contains(shapely.Point(point or (0.57 * slide.width, 0.8 * slide.height)))
 
 
-def test_a_red_chromogen_is_not_what_a_model_of_dab_expects(analyze, data):
+def test_a_red_chromogen_is_not_what_a_model_of_dab_expects(analyze_pixels, data):
     pixels = read(data / "amyloid/images/50141-3_UTSW_temporal_6E10_0_18_8.jpg")[:700, :700]
-    assert analyze(pixels, 0.5).summary.quality.flags == []
-    flags = analyze(pixels, 0.5, "stain-qupath").summary.quality.flags
+    assert analyze_pixels(pixels, 0.5).summary.quality.flags == []
+    flags = analyze_pixels(pixels, 0.5, "stain-qupath").summary.quality.flags
     assert flags == ["unexpected stain (red chromogen)"]
 
 
@@ -180,9 +170,11 @@ def test_flat_shapes_with_sharp_edges_are_in_focus_wherever_they_lie(write_slide
 
 
 @pytest.mark.parametrize("artefact", ["blur", "pen"])
-def test_an_artefact_does_not_change_how_the_rest_is_measured(analyze, data, artefact):
+def test_an_artefact_does_not_change_how_the_rest_is_measured(analyze_pixels, data, artefact):
     threads = read(data / "tau/fields/emory-2.png")
     pixels = np.pad(threads, ((0, 1500 - 368), (0, 1500 - 369), (0, 0)), "symmetric")
-    usual, changed = (analyze(p).summary.regions[0] for p in (pixels, marred(pixels, artefact)[0]))
+    usual, changed = (
+        analyze_pixels(p).summary.regions[0] for p in (pixels, marred(pixels, artefact)[0])
+    )
     assert changed.tissue_area_mm2 < 0.8 * usual.tissue_area_mm2
     assert changed.stained_percent == pytest.approx(usual.stained_percent, rel=0.1)

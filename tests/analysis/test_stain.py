@@ -1,12 +1,10 @@
-import shutil
-
 import cv2
 import numpy as np
 import pytest
 import shapely
 
 import qp_tangle
-from qp_tangle import Annotation, Settings, write_annotations
+from qp_tangle import Annotation, write_annotations
 from qp_tangle.slides.stains import Stains
 
 HEMATOXYLIN, DAB, _ = Stains().matrix
@@ -29,14 +27,8 @@ def section(chromogen=DAB, densities=(0.3, 0.5, 0.9), tint=0.0, glass=243):
 
 
 @pytest.fixture
-def measure(write_slide, tmp_path):
-    def run(pixels, mpp=1.0, model="stain", regions=None, **settings):
-        slide, out = write_slide(pixels, mpp), tmp_path / "out"
-        shutil.rmtree(out, ignore_errors=True)
-        batch = qp_tangle.analyze(slide, model, out, regions=regions, settings=Settings(**settings))
-        return batch.results[0].summary
-
-    return run
+def measure(analyze_pixels):
+    return lambda *arguments, **settings: analyze_pixels(*arguments, **settings).summary
 
 
 def read(path):
