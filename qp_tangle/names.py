@@ -58,3 +58,9 @@ def listing(values: Iterable[object], limit: int = 12) -> str:
     names = [str(value) or "(empty)" for value in dict.fromkeys(values)]
     shown = ", ".join(names[:limit])
     return f"{shown} and {len(names) - limit} more" if len(names) > limit else shown
+
+
+def natural_key(name: str) -> list[str | int]:
+    """For sorting as people do, with `case2` before `case10`."""
+    parts = re.split(r"([0-9]+)", name_key(name))
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)]

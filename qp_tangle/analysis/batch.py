@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 
@@ -83,7 +83,8 @@ def _plan(backend: Backend, job: Job, redo: bool) -> _Plan:
     try:
         earlier = destination.earlier_result(job.folder, analysis.model)
         job = analysis.completed(backend.prepare(job))
-        result = None
+        place = job.folder.relative_to(backend.out).as_posix()
+        job, result = replace(job, origin=replace(job.origin, place=place)), None
         if earlier and not redo and backend.is_of_slide(earlier, job):
             result = destination.up_to_date(job.folder, earlier, analysis.setups(job))
         if not redo and backend.is_done(job, result):

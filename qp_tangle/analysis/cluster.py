@@ -33,6 +33,7 @@ from qp_tangle.errors import InputError
 from qp_tangle.files import staged
 from qp_tangle.methods.catalogue import Model, load_model
 from qp_tangle.progress import Progress
+from qp_tangle.reports.names import named_reports
 from qp_tangle.settings import Device
 
 logger = logging.getLogger(__name__)
@@ -136,7 +137,7 @@ def _outcomes(slide: SlideJobs, future: Future) -> list[Outcome]:
 
 
 def _store(job: Job, result: Result, files: dict[str, bytes]) -> Result:
-    with staged(job.folder, dropped=[DEPTH_TABLE]) as draft:
+    with staged(job.folder, dropped=[DEPTH_TABLE, *named_reports(job.folder)]) as draft:
         draft.mkdir()
         for name, content in files.items():
             (draft / name).write_bytes(content)

@@ -11,11 +11,12 @@ from pydantic import ValidationError
 
 from qp_tangle.analysis.object_store import GEOJSON, PARQUET
 from qp_tangle.analysis.regions_file import REGIONS
-from qp_tangle.analysis.slide import REPORT, SUMMARY, Result
+from qp_tangle.analysis.slide import SUMMARY, Result
 from qp_tangle.burden.summary import Setup, Summary
 from qp_tangle.errors import InputError
 from qp_tangle.files import keep_copy, sha256
 from qp_tangle.methods.catalogue import Model
+from qp_tangle.reports.names import REPORT
 
 logger = logging.getLogger(__name__)
 

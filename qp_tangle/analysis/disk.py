@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from urllib.parse import quote
 
 from qp_tangle.analysis import destination
 from qp_tangle.analysis.backend import Backend
@@ -14,13 +13,14 @@ from qp_tangle.analysis.batch import Batch, run_batch
 from qp_tangle.analysis.drawn import DrawnRegions, corrected_regions, own_exclusions
 from qp_tangle.analysis.job import Analysis, Job
 from qp_tangle.analysis.object_store import PARQUET
-from qp_tangle.analysis.slide import REPORT, SUMMARY, Origin, regions_sha256
+from qp_tangle.analysis.slide import SUMMARY, Origin, regions_sha256
 from qp_tangle.analysis.table import BurdenTable, Listing
 from qp_tangle.burden.summary import Summary
 from qp_tangle.errors import InputError, QpTangleError
 from qp_tangle.files import Paths
 from qp_tangle.methods.catalogue import Model, region_model_named
 from qp_tangle.progress import Progress, silent
+from qp_tangle.reports.names import report_address
 from qp_tangle.settings import Settings
 from qp_tangle.slides.discovery import file_of, find_slides, fingerprint, stamp
 from qp_tangle.slides.given_mpp import OwnSize, open_with, own_sizes
@@ -187,7 +187,7 @@ def _is_gone(slide: Path) -> bool:
 def _listing(folder: Path) -> Listing | None:
     cells = {"slide": folder.name}
     if summary := destination.read_summary(folder):
-        links = {"Report": quote(f"{folder.name}/{REPORT}")}
+        links = {"Report": report_address(folder, folder.parent, summary)}
         return Listing(cells, summary.rows(), warnings=summary.warnings, links=links)
     if (folder / PARQUET).exists():
         return Listing(cells, status=f"failed: its {SUMMARY} is damaged. Analyse it again.")

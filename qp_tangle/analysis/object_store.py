@@ -1,7 +1,8 @@
 """A slide's objects on disk, written batch by batch as GeoJSON and as a GeoParquet table."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +12,14 @@ import pyarrow.parquet as pq
 import shapely
 
 from qp_tangle.annotations import geojson
-from qp_tangle.annotations.annotation import Annotation
+from qp_tangle.annotations.annotation import Annotation, Color
+from qp_tangle.annotations.palette import colored
 from qp_tangle.detection.objects import CONFIDENCE, Objects, as_detection
 from qp_tangle.parallel import core_count, ordered_map
 
 GEOJSON, PARQUET = "objects.geojson", "objects.parquet"
 _TEXT_COLUMNS = ("id", "class", "region")
+_DIAMETER = "Max diameter µm"
 _GEO = {
     "version": "1.1.0",
     "primary_column": "geometry",
@@ -29,6 +32,7 @@ def write_objects(
     batches: Iterable[Objects],
     template: Objects,
     written: Callable[[Objects], None],
+    colors: Mapping[str, Color],
 ) -> None:
     """Measure and encode on other threads while the next batch is found, and write in order.
 
@@ -37,7 +41,7 @@ def write_objects(
 
     def encode(objects: Objects) -> tuple[Objects, bytearray, pa.Table]:
         objects = objects.measured()
-        return objects, geojson.encode(objects.annotations()), _table(objects)
+        return objects, geojson.encode(colored(objects.annotations(), colors)), _table(objects)
 
     schema = _table(template).schema.with_metadata({"geo": json.dumps(_GEO)})
     with (
@@ -93,6 +97,24 @@ def sample_by_confidence(folder: Path, per_class: int) -> list[Annotation]:
                 sample += _annotations(file.read_row_group(group).filter(wanted[start:stop]))
             start = stop
     return sample
+
+
+def outlines_within(
+    folder: Path, boxes: Sequence[tuple[float, ...]], mpp: float
+) -> list[dict[str, np.ndarray]]:
+    """For each left, top, right and bottom, the outlines that may reach into it, by class."""
+    found = [defaultdict[str, list[bytes]](list) for _ in boxes]
+    with pq.ParquetFile(folder / PARQUET) as file:
+        for batch in file.iter_batches(10_000, columns=["class", "x", "y", _DIAMETER, "geometry"]):
+            x, y, reach = (batch[name].to_numpy() for name in ("x", "y", _DIAMETER))
+            for own, (left, top, right, bottom) in zip(found, boxes, strict=True):
+                distance = np.max([left - x, x - right, top - y, y - bottom], axis=0)
+                near = batch.filter(distance * mpp <= reach)
+                for label, wkb in zip(
+                    near["class"].to_pylist(), near["geometry"].to_pylist(), strict=True
+                ):
+                    own[label].append(wkb)
+    return [{label: shapely.from_wkb(wkb) for label, wkb in own.items()} for own in found]
 
 
 def _annotations(table: pa.Table | pa.RecordBatch) -> list[Annotation]:

@@ -13,12 +13,13 @@ from qp_tangle import __version__
 from qp_tangle.analysis.object_store import (
     GEOJSON,
     read_objects,
-    sample_by_confidence,
     write_objects,
 )
 from qp_tangle.analysis.quality import judge_quality
 from qp_tangle.analysis.regions_file import REGIONS, read_regions, write_regions
+from qp_tangle.analysis.report import write_reports
 from qp_tangle.annotations.annotation import Annotation
+from qp_tangle.annotations.palette import colored
 from qp_tangle.burden.counting import BurdenCounter
 from qp_tangle.burden.depth import NO_DEPTH, count_by_depth, has_both_matters
 from qp_tangle.burden.measures import Burden
@@ -32,7 +33,7 @@ from qp_tangle.methods.detect import detect, find_regions
 from qp_tangle.methods.regions import NoRegionsError
 from qp_tangle.progress import Progress, silent
 from qp_tangle.reports.depth import write_depth_table
-from qp_tangle.reports.slide_report import write_slide_report
+from qp_tangle.reports.names import REPORT, named_reports
 from qp_tangle.settings import Settings
 from qp_tangle.slides.calibration import calibrate
 from qp_tangle.slides.discovery import fingerprint
@@ -40,9 +41,9 @@ from qp_tangle.slides.quality import inspect_slide
 from qp_tangle.slides.slide import Slide
 from qp_tangle.slides.stains import Stains
 
-SUMMARY, REPORT = "summary.json", "report.html"
+SUMMARY = "summary.json"
 DEPTH_TABLE = "depth.csv"
-_GALLERY_SIZE, _MAX_WARNINGS = 48, 5
+_MAX_WARNINGS = 5
 _UNDIVIDED = "The model {} could not divide this tissue into regions, so it was measured whole."
 _CONFLUENT = (
     "Stain is confluent over a wide area, and was outlined there in squares. Areas hold, but "
@@ -63,7 +64,8 @@ class Result:
 
     def objects(self) -> list[Annotation]:
         """All of them. For a table, read objects.parquet in `folder`, which is far faster."""
-        return [item for batch in read_objects(self.folder) for item in batch]
+        colors = self.summary.method.colors
+        return [item for batch in read_objects(self.folder) for item in colored(batch, colors)]
 
     def outlined_regions(self) -> list[Annotation]:
         """Those that a model of regions gave, if one ran."""
@@ -82,6 +84,8 @@ class Origin:
     settings_label: str = ""
     keeps_regions_file: bool = False
     """Whether the folder's regions.geojson is a person's, from which the regions come."""
+    place: str = ""
+    """The result's folder as a path from the index, to which the report links back."""
     needs_regions: bool = True
     """Whether the slide fails if the model of regions finds none on it."""
 
@@ -128,7 +132,7 @@ def analyze_slide(
     if not by_depth and has_both_matters(regions):
         warnings.append(NO_DEPTH)
     counter = BurdenCounter(method, regions, slide.mpp, settings.region, by_depth)
-    with staged(folder, dropped=[DEPTH_TABLE]) as draft:
+    with staged(folder, dropped=[DEPTH_TABLE, *named_reports(folder)]) as draft:
         draft.mkdir()
         found = detect(
             slide,
@@ -141,7 +145,9 @@ def analyze_slide(
         )
         with closing(found):
             template = counter.with_depth(Objects.empty(method.features))
-            write_objects(draft, map(counter.with_depth, found), template, counter.add)
+            write_objects(
+                draft, map(counter.with_depth, found), template, counter.add, method.colors
+            )
         if counter.has_pieces:
             warnings.append(_CONFLUENT)
         warnings += counter.warnings
@@ -177,9 +183,8 @@ def analyze_slide(
             write_depth_table(draft / DEPTH_TABLE, slide.name, summary.depth)
         if report:
             progress("Writing the report", 0)
-            gallery = sample_by_confidence(draft, _GALLERY_SIZE)
-            write_slide_report(
-                draft / REPORT, slide, summary, regions, inspection.artefacts, counter, gallery
+            write_reports(
+                draft, slide, summary, regions, inspection.artefacts, counter, origin.place
             )
     return Result(folder, summary)
 

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from pydantic import BaseModel
 
@@ -20,6 +21,7 @@ from qp_tangle.errors import InputError
 from qp_tangle.files import keep_copy, sha256, write_bytes
 from qp_tangle.names import listing
 from qp_tangle.reports.index import write_index
+from qp_tangle.reports.names import THUMBNAIL
 from qp_tangle.reports.page import is_foreign_page
 from qp_tangle.tables import write_table
 
@@ -47,6 +49,7 @@ class Listing:
     warnings: Sequence[str] = ()
     links: Mapping[str, str] = field(default_factory=dict)
     """Addresses for the page, by their text."""
+    thumbnail: str = ""
 
 
 class _Record(BaseModel):
@@ -89,6 +92,8 @@ class BurdenTable:
         self.record.source = source
 
     def put(self, folder: Path, listing: Listing | None) -> None:
+        if listing and "Report" in listing.links and (folder / THUMBNAIL).exists():
+            listing = replace(listing, thumbnail=quote(f"{self._key(folder)}/{THUMBNAIL}"))
         self._listings[self._key(folder)] = listing
 
     def set_failure(self, folder: Path, cause: str) -> None:
@@ -128,8 +133,7 @@ class BurdenTable:
         self.record.table_sha256 = sha256(path)
         write_bytes(self._out / _RECORD, json.dumps(self.record.model_dump()).encode())
         if not is_foreign_page(index):
-            headline = self._analysis.model.method.headline
-            write_index(index, self._title, slides, headline, self._more_columns)
+            write_index(index, self._title, slides, self._settings(), self._more_columns)
 
     def warn_of_other_settings(self) -> None:
         if others := self._with_other_settings():
@@ -139,6 +143,17 @@ class BurdenTable:
                 BURDEN,
                 listing(others, 5),
             )
+
+    def _settings(self) -> list[tuple[str, str]]:
+        """The run's, by their titles."""
+        analysis, method = self._analysis, self._analysis.model.method
+        rows = method.describe_settings(method.resolve(analysis.settings))
+        if analysis.region_model:
+            rows.append(("Regions", f"outlined by {analysis.region_model.card.name}"))
+        if mpp := analysis.settings.force_mpp or analysis.settings.mpp:
+            which = "all slides" if analysis.settings.force_mpp else "slides that state none"
+            rows.append(("Pixel size", f"{mpp:g} µm, for {which}"))
+        return [*rows, ("Tissue detection", analysis.settings.tissue)]
 
     def _key(self, folder: Path) -> str:
         return folder.relative_to(self._out).as_posix()

@@ -5,13 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from urllib.parse import quote
 
 from qp_tangle.analysis import destination
 from qp_tangle.analysis.backend import Backend
 from qp_tangle.analysis.batch import Batch, run_batch
 from qp_tangle.analysis.job import Analysis, Job
-from qp_tangle.analysis.slide import REPORT, Result
+from qp_tangle.analysis.slide import Result
 from qp_tangle.analysis.table import BURDEN, BurdenTable, Listing
 from qp_tangle.archive.client import Archive, Record, connect
 from qp_tangle.archive.jobs import prepare_job
@@ -26,6 +25,7 @@ from qp_tangle.files import safe_name
 from qp_tangle.methods.catalogue import Model, region_model_named
 from qp_tangle.names import name_key
 from qp_tangle.progress import Progress, silent
+from qp_tangle.reports.names import report_address
 from qp_tangle.settings import Settings, is_plausible_mpp
 from qp_tangle.slides.given_mpp import OwnSize
 from qp_tangle.tables import read_table
@@ -161,7 +161,7 @@ class ArchiveBackend(Backend):
             return Listing(item.cells, links=links)
         local = destination.read_summary(job.folder)
         if local and local.provenance.finished == metadata["provenance"]["finished"]:
-            links["Report"] = quote((job.folder / REPORT).relative_to(self.out).as_posix())
+            links["Report"] = report_address(job.folder, self.out, local)
         rows = stored_rows(metadata)
         return Listing(item.cells, rows, warnings=metadata["warnings"], links=links)
 

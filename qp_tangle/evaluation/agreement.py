@@ -37,6 +37,7 @@ class Ratings:
             counts = np.bincount(a.astype(int) * side + b, minlength=side**2)
             counts = counts.reshape(side, side)[:-1, :-1]
             items = int(counts.sum())
+            low, high = cohen_interval(counts)
             rows.append(
                 {
                     "first": first,
@@ -44,6 +45,8 @@ class Ratings:
                     "items": items,
                     "agreement": int(counts.trace()) / items if items else np.nan,
                     "cohen_kappa": cohen_kappa(counts),
+                    "cohen_kappa_low": low,
+                    "cohen_kappa_high": high,
                 }
             )
         return rows
@@ -62,8 +65,41 @@ def fleiss_kappa(votes: np.ndarray) -> float:
     if not len(votes := votes[votes.sum(axis=1) > 1]):
         return np.nan
     raters = votes.sum(axis=1, keepdims=True)
-    observed = (votes * (votes - 1) / (raters * (raters - 1))).sum(axis=1).mean()
-    return _kappa(observed, ((votes / raters).mean(axis=0) ** 2).sum())
+    return _kappa(_agreeing_pairs(votes).mean(), ((votes / raters).mean(axis=0) ** 2).sum())
+
+
+def cohen_interval(counts: np.ndarray) -> tuple[float, float]:
+    """The 95% interval of `cohen_kappa`, from its large-sample variance."""
+    shares = counts / max(counts.sum(), 1)
+    by_chance = np.add.outer(shares.sum(axis=0), shares.sum(axis=1)) / 2
+    return _interval(np.eye(len(counts)).ravel(), by_chance.ravel(), counts.ravel())
+
+
+def fleiss_interval(votes: np.ndarray) -> tuple[float, float]:
+    """The 95% interval of `fleiss_kappa`, from its large-sample variance."""
+    if not len(votes := votes[votes.sum(axis=1) > 1]):
+        return np.nan, np.nan
+    shares = votes / votes.sum(axis=1, keepdims=True)
+    return _interval(_agreeing_pairs(votes), shares @ shares.mean(axis=0), np.ones(len(votes)))
+
+
+def _agreeing_pairs(votes: np.ndarray) -> np.ndarray:
+    """For each item, the share of the pairs of its raters who agree."""
+    raters = votes.sum(axis=1, keepdims=True)
+    return (votes * (votes - 1) / (raters * (raters - 1))).sum(axis=1)
+
+
+def _interval(observed: np.ndarray, chance: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
+    """By the delta method, from each kind of item's agreement, share in chance, and number."""
+    if (items := counts.sum()) < 2:
+        return np.nan, np.nan
+    expected = chance @ counts / items
+    if np.isnan(kappa := _kappa(observed @ counts / items, expected)):
+        return np.nan, np.nan
+    influence = (observed - 2 * (1 - kappa) * chance) / (1 - expected)
+    variance = (influence - influence @ counts / items) ** 2 @ counts / items**2
+    margin = 1.96 * float(np.sqrt(variance))
+    return max(-1.0, kappa - margin), min(1.0, kappa + margin)
 
 
 def group_boxes(by_rater: Sequence[np.ndarray], min_iou: float) -> list[dict[int, int]]:

@@ -1,6 +1,7 @@
-"""Matching the classes of labels with those of the model that they test."""
+"""Matching labels with the model that they test: its classes, and the images that it saw."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from qp_tangle.models.card import Card
 from qp_tangle.models.classes import find_class
 from qp_tangle.progress import Progress
 from qp_tangle.settings import LabelSettings, RunSettings
+from qp_tangle.slides.discovery import fingerprint
 
 logger = logging.getLogger(__name__)
 
@@ -60,3 +62,14 @@ def with_model_classes(dataset: Dataset, card: Card) -> list[LabelledSlide]:
         )
         for slide in dataset.slides
     ]
+
+
+def warn_of_training_images(slides: Sequence[LabelledSlide], card: Card) -> list[str]:
+    if not (seen := [s.path.name for s in slides if fingerprint(s.path) in card.seen_images]):
+        return []
+    warning = (
+        f"{len(seen)} of the {len(slides)} images, such as {seen[0]}, were used to train or tune "
+        "this model. Scores on them are too high."
+    )
+    logger.warning("%s", warning)
+    return [warning]

@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -10,20 +11,24 @@ import numpy as np
 
 from qp_tangle import __version__
 from qp_tangle.burden.grades import is_tangle, nftdetector_score
-from qp_tangle.evaluation.classes import load_with_labels, with_model_classes
+from qp_tangle.evaluation.classes import (
+    load_with_labels,
+    warn_of_training_images,
+    with_model_classes,
+)
 from qp_tangle.evaluation.compare import Comparison, compare
 from qp_tangle.evaluation.matching import ANY_OVERLAP
 from qp_tangle.evaluation.precision import Ranking
 from qp_tangle.evaluation.report import write_evaluation_report
-from qp_tangle.evaluation.scores import intervals, total
+from qp_tangle.evaluation.scores import Tally, intervals, total
 from qp_tangle.files import Paths
-from qp_tangle.labels.dataset import LabelledSlide
+from qp_tangle.labels.dataset import Dataset
 from qp_tangle.methods.catalogue import Model
 from qp_tangle.models.card import Card
+from qp_tangle.names import listing
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.reports.folder import ReportFolder
 from qp_tangle.settings import LabelSettings, RunSettings
-from qp_tangle.slides.discovery import fingerprint
 from qp_tangle.tables import write_table
 
 logger = logging.getLogger(__name__)
@@ -77,6 +82,8 @@ def evaluate(
         for slide in tracked(labelled, len(labelled), "Evaluating", progress)
         for row in compare(slide, model, running.threshold, iou, running.region)
     ]
+    scored = {row.label for row in rows if row.targets}
+    thresholds = model.method.thresholds(running.threshold)  # a classifier has one for all
     record = {
         "format_version": FORMAT_VERSION,
         "version": __version__,
@@ -84,12 +91,16 @@ def evaluate(
         "model_sha256": model.sha256,
         "device": model.device,
         "threshold": running.threshold,
+        "thresholds": dict(zip(card.classes, cycle(thresholds))),
+        "left_out": list(dataset.left_out),
         "least_iou": iou,
-        "warnings": _warn_of_training_images(labelled, card),
+        "warnings": _warnings(dataset, card, [c for c in card.classes if c not in scored]),
         "classes": {own[0].label: _overall(own) for own in _grouped(rows, lambda r: r.label)},
     }
-    by_region = [{"slide": "", "region": row.region} | _row([row], card) for row in rows]
-    by_slide = [_row(own, card) for own in _grouped(rows, lambda r: (r.slide.path, r.label))]
+    by_region = [{"slide": "", "region": row.region} | _row([row], card, scored) for row in rows]
+    by_slide = [
+        _row(own, card, scored) for own in _grouped(rows, lambda r: (r.slide.path, r.label))
+    ]
     with folder.replacing(record) as draft:
         write_table(draft / "regions.csv", list(by_region[0]), by_region)
         write_table(draft / "slides.csv", list(by_slide[0]), by_slide)
@@ -97,15 +108,23 @@ def evaluate(
     return record
 
 
-def _warn_of_training_images(slides: Sequence[LabelledSlide], card: Card) -> list[str]:
-    if not (seen := [s.path.name for s in slides if fingerprint(s.path) in card.seen_images]):
-        return []
-    warning = (
-        f"{len(seen)} of the {len(slides)} images, such as {seen[0]}, were used to train or tune "
-        "this model. Scores on them are too high."
-    )
-    logger.warning("%s", warning)
-    return [warning]
+def _warnings(dataset: Dataset, card: Card, unlabelled: Sequence[str]) -> list[str]:
+    """`unlabelled` are the model's classes of which no object is labelled."""
+    warnings = warn_of_training_images(dataset.slides, card)
+    if names := dataset.left_out:
+        given = len(names) + len(dataset.slides)
+        warnings.append(
+            f"{len(names)} of the {given} slides have no labels, and were left out: "
+            f"{listing(names, 5)}. False finds on them are not counted."
+        )
+    for label in unlabelled:
+        warnings.append(f"No {label} is labelled, so that class is not scored.")
+        logger.warning("%s", warnings[-1])
+    return warnings
+
+
+def _scores(tally: Tally, is_scored: bool) -> dict[str, float]:
+    return tally.scores() if is_scored else dict.fromkeys(tally.scores(), np.nan)
 
 
 def _grouped(
@@ -117,7 +136,7 @@ def _grouped(
     return list(groups.values())
 
 
-def _row(rows: list[Comparison], card: Card) -> dict[str, Any]:
+def _row(rows: list[Comparison], card: Card, scored: set[str]) -> dict[str, Any]:
     tally, area = total([row.tally for row in rows]), sum(row.area_mm2 for row in rows)
     true, false, missed = tally.objects.tolist()
     labelled_per_mm2, predicted_per_mm2 = (true + missed) / area, (true + false) / area
@@ -135,7 +154,7 @@ def _row(rows: list[Comparison], card: Card) -> dict[str, Any]:
         "model_per_mm2": predicted_per_mm2,
         "annotator_score": nftdetector_score(labelled_per_mm2, median),
         "model_score": nftdetector_score(predicted_per_mm2, median),
-        **tally.scores(),
+        **_scores(tally, rows[0].label in scored),
     }
 
 
@@ -144,9 +163,11 @@ def _overall(rows: list[Comparison]) -> dict[str, Any]:
         total([row.tally for row in case])
         for case in _grouped(rows, lambda row: row.slide.case.name)
     ]
-    bounds, of_regions = intervals(cases), [row.tally.scores() for row in rows]
+    is_scored = any(row.targets for row in rows)
+    bounds = intervals(cases) if is_scored else {}
+    of_regions = [_scores(row.tally, is_scored) for row in rows]
     scores = {}
-    for name, value in total(cases).scores().items():
+    for name, value in _scores(total(cases), is_scored).items():
         defined = [region[name] for region in of_regions if np.isfinite(region[name])]
         mean = float(np.mean(defined)) if defined else None
         scores[name] = {"pooled": value, "interval": bounds.get(name), "mean_of_regions": mean}

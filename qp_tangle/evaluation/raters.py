@@ -11,8 +11,8 @@ from qp_tangle import __version__
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.annotations.formats import write_annotations
 from qp_tangle.errors import InputError
-from qp_tangle.evaluation.agreement import Ratings, fleiss_kappa
-from qp_tangle.evaluation.classes import model_classes, with_model_classes
+from qp_tangle.evaluation.agreement import Ratings, fleiss_interval, fleiss_kappa
+from qp_tangle.evaluation.classes import model_classes, warn_of_training_images, with_model_classes
 from qp_tangle.evaluation.compare import compare
 from qp_tangle.evaluation.panel import (
     CONSENSUS,
@@ -58,6 +58,7 @@ def agreement_from_table(table: Path, out: Path, min_raters: int | None = None) 
         record["classes"][label] = {
             "consensus": int(np.count_nonzero(own >= min_raters)),
             "fleiss_kappa": fleiss_kappa(np.c_[own, seen - own]),
+            "fleiss_kappa_interval": fleiss_interval(np.c_[own, seen - own]),
         }
     rows = []
     for item, own in zip(items, votes.tolist(), strict=True):
@@ -104,6 +105,8 @@ def agreement_from_boxes(
         record = _agreement(ratings, min_raters)
         record |= {"least_iou": min_iou, "model": model and model.card.name}
         agreed = [slide.consensus(classes, record["consensus_of"], min_iou) for slide in rated]
+        if model:
+            record["warnings"] = warn_of_training_images(agreed, model.card)
         predictions = _predict(model, Dataset(classes, agreed), progress) if model else {}
         for label in classes:
             for pair in record["pairs"]:
@@ -131,6 +134,8 @@ def _agreement(ratings: Ratings, min_raters: int | None) -> dict[str, Any]:
         "items": ratings.codes.shape[1],
         "consensus_of": min_raters or max(2, math.ceil(count / 2)),
         "fleiss_kappa": fleiss_kappa(ratings.votes()),
+        "fleiss_kappa_interval": fleiss_interval(ratings.votes()),
+        "warnings": [],
         "pairs": ratings.pairs(),
         "classes": {},
     }

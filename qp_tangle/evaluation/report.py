@@ -6,17 +6,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import shapely
 from shapely.geometry.base import BaseGeometry
 
+from qp_tangle.annotations.annotation import Color
 from qp_tangle.evaluation.compare import Comparison
 from qp_tangle.evaluation.precision import IOUS, Ranking
 from qp_tangle.geometry import shapes
 from qp_tangle.methods.catalogue import method_of
 from qp_tangle.models.card import Card
 from qp_tangle.reports.charts import Chart, chart
+from qp_tangle.reports.gallery import Crop, crop, crop_side_um, extent_um
 from qp_tangle.reports.page import write_page
-from qp_tangle.reports.pictures import View, close_up
+from qp_tangle.reports.pictures import View
 
 TRUE, FALSE, MISSED = (0, 255, 255), (255, 255, 0), (255, 0, 255)
 _MAPS, _MAP_PX, _CLOSE_UPS = 12, 900, 24
@@ -30,6 +31,9 @@ def write_evaluation_report(
     comparisons: Sequence[Comparison],
 ) -> None:
     has_boxes = method_of(card).geometry == "boxes"
+    scored = [c for c in card.classes if any(r.targets for r in comparisons if r.label == c)]
+    comparisons = [row for row in comparisons if row.label in scored] or comparisons
+    labels = scored or card.classes
     ranked = sorted(comparisons, key=lambda row: -row.tally.objects.sum())
     false = [
         (row, outline, confidence)
@@ -48,7 +52,7 @@ def write_evaluation_report(
             for row in comparisons
             if row.label == label
         ]
-        for label in card.classes
+        for label in labels
     }
     densities = {
         label: [
@@ -56,29 +60,30 @@ def write_evaluation_report(
             for row in slides
             if row["class"] == label
         ]
-        for label in card.classes
+        for label in labels
     }
     rankings = {
         label: Ranking.pooled([row.ranking for row in comparisons if row.label == label])
-        for label in card.classes
+        for label in labels
     }
     write_page(
         path,
         "evaluation.html",
         card=card,
+        scored=scored,
         has_boxes=has_boxes,
         record=record,
-        slides=slides,
+        slides=[row for row in slides if row["class"] in labels],
         curves=_curves(rankings, record["least_iou"]),
-        by_burden=chart(by_burden, "Stained area of the region, %", "Object F1"),
-        densities=chart(densities, "Labelled per mm²", "Predicted per mm²"),
+        by_burden=chart(by_burden, "Stained area of the region, %", "Object F1", of_classes=True),
+        densities=chart(densities, "Labelled per mm²", "Predicted per mm²", of_classes=True),
         maps=[(row, _agreement_map(row, has_boxes)) for row in ranked[:_MAPS]],
         regions=len(comparisons),
         errors={
-            "False positives, most confident first": [
-                _close_up(r, o, FALSE) for r, o, _ in false[:_CLOSE_UPS]
-            ],
-            "Missed": [_close_up(r, o, MISSED) for r, o in missed[::stride]],
+            "False positives, most confident first": _crops(
+                [(row, outline) for row, outline, _ in false[:_CLOSE_UPS]], FALSE
+            ),
+            "Missed": _crops(missed[::stride], MISSED),
         },
     )
 
@@ -92,9 +97,11 @@ def _curves(rankings: dict[str, Ranking], min_iou: float) -> dict[str, Chart]:
         for label, ranking in rankings.items()
     }
     return {
-        "precision": chart(precision, "Recall", "Precision", joined=True, top=1),
-        "f1": chart(f1, "Minimum confidence", "F1", joined=True, top=1),
-        "average": chart(average, "Minimum IoU", "Average precision", joined=True, top=1),
+        "precision": chart(precision, "Recall", "Precision", joined=True, top=1, of_classes=True),
+        "f1": chart(f1, "Minimum confidence", "F1", joined=True, top=1, of_classes=True),
+        "average": chart(
+            average, "Minimum IoU", "Average precision", joined=True, top=1, of_classes=True
+        ),
     }
 
 
@@ -117,9 +124,11 @@ def _agreement_map(row: Comparison, of_boxes: bool) -> np.ndarray:
     return view.pixels
 
 
-def _close_up(
-    row: Comparison, outline: BaseGeometry, color: tuple[int, int, int]
-) -> dict[str, Any]:
-    with row.slide.open() as slide:
-        pixels = close_up(slide, outline, color).pixels
-    return {"pixels": pixels, "slide": row.slide.path.name, "center": shapely.centroid(outline)}
+def _crops(errors: Sequence[tuple[Comparison, BaseGeometry]], color: Color) -> list[Crop]:
+    extents = [extent_um(outline, row.slide.mpp) for row, outline in errors]
+    side_um = crop_side_um(extents, max((row.slide.mpp for row, _ in errors), default=0))
+    crops = []
+    for row, outline in errors:
+        with row.slide.open() as slide:
+            crops.append(crop(slide, outline, color, side_um, f"{row.label}, in {slide.name}"))
+    return crops

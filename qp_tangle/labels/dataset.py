@@ -20,6 +20,7 @@ from qp_tangle.labels.targets import Target, marks_within, outlined, searched_re
 from qp_tangle.names import listing
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.settings import LabelSettings
+from qp_tangle.slides.discovery import find_slides
 from qp_tangle.slides.project_view import with_own_stains
 from qp_tangle.slides.slide import Slide, open_slide
 from qp_tangle.slides.stains import Stains
@@ -54,6 +55,8 @@ class LabelledSlide:
 class Dataset:
     classes: tuple[str, ...]
     slides: list[LabelledSlide]
+    left_out: tuple[str, ...] = ()
+    """The names of the slides that were given, and have no labels."""
 
 
 def load_dataset(
@@ -86,7 +89,8 @@ def load_dataset(
         By slide name, pixel sizes in µm that replace those in the slides' files.
     """
     settings = settings or LabelSettings()
-    found = read_labels(slides, labels, settings, warn, known_mpp)
+    paths = find_slides(slides)
+    found = read_labels(paths, labels, settings, warn, known_mpp)
     roles = Roles(list(found.values()), settings.classes)
     found = _with_labels(found, roles)
     cases = read_cases(settings.cases, [path.name for path in found])
@@ -103,7 +107,7 @@ def load_dataset(
         notes["clicks gave no mask; see them with `qp-tangle masks`"] += failed
     for note, count in (+notes).items():
         logger.warning("%d %s.", count, note)
-    return Dataset(roles.classes, loaded)
+    return Dataset(roles.classes, loaded, tuple(path.name for path in paths if path not in found))
 
 
 def _with_labels(found: _Found, roles: Roles) -> _Found:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
 from pathlib import Path
+from statistics import median
 
 import shapely
 
@@ -18,8 +19,8 @@ from qp_tangle.labels.files import annotations_of
 from qp_tangle.labels.masks import masks_from_clicks
 from qp_tangle.labels.roles import Roles, is_click_or_box, single_clicks
 from qp_tangle.progress import Progress, silent
-from qp_tangle.reports.page import write_page
-from qp_tangle.reports.pictures import close_up
+from qp_tangle.reports.gallery import Crop, crop, crop_side_um, extent_um
+from qp_tangle.reports.page import format_number, write_page
 from qp_tangle.settings import MaskSettings
 from qp_tangle.slides.given_mpp import open_alone
 from qp_tangle.slides.project_view import with_own_stains
@@ -128,10 +129,14 @@ def _write_sheet(
     outlined = [item for item in masks if item.metadata[STATUS] != FAILED]
     outlined.sort(key=lambda item: item.geometry.area)
 
-    def picture(item: Annotation) -> dict[str, object]:
+    extents = [extent_um(item.geometry, slide.mpp) for item in outlined[-_SHEET_ROW:]]
+    side_um = crop_side_um([*extents, crop_um], slide.mpp)
+    areas_um2 = [item.geometry.area * slide.mpp**2 for item in outlined]
+
+    def picture(item: Annotation) -> Crop:
         shape = item.geometry if item.geometry.area else item.geometry.buffer(1 / slide.mpp)
-        pixels = close_up(slide, shape, class_color(item.label), crop_um).pixels
-        return {"pixels": pixels, "center": shape.centroid, "area_um2": item.measurements.get(AREA)}
+        area = f"{format_number(item.measurements[AREA])} µm²" if item.geometry.area else ""
+        return crop(slide, shape, class_color(item.label), side_um, area)
 
     groups = {"Largest": outlined[::-1], "Smallest": outlined, "Outlined in a wider crop": widened}
     sections = {title: list(map(picture, items[:_SHEET_ROW])) for title, items in groups.items()}
@@ -142,7 +147,8 @@ def _write_sheet(
         path,
         "masks.html",
         name=slide.name,
-        areas_um2=[item.geometry.area * slide.mpp**2 for item in outlined],
+        outlined=len(outlined),
+        median_um2=median(areas_um2) if areas_um2 else None,
         failed=len(failed),
         off_slide=len(failed) - len(on_slide),
         sections=sections,

@@ -129,9 +129,11 @@ class Method(ABC):
 
     def describe_settings(self, settings: Settings) -> list[tuple[str, str]]:
         """The settings that matter to this method, as titles and texts."""
-        thresholds = dict.fromkeys(self.thresholds(settings.threshold))
-        shown = thresholds if len(thresholds) == 1 else self.card.thresholds
-        return [("Threshold", ", ".join(f"{minimum:g}" for minimum in shown))]
+        thresholds = self.thresholds(settings.threshold)
+        if len(set(thresholds)) == 1:
+            return [("Threshold", f"{thresholds[0]:g}")]
+        pairs = zip(self.card.classes, thresholds, strict=True)
+        return [("Threshold", ", ".join(f"{minimum:g} for {label}" for label, minimum in pairs))]
 
     def _finds(self, classes: str) -> tuple[str, str]:
         area_um2 = self.card.min_area_um2

@@ -6,6 +6,8 @@ from itertools import cycle
 
 import numpy as np
 
+from qp_tangle.annotations.palette import distinct_colors
+
 _COLORS = ("#1e64dc", "#d9730d", "#009e60", "#a23bc4", "#c4283c", "#1d2330")
 _MAX_VERTICES = 1000
 
@@ -34,8 +36,12 @@ def chart(
     joined: bool = False,
     top: float = 0,
     band: Points = (),
+    of_classes: bool = False,
 ) -> Chart:
-    """Points, or with `joined` lines, on axes from zero to at least `top`. NaNs are omitted."""
+    """Points, or with `joined` lines, on axes from zero to at least `top`. NaNs are omitted.
+
+    With `of_classes`, the series are named after classes, and get their colours.
+    """
     arrays = [np.reshape(np.array(points, float), (-1, 2)) for points in (band, *series.values())]
     arrays = [xy[np.isfinite(xy).all(axis=1)] for xy in arrays]
     x_ticks, y_ticks = map(_ticks, np.vstack(arrays).max(axis=0, initial=top))
@@ -45,7 +51,11 @@ def chart(
             xy = xy[np.linspace(0, len(xy) - 1, _MAX_VERTICES).round().astype(int)]
         return (xy / (x_ticks[-1], y_ticks[-1])).round(4).tolist()
 
-    drawn = list(zip(series, cycle(_COLORS), map(placed, arrays[1:])))
+    colors: Sequence[str] = _COLORS
+    if of_classes:
+        palette = distinct_colors(series)
+        colors = [f"rgb{palette[label]}" for label in series]
+    drawn = list(zip(series, cycle(colors), map(placed, arrays[1:])))
     x, y = ([(tick / ticks[-1], f"{tick:g}") for tick in ticks] for ticks in (x_ticks, y_ticks))
     return Chart(x_title, y_title, x, y, drawn, joined, placed(arrays[0]))
 

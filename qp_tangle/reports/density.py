@@ -30,8 +30,11 @@ def density_map(base: View, centers: np.ndarray, inside: np.ndarray, mpp: float)
     x, y = ((centers - view.corner) * view.scale).T
     counts = np.histogram2d(y, x, cells[::-1], ((0, height), (0, width)))[0].astype(np.float32)
     tissue = cv2.resize(inside.astype(np.float32), cells, interpolation=cv2.INTER_AREA)
-    sigma = min(_SMOOTHING_UM / cell_um, max(cells) / 12)
-    counts, tissue = (cv2.GaussianBlur(layer, (0, 0), sigma) for layer in (counts, tissue))
+    sigma = _SMOOTHING_UM / cell_um
+    counts, tissue = (
+        cv2.GaussianBlur(layer, (0, 0), sigma, borderType=cv2.BORDER_CONSTANT)
+        for layer in (counts, tissue)
+    )
     per_cell = cv2.resize(counts / np.maximum(tissue, 0.2), (width, height))
     peak = cv2.minMaxLoc(per_cell, inside.view(np.uint8))[1]
     levels = cv2.convertScaleAbs(per_cell, alpha=255 / (peak or 1))

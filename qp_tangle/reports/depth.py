@@ -31,5 +31,5 @@ def depth_charts(profile: DepthProfile) -> list[Chart]:
                 series.setdefault(band.label, []).append(((band.band - 0.5) / BANDS, value))
         if series:
             across = "Depth, from the pia to the white matter"
-            charts.append(chart(series, across, MEASURES[key].title, joined=True))
+            charts.append(chart(series, across, MEASURES[key].title, joined=True, of_classes=True))
     return charts

@@ -1,53 +1,120 @@
-"""The page that lists a folder's slides."""
+"""The page that lists a folder's slides, with those that need a look first."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from qp_tangle.annotations.palette import distinct_colors
 from qp_tangle.burden.quality import LITTLE_TISSUE, QUALITY, flags_in
+from qp_tangle.burden.summary import SETTINGS
 from qp_tangle.detection.regions import WHOLE
+from qp_tangle.names import natural_key
 from qp_tangle.reports.page import write_page
 
+Row = Mapping[str, Any]
+
 _MAX_MORE_COLUMNS = 6
+_MAIN_MEASURES = "stained_percent", "density_per_mm2", "count"
+"""A class is ranked by the first of these that it has."""
+
+
+@dataclass(frozen=True)
+class _Column:
+    label: str
+    model: str
+    measure: str
+    highest: float
+    """What a full bar stands for."""
+
+
+@dataclass(frozen=True)
+class _Entry:
+    slide: Any
+    problem: str
+    """Why it has no figures, if it has none."""
+    flags: list[str]
+    warnings: list[str]
+    regions: dict[str, dict[tuple[str, str], Row]]
+    """Its rows by region, and then by class and model."""
+
+    @property
+    def urgency(self) -> int:
+        return 3 if self.problem else 2 if self.flags else 1 if self.warnings else 0
+
+    @property
+    def has_bars(self) -> bool:
+        """One object on a crumb of tissue would outrank every section."""
+        return LITTLE_TISSUE not in self.flags
 
 
 def write_index(
     path: Path,
     title: str,
     slides: Sequence[Any],
-    headline: Sequence[str],
+    settings: Sequence[tuple[str, str]],
     more_columns: Sequence[str],
 ) -> None:
-    """`slides` are the listings of `analysis.table`, and `headline` names the measures to show."""
-    analysed = [slide for slide in slides if slide.rows]
-    rows = [row for slide in analysed for row in slide.rows]
-    uses = Counter(warning for slide in analysed for warning in set(slide.warnings))
+    """`slides` are the listings of `analysis.table`, and `settings` the run's, by their titles."""
+    shared = _shared_warnings(slides)
+    entries = [_entry(slide, shared) for slide in slides]
+    entries.sort(key=lambda entry: natural_key(_name(entry.slide)))
+    ranks = {id(entry): rank for rank, entry in enumerate(entries)}
+    columns = _columns(entries)
     filled = [c for c in more_columns if c != "item_id" and any(s.cells.get(c) for s in slides)]
-    more_measures = [
-        key
-        for key in ("area_percent", "cerad_like_grade")
-        if "count" in headline and any(row.get(key) is not None for row in rows)
-    ]
-    sizeable = [row for row in rows if not _is_crumb(row)]
     write_page(
         path,
         "index.html",
         title=title,
-        analysed=analysed,
-        failed=[slide for slide in slides if not slide.rows],
-        shared_warnings=sorted(text for text, count in uses.items() if count == len(analysed)),
-        has_regions=any(row["region"] != WHOLE for row in rows),
-        columns=["tissue_area_mm2", *headline, *more_measures],
-        ranked=headline[-1],
-        highest=max((row.get(headline[-1]) or 0 for row in sizeable or rows), default=0) or 1,
-        has_bar=lambda row: not (sizeable and _is_crumb(row)),
-        flagged=sum(bool(flags_in(slide.rows[0].get(QUALITY, ""))) for slide in analysed),
-        models=sorted({row["model"] for row in rows}),
+        entries=[(ranks[id(e)], e) for e in sorted(entries, key=lambda entry: -entry.urgency)],
+        urgencies=Counter(entry.urgency for entry in entries),
+        shared_warnings=sorted(shared),
+        has_regions=any(entry.regions.keys() - {WHOLE} for entry in entries),
+        columns=columns,
+        colors=distinct_colors(column.label for column in columns),
+        models=sorted({column.model for column in columns}),
+        settings=settings,
+        setups=Counter((s.rows[0]["model"], s.rows[0][SETTINGS]) for s in slides if s.rows),
         more_columns=filled[:_MAX_MORE_COLUMNS],
     )
 
 
-def _is_crumb(row: Mapping[str, Any]) -> bool:
-    """One object on such a slide would outrank every section."""
-    return LITTLE_TISSUE in flags_in(row.get(QUALITY, ""))
+def _name(slide: Any) -> str:
+    return f"{slide.cells.get('folder', '')}/{slide.cells['slide']}"
+
+
+def _shared_warnings(slides: Sequence[Any]) -> set[str]:
+    """Those of all of a model's slides. They are stated once, and single out none."""
+    by_model = defaultdict[str, list[set[str]]](list)
+    for slide in slides:
+        if slide.rows:
+            by_model[slide.rows[0]["model"]].append(set(slide.warnings))
+    return {text for own in by_model.values() for text in set.intersection(*own)}
+
+
+def _entry(slide: Any, shared: set[str]) -> _Entry:
+    regions = defaultdict[str, dict[tuple[str, str], Row]](dict)
+    for row in slide.rows:
+        regions[row["region"]][row["class"], row["model"]] = row
+    problem = slide.status
+    if slide.rows:
+        is_measured = any(row.get("count") is not None for row in slide.rows)
+        problem = "" if is_measured else f"not measured: {slide.rows[0]['status']}"
+    flags = flags_in(slide.rows[0].get(QUALITY, "")) if slide.rows else []
+    warnings = [text for text in slide.warnings if text not in shared]
+    return _Entry(slide, problem, [f for f in flags if f not in problem], warnings, dict(regions))
+
+
+def _columns(entries: Sequence[_Entry]) -> list[_Column]:
+    rows = defaultdict[tuple[str, str], list[tuple[Row, bool]]](list)
+    for entry in entries:
+        for row in entry.slide.rows:
+            rows[row["class"], row["model"]].append((row, entry.has_bars))
+    columns = []
+    for (label, model), own in rows.items():
+        known = (key for key in _MAIN_MEASURES if any(row.get(key) is not None for row, _ in own))
+        key = next(known, _MAIN_MEASURES[-1])
+        highest = max((row.get(key) or 0 for row, has_bar in own if has_bar), default=0)
+        columns.append(_Column(label, model, key, highest or 1))
+    return columns

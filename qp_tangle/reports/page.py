@@ -1,18 +1,26 @@
 """Rendering a template into one self-contained page. All text is escaped."""
 
 import base64
+import hashlib
+import io
 import logging
 import math
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import cv2
 import jinja2
 import numpy as np
+from markupsafe import Markup
+from PIL import Image
 
 from qp_tangle import __version__
+from qp_tangle.annotations.annotation import Color
 from qp_tangle.burden.measures import MEASURES
 from qp_tangle.files import keep_copy, write_bytes
+from qp_tangle.reports.terms import explain_terms
+from qp_tangle.reports.trust import trust_line
 
 logger = logging.getLogger(__name__)
 
@@ -39,15 +47,31 @@ def format_number(value: float | str | None) -> str:
     return f"{value:.{min(5, 2 - math.floor(math.log10(abs(value))))}f}"
 
 
-def _image_url(rgb: np.ndarray) -> str:
-    options = [
-        cv2.IMWRITE_JPEG_QUALITY,
-        85,
-        cv2.IMWRITE_JPEG_SAMPLING_FACTOR,
-        cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444,
-    ]
-    data = cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), options)[1]
-    return "data:image/jpeg;base64," + base64.b64encode(data).decode()
+def jpeg(rgb: np.ndarray, has_lines: bool = True) -> bytes:
+    """Coloured lines need colour at every pixel. Tissue alone takes half the bytes without."""
+    options = [cv2.IMWRITE_JPEG_QUALITY, 85 if has_lines else 75]
+    if has_lines:
+        options += [cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
+    return cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), options)[1].tobytes()
+
+
+def _image_url(rgb: np.ndarray, has_lines: bool = True) -> str:
+    return "data:image/jpeg;base64," + base64.b64encode(jpeg(rgb, has_lines)).decode()
+
+
+def _stencil_url(mask: np.ndarray, color: Color) -> str:
+    """A picture that has one colour where `mask` is set, and is clear elsewhere."""
+    picture = Image.fromarray(mask.view(np.uint8))
+    picture.putpalette([0, 0, 0, *color])
+    picture.save(file := io.BytesIO(), "PNG", bits=1, transparency=0)
+    return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
+
+
+@cache
+def _script(name: str) -> tuple[Markup, str]:
+    """A script's text, and the hash by which a page allows it and no other."""
+    text = _ENVIRONMENT.get_template(name).render()
+    return Markup(text), base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
 
 
 def score_name(key: str) -> str:
@@ -71,5 +95,12 @@ _ENVIRONMENT = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_ENVIRONMENT.filters |= {"number": format_number, "image": _image_url, "score_name": score_name}
-_ENVIRONMENT.globals |= {"version": __version__, "measures": MEASURES}
+_ENVIRONMENT.filters |= {
+    "number": format_number,
+    "image": _image_url,
+    "stencil": _stencil_url,
+    "score_name": score_name,
+    "explain_terms": explain_terms,
+    "trust": trust_line,
+}
+_ENVIRONMENT.globals |= {"version": __version__, "measures": MEASURES, "load_script": _script}

@@ -12,7 +12,6 @@ from qp_tangle.annotations.annotation import Color
 from qp_tangle.geometry import shapes
 from qp_tangle.slides.slide import Slide
 
-CLOSE_UP_PX = 144
 _SUBPIXEL_BITS = 3
 
 
@@ -56,8 +55,12 @@ class View:
     def mask(self, geometries: Any) -> np.ndarray:
         return shapes.rasterize(self.place(geometries), *self.pixels.shape[1::-1])
 
-    def outline(self, geometries: Any, color: Color, thickness: int = 1) -> None:
-        rings = shapely.get_rings(shapes.polygon_parts(self.place(geometries))[0])
+    def outline(self, geometries: Any, color: Color, thickness: int = 1, gap_px: int = 0) -> None:
+        """With `gap_px`, the line runs that far outside each shape, and leaves its colour alone."""
+        placed = self.place(geometries)
+        if gap_px:
+            placed = shapely.buffer(shapely.simplify(placed, 0.5), gap_px, quad_segs=3)
+        rings = shapely.get_rings(shapes.polygon_parts(placed)[0])
         xy = (shapely.get_coordinates(rings) - 0.5).clip(-1e7, 1e7) * 2**_SUBPIXEL_BITS
         paths = np.split(xy.astype(np.int32), shapely.get_num_coordinates(rings).cumsum())[:-1]
         cv2.polylines(self.pixels, paths, True, color, thickness, cv2.LINE_AA, _SUBPIXEL_BITS)
@@ -70,17 +73,19 @@ class View:
             cv2.copyTo(blend, mask.view(np.uint8), self.pixels)
 
 
-def close_up(slide: Slide, shape: BaseGeometry, color: Color, least_um: float = 44) -> View:
-    """An outlined object in its surroundings. Of a huge one, half a millimetre of its edge."""
-    left, top, right, bottom = shape.bounds
-    half = max(least_um / slide.mpp, 1.3 * max(right - left, bottom - top), 32) / 2
-    x, y = (left + right) / 2, (top + bottom) / 2
-    if half > 250 / slide.mpp:
-        half, (x, y) = 250 / slide.mpp, shapely.get_coordinates(shape.convex_hull)[0]
-        shape = shapely.clip_by_rect(shape, x - 2 * half, y - 2 * half, x + 2 * half, y + 2 * half)
-    view = View.of(slide, (x - half, y - half, x + half, y + half), CLOSE_UP_PX)
-    view.outline(shape, color)
-    return view
+@dataclass(frozen=True)
+class ScaleBar:
+    length: str
+    percent: float
+    """Of the picture's width."""
+
+    @classmethod
+    def of(cls, width_um: float) -> Self:
+        """The longest round length that takes up to a quarter of a picture."""
+        power = 10 ** np.floor(np.log10(width_um / 4))
+        um = max(step * power for step in (1, 2, 5) if step * power <= width_um / 4)
+        length = f"{um / 1000:g} mm" if um >= 1000 else f"{um:g} µm"
+        return cls(length, round(float(100 * um / width_um), 2))
 
 
 def padded_bounds(area: BaseGeometry, slide: Slide) -> tuple[float, ...]:

@@ -158,7 +158,7 @@ def test_an_interrupted_rerun_keeps_the_earlier_result(
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(one_slide, "write_slide_report", interrupt)
+    monkeypatch.setattr(one_slide, "write_reports", interrupt)
     assert analyze(path, "--threshold", "2")[0] == 130
     assert {file.name: file.read_bytes() for file in folder.iterdir()} == before
     assert not list(folder.parent.glob(".partial*"))

@@ -31,7 +31,7 @@ def test_following_the_advice_spoils_no_other_slide(slide, tmp_path):
     table = filled.table.read_bytes()
     assert list(analyze().failures) == ["bare.tif"]  # with --mpp forgotten, its result stays
     assert filled.table.read_bytes() == table
-    assert "bare.tif/report.html" in filled.index.read_text("utf-8")
+    assert 'href="bare.tif/bare.tif.stain.' in filled.index.read_text("utf-8")
 
     assert sizes(analyze(force_mpp=1)) == {"bare.tif": 1, "good.tif": 1}
 
