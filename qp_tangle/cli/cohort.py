@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import App, Parameter
 
 from qp_tangle.cli import console
-from qp_tangle.cohort.options import TOTAL, Selection
+from qp_tangle.cohort.options import TOTAL, Selection, Titles
 from qp_tangle.errors import require_extra
 
 if TYPE_CHECKING:
@@ -17,6 +17,7 @@ app = App(name="cohort")
 Out = Annotated[Path, Parameter(help="Folder for the tables, the figures and the report.")]
 _Table = Annotated[Path, Parameter(help="burden.csv, or any table in CSV or Excel.")]
 _Rows = Annotated[Selection | None, Parameter(name="*", group="Choosing rows")]
+_Titles = Annotated[Titles | None, Parameter(name="*", group="Titles")]
 _Sets = Annotated[
     tuple[str, ...],
     Parameter(
@@ -27,13 +28,22 @@ _Sets = Annotated[
 
 
 def show(findings: "Findings") -> None:
+    if findings.results:
+        console.out.print(" ".join(findings.results))
     console.show_table(findings.headline.items())
     console.out.print(f"Open the report: {findings.report}")
 
 
 @app.command(sort_key=0)
 def grades(
-    table: _Table, /, *, grade: str, out: Out, measure: str | None = None, rows: _Rows = None
+    table: _Table,
+    /,
+    *,
+    grade: str,
+    out: Out,
+    measure: str | None = None,
+    rows: _Rows = None,
+    titles: _Titles = None,
 ) -> None:
     """Compare a measure with an ordinal grade or stage.
 
@@ -47,7 +57,7 @@ def grades(
     require_extra("stats", "statsmodels")
     from qp_tangle.cohort.grades import compare_grades
 
-    show(compare_grades(table, measure, grade, out, rows))
+    show(compare_grades(table, measure, grade, out, rows, titles=titles))
 
 
 @app.command(sort_key=1)
@@ -63,6 +73,7 @@ def regions(
     group: str | None = None,
     describe: tuple[str, ...] = (),
     rows: _Rows = None,
+    titles: _Titles = None,
 ) -> None:
     """Map density by lesion type, region and stage, and describe the cohort.
 
@@ -93,6 +104,7 @@ def regions(
         sets=region_set,
         group=group,
         describe=describe,
+        titles=titles,
     )
     show(findings)
 
@@ -111,6 +123,7 @@ def clinical(
     baseline: str = TOTAL,
     prior_sd: float | None = None,
     rows: _Rows = None,
+    titles: _Titles = None,
 ) -> None:
     """Regress a clinical score on stage or on log density, in a Bayesian model.
 
@@ -144,6 +157,7 @@ def clinical(
             sets=region_set,
             baseline=baseline,
             prior_sd=prior_sd,
+            titles=titles,
             progress=progress,
         )
     show(findings)

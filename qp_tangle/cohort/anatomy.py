@@ -3,12 +3,15 @@
 from collections.abc import Iterable, Sequence
 
 from qp_tangle.cohort.options import split_pair
+from qp_tangle.cohort.selection import WHOLE_SLIDE
 from qp_tangle.errors import InputError
 from qp_tangle.models.brain_regions import CORTEX, PLACES, region_group, region_place
 from qp_tangle.names import listing
+from qp_tangle.reports import prose
 from qp_tangle.tables import column_key
 
 ALL_REGIONS = "All regions"
+_MAX_NAMED = 3
 
 
 def in_order(regions: Iterable[str]) -> list[str]:
@@ -41,6 +44,15 @@ def region_sets(regions: Iterable[str], chosen: Sequence[str]) -> dict[str, list
             if members and members != ordered:
                 sets[title] = members
     return sets
+
+
+def in_words(title: str, members: Sequence[str]) -> str:
+    """A set of regions within a sentence. Empty for undivided slides of no known region."""
+    if len(members) <= _MAX_NAMED:
+        return prose.in_words(name for name in members if name != WHOLE_SLIDE)
+    if title == ALL_REGIONS:
+        return f"all {len(members)} regions"
+    return f"{title.lower()} regions" if title in ("Cortical", "Subcortical") else title
 
 
 def _usual_set(region: str) -> str | None:

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from qp_tangle.cohort import anatomy
 from qp_tangle.cohort.audit import add_audit
-from qp_tangle.cohort.bayes import Regression
+from qp_tangle.cohort.bayes import CHAINS, DRAWS, Regression
 from qp_tangle.cohort.densities import (
     BY_CLASS_AND_REGION,
     across_regions,
@@ -18,7 +19,8 @@ from qp_tangle.cohort.densities import (
 )
 from qp_tangle.cohort.describe import values_of
 from qp_tangle.cohort.flagged import add_flagged
-from qp_tangle.cohort.options import TOTAL, Selection
+from qp_tangle.cohort.options import TOTAL, Selection, Titles
+from qp_tangle.cohort.paper import add_methods, measure_title
 from qp_tangle.cohort.posterior import PRIOR_FACTORS, add_posterior
 from qp_tangle.cohort.rows import Cohort
 from qp_tangle.cohort.selection import FACETS, default_measure, select
@@ -28,8 +30,17 @@ from qp_tangle.names import id_key, listing
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.reports import figures
 from qp_tangle.reports.findings import Findings
+from qp_tangle.reports.page import format_number
+from qp_tangle.reports.prose import in_words
+from qp_tangle.reports.titles import plain_header
 
 _EVIDENCE = 3
+_VERDICTS = {
+    "higher": "beyond the region of practical equivalence",
+    "lower": "beyond the region of practical equivalence",
+    "practically none": "practically no effect",
+    "undecided": "inconclusive",
+}
 
 
 def regress_score(
@@ -44,6 +55,7 @@ def regress_score(
     sets: Sequence[str] = (),
     baseline: str = TOTAL,
     prior_sd: float | None = None,
+    titles: Titles | None = None,
     progress: Progress = silent,
 ) -> Findings:
     """Write the regressions on `stage`, or else on `measure`, and their report into `out`.
@@ -71,6 +83,8 @@ def regress_score(
         The class against which the others get Bayes factors.
     prior_sd
         The SD of each coefficient's prior. Default: about 8 times the score's.
+    titles
+        Words for the page and the axes, in place of those that the columns give.
     progress
         Called with a stage's name and the fraction of it that is done.
     """
@@ -78,32 +92,39 @@ def regress_score(
         raise InputError("Pass --stage or --measure, and not both.")
     if prior_sd is not None and not 0 < prior_sd < np.inf:
         raise InputError("--prior-sd must be a number above 0.")
-    selection = selection or Selection()
+    selection, titles = selection or Selection(), titles or Titles()
     predictor = stage or measure or default_measure(table, selection, [score, *covariates])
     names = [score, predictor, *covariates]
     cohort = select(table, selection, names, FACETS if stage else BY_CLASS_AND_REGION)
     scores = cohort.per_case(score, cohort.numbers(score))
     if scores.nunique() < 2:
         raise InputError(f"{score} is the same for all {len(scores)} cases.")
+    y_title = titles.y_title or plain_header(cohort.title(score))
+    x_title = titles.x_title or (
+        plain_header(cohort.title(stage))
+        if stage
+        else measure_title(cohort, predictor, "", "").subject
+    )
     models = _ClinicalModels(
-        Findings(
-            "cohort clinical", f"{cohort.title(score)} against {cohort.title(predictor)}", out
-        ),
-        scores.rename(cohort.title(score)),
+        Findings("cohort clinical", titles.title or f"{y_title} against {x_title}", out),
+        titles,
+        scores.rename(y_title),
         [values_of(cohort, name).rename(cohort.title(name)) for name in covariates],
         # The paper's 100 for the PSP rating scale, and as weak on any other scale.
         prior_sd or float(f"{8 * scores.std():.0e}"),
     )
     findings = models.findings
-    findings.headline = {"cases": len(scores), "ROPE": f"±{0.1 * scores.std():.3g}"}
+    findings.headline = {"cases": len(scores)}
     findings.statistics = {"score": score, "predictor": predictor, "prior_sd": models.prior_sd}
     findings.statistics["models"] = []
     if stage:
         progress("Sampling", 0)
-        models.add_stage(cohort.per_case(stage, cohort.grades(stage)).rename(cohort.title(stage)))
+        models.add_stage(cohort.per_case(stage, cohort.grades(stage)).rename(x_title))
     else:
         _add_densities(models, cohort, predictor, sets, baseline, progress)
+    models.describe_methods()
     add_audit(findings, cohort)
+    add_methods(findings, cohort, "Bambi")
     return findings.write()
 
 
@@ -112,6 +133,7 @@ class _ClinicalModels:
     """Every series is by case, and is named as the report shows it."""
 
     findings: Findings
+    titles: Titles
     scores: pd.Series
     covariates: list[pd.Series]
     prior_sd: float
@@ -121,7 +143,7 @@ class _ClinicalModels:
         design = pd.concat(map(_terms, columns), axis=1)
         return Regression(self.scores[predictor.index].to_numpy(), design)
 
-    def add_model(self, name: str, predictor: pd.Series, **facts: object) -> None:
+    def add_model(self, name: str, predictor: pd.Series, **facts: object) -> dict[str, Any]:
         regression, effects = self.regression(predictor), _terms(predictor).shape[1]
         if not effects or not regression.is_estimable():
             terms = listing(values.name for values in (predictor, *self.covariates))
@@ -132,16 +154,47 @@ class _ClinicalModels:
         score = str(self.scores.name)
         found = add_posterior(self.findings, name, regression, effects, self.prior_sd, score)
         self.findings.statistics["models"].append({"name": name} | facts | found)
+        return found
+
+    def add_result(self, model: dict[str, Any], term: int, comparison: str) -> None:
+        """State one coefficient of a model from `add_model`, at the top of the page."""
+        effect = model["coefficients"][term]
+        median, low, high = (format_number(effect[key]) for key in ("median", "low", "high"))
+        direction = "higher" if effect["median"] >= 0 else "lower"
+        doubt = "" if model["converged"] else "; the model did not converge"
+        self.findings.results.append(
+            f"{self.scores.name} was an estimated {median.lstrip('-')} {direction} {comparison} "
+            f"(95% credible interval of the change {low} to {high}, "
+            f"{_VERDICTS[effect['verdict']]}; {model['cases']:,} cases{doubt})."
+        )
+
+    def describe_methods(self) -> None:
+        covariates = in_words(values.name for values in self.covariates)
+        adjusted = f", adjusted for {covariates}" if covariates else ""
+        if covariates:
+            self.findings.results.append(f"Estimates are adjusted for {covariates}.")
+        self.findings.methods += [
+            f"{self.scores.name} was modelled by Bayesian linear regression with one row per "
+            f"case{adjusted}, after Pansuwan et al., 2023.",
+            f"Coefficients had Normal(0, {self.prior_sd:g}) priors, and were sampled in {CHAINS} "
+            f"chains of {DRAWS:,} draws.",
+            "Their 95% equal-tailed intervals were compared with a region of practical equivalence "
+            "of ±0.1 SD of the score (Kruschke, 2018).",
+        ]
 
     def add_stage(self, stages: pd.Series) -> None:
         self.findings.section(f"By {stages.name}", "Each stage is compared with the lowest.")
         samples = {name: x.to_numpy() for name, x in self.scores.groupby(stages, observed=True)}
         self.findings.figure(
             "stage_data",
-            figures.box_plot(samples, str(stages.name), str(self.scores.name)),
-            "Median, quartiles and every case.",
+            figures.box_plot(
+                samples, str(stages.name), str(self.scores.name), title=self.titles.title
+            ),
+            f"Each point is a case. {figures.BOXES}",
         )
-        self.add_model("stage", stages)
+        model, (lowest, *others) = self.add_model("stage", stages), samples
+        self.add_result(model, len(others) - 1, f"at {stages.name} {others[-1]} than at {lowest}")
+        self.findings.methods.append(f"Each {stages.name} was compared with the lowest.")
 
     def bayes_factors(self, lesion: pd.Series, baseline: pd.Series) -> dict[str, float]:
         """For the lesion against the baseline, on the cases that both have, under each prior."""
@@ -208,21 +261,37 @@ def _add_densities(
         )
         findings.table("bayes_factors", factors)
         findings.statistics["bayes_factors"] = factors.to_dict("records")
+        findings.methods.append(
+            f"In each set of regions, the predictor was {total[0]}, unless a Bayes factor above "
+            f"{_EVIDENCE} favoured another lesion type."
+        )
+    findings.methods.append(
+        "Burden was taken as log10 of each case's mean over the regions, with half the least "
+        "positive value added if any was zero."
+    )
     for number, title in enumerate(tracked(chosen, len(chosen), "Sampling", progress), 1):
         values, name = logs[title][chosen[title]], f"model{number}"
+        lesion = "" if chosen[title] == cohort.column(measure).header else chosen[title]
+        place = anatomy.in_words(title, region_sets[title])
+        named = measure_title(cohort, measure, lesion, place)
         findings.section(
             f"{title}: {chosen[title]}",
-            f"The predictor is log10 of {cohort.title(measure)}, as each case's mean over "
+            f"The predictor is log10 of {named}, as each case's mean over "
             f"{listing(region_sets[title], 40)}, so its coefficient is for a tenfold rise.",
         )
         findings.figure(
             f"{name}_data",
             figures.scatter_plot(
-                values, models.scores[values.index], str(values.name), str(models.scores.name)
+                values,
+                models.scores[values.index],
+                models.titles.x_title or f"log10 of {named}",
+                str(models.scores.name),
+                models.titles.title,
             ),
             "Each point is a case.",
         )
-        models.add_model(name, values, regions=title, lesion=chosen[title])
+        model = models.add_model(name, values, regions=title, lesion=chosen[title])
+        models.add_result(model, 0, f"for each tenfold rise of {named.subject}")
     if (flagged := add_flagged(findings, cohort)).any():
         rest = average_slides(slides[~flagged])
         for number, (title, lesion) in enumerate(chosen.items(), 1):

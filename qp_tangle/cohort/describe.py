@@ -14,6 +14,7 @@ from qp_tangle.errors import InputError
 from qp_tangle.names import listing
 from qp_tangle.reports.findings import Findings
 from qp_tangle.reports.page import format_number
+from qp_tangle.reports.prose import in_words
 
 MAX_LEVELS = 12
 _NOT_TRAITS = {*ID_KEYS, *FACETS, "status", "settings"}
@@ -74,6 +75,11 @@ def add_description(findings: Findings, cohort: Cohort, group: str, names: Seque
         "Numbers are compared by ANOVA, or by Kruskal-Wallis where Shapiro-Wilk rejects normal "
         "residuals. Categories take chi-squared, with a Monte Carlo p if counts are low.",
     )
+    if tests := table.test[table.test != ""].tolist():
+        findings.methods.append(
+            f"The cohort's traits were compared by {cohort.title(group)} with {in_words(tests)} "
+            "tests, without correction."
+        )
     if skipped:
         findings.note(f"Not one number or category per case, so not shown: {listing(skipped)}.")
     findings.table("cohort", table)

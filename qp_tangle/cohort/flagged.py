@@ -7,6 +7,7 @@ from qp_tangle.burden.quality import QUALITY, flags_in, quality_cell
 from qp_tangle.cohort.rows import Cohort
 from qp_tangle.names import listing
 from qp_tangle.reports.findings import Findings
+from qp_tangle.reports.prose import counted
 
 
 def add_flagged(findings: Findings, cohort: Cohort) -> np.ndarray:
@@ -27,5 +28,8 @@ def add_flagged(findings: Findings, cohort: Cohort) -> np.ndarray:
         "--where quality=ok.",
     )
     findings.table("flagged", slides)
+    findings.methods.append(
+        f"The analysis included {counted(len(slides), 'slide')} flagged for quality."
+    )
     findings.statistics["flagged_slides"] = slides.to_dict("records")
     return is_flagged

@@ -11,17 +11,26 @@ from statsmodels.regression.mixed_linear_model import MixedLM
 from qp_tangle.cohort import statistics
 from qp_tangle.cohort.audit import add_audit
 from qp_tangle.cohort.flagged import add_flagged
-from qp_tangle.cohort.options import Selection
+from qp_tangle.cohort.options import Selection, Titles
+from qp_tangle.cohort.paper import add_methods, measure_title
 from qp_tangle.cohort.selection import default_measure, select
 from qp_tangle.errors import InputError
 from qp_tangle.reports import figures
-from qp_tangle.reports.findings import Findings, format_p
+from qp_tangle.reports.findings import STARS, Findings, format_p
+from qp_tangle.reports.prose import p_in_words
+from qp_tangle.reports.titles import plain_header
 
 RESAMPLES = 4000
 
 
 def compare_grades(
-    table: Path, measure: str | None, grade: str, out: Path, selection: Selection | None = None
+    table: Path,
+    measure: str | None,
+    grade: str,
+    out: Path,
+    selection: Selection | None = None,
+    *,
+    titles: Titles | None = None,
 ) -> Findings:
     """Write the correlation, the tests between grades and their report into `out`.
 
@@ -37,8 +46,10 @@ def compare_grades(
         The folder for the tables, the figures and the report.
     selection
         The case sheets, and which rows to analyse.
+    titles
+        Words for the page and the axes, in place of those that the columns give.
     """
-    selection = selection or Selection()
+    selection, titles = selection or Selection(), titles or Titles()
     measure = measure or default_measure(table, selection, [grade])
     cohort = select(table, selection, [measure, grade])
     values, grades, cases = cohort.numbers(measure), cohort.grades(grade), cohort.cases()
@@ -54,9 +65,22 @@ def compare_grades(
     low, high = np.ravel(resampled.confidence_interval)
     repeated = found["cases"] < found["rows"]
 
-    findings = Findings(
-        "cohort grades", f"{cohort.title(measure)} against {cohort.title(grade)}", out
+    named = measure_title(cohort, measure)
+    x_title, subject = titles.x_title or plain_header(cohort.title(grade)), titles.y_title
+    title = titles.title or f"{subject or named.subject} against {x_title}"
+    findings = Findings("cohort grades", title, out)
+    trend = statistics.trend(found["rho"], found["p"])
+    findings.results.append(
+        f"{subject or named.subject} {trend} {x_title} (Spearman's rho {found['rho']:.2f}, 95% CI "
+        f"{low:.2f} to {high:.2f}, {p_in_words(found['p'])}; {found['cases']:,} cases)."
     )
+    findings.methods += [
+        f"The measure was correlated with {x_title} by Spearman's rho, with a 95% percentile "
+        f"interval from {RESAMPLES:,} bootstrap resamples of cases.",
+        *([statistics.CLUSTERED_P] if repeated else []),
+        "Pairs of grades were compared by two-sided Welch's t-tests on one value per case, with "
+        "Holm's correction (Holm, 1979).",
+    ]
     findings.headline = {
         "Spearman's rho": f"{found['rho']:.3f}",
         "95% interval": f"{low:.2f} to {high:.2f}",
@@ -78,9 +102,8 @@ def compare_grades(
         )
     findings.figure(
         "box_plot",
-        figures.box_plot(samples, cohort.title(grade), cohort.title(measure), pairs),
-        "Median, quartiles and every case. Welch's test with Holm's correction: "
-        "* p < 0.05, ** p < 0.01, *** p < 0.001, ns not significant.",
+        figures.box_plot(samples, x_title, titles.y_title or str(named), pairs, titles.title),
+        f"Each point is a case. {figures.BOXES} Welch's test: {STARS} ns: not significant.",
     )
     findings.table("grades", _summary(samples))
     findings.section(
@@ -107,6 +130,7 @@ def compare_grades(
             "too few cases" if np.isnan(rest["rho"]) else f"{rest['rho']:.3f}"
         )
     add_audit(findings, cohort)
+    add_methods(findings, cohort, "SciPy", "statsmodels")
     return findings.write()
 
 
@@ -157,6 +181,11 @@ def _add_mixed_model(
         f"Intervals are 95%. Cases account for {share:.0%} of the remaining variance.",
     )
     findings.table("mixed_model", table)
+    outcome_name = f"the logarithm of the measure{f' plus {offset:.3g}' if offset else ''}"
+    findings.methods.append(
+        f"A linear mixed model of {outcome_name if logged else 'the measure'} had grade as a fixed "
+        "effect and a random intercept for each case."
+    )
     findings.statistics["mixed_model"] = {
         "log_offset": offset if logged else None,
         "intraclass_correlation": share,

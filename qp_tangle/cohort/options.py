@@ -50,6 +50,18 @@ class Join(Options):
     )
 
 
+class Titles(Options):
+    """Words for the page and its figures, in place of those that the columns give."""
+
+    title: str | None = Field(None, description="The title of the page and of its main figures.")
+    x_title: str | None = Field(
+        None, description="The title of the grade, stage or predictor, on the x axis or legend."
+    )
+    y_title: str | None = Field(
+        None, description="The title of the measure or score, with its unit, on the y axis."
+    )
+
+
 class Selection(Join):
     """Which of a table's rows are alike enough to analyse together."""
 

@@ -39,7 +39,8 @@ def add_posterior(
     coefficients = tables[0].drop(columns=["prior_sd", "effective_draws"])
     sensitivity = pd.concat([table[:effects] for table in tables]).sort_index(kind="stable")
     findings.note(
-        f"{len(regression.scores)} cases. The ROPE is ±{rope:.3g}, a tenth of the score's SD. "
+        f"{len(regression.scores)} cases. The region of practical equivalence (ROPE), within which "
+        f"an effect counts as none, is ±{rope:.3g}: a tenth of the score's SD. "
         f"Priors: Normal(0, {prior_sd:g}) on each coefficient, Student's t(3, "
         f"{regression.location:.3g}, {regression.scale:.3g}) on the centred intercept, and half "
         f"t(3, 0, {regression.scale:.3g}) on sigma. Intervals are 95% and equal-tailed."
@@ -52,7 +53,8 @@ def add_posterior(
             rope,
             f"Change in {score}",
         ),
-        "Medians and credible intervals. The thin lines are under a narrower and a wider prior.",
+        "Dots are posterior medians, and lines are 95% credible intervals. The thin lines are "
+        "under a narrower and a wider prior. The band is the region of practical equivalence.",
     )
     findings.table(f"{name}_sensitivity", sensitivity, pd.DataFrame())
     changed = sensitivity.term[

@@ -11,14 +11,22 @@ from qp_tangle.cohort.audit import add_audit
 from qp_tangle.cohort.densities import BY_CLASS_AND_REGION, average_slides, read_densities
 from qp_tangle.cohort.describe import add_description
 from qp_tangle.cohort.flagged import add_flagged
-from qp_tangle.cohort.options import Selection, split_pair
+from qp_tangle.cohort.options import Selection, Titles, split_pair
+from qp_tangle.cohort.paper import add_methods, measure_title
 from qp_tangle.cohort.rows import Cohort
 from qp_tangle.cohort.selection import default_measure, select
-from qp_tangle.cohort.statistics import MIN_CASES, add_holm, spearman
+from qp_tangle.cohort.statistics import (
+    CLUSTERED_P,
+    MIN_CASES,
+    add_holm,
+    spearman,
+    strongest_correlation,
+)
 from qp_tangle.errors import InputError
 from qp_tangle.names import listing
 from qp_tangle.reports import figures
-from qp_tangle.reports.findings import Findings
+from qp_tangle.reports.findings import STARS, Findings, stars
+from qp_tangle.reports.titles import plain_header
 
 _MAX_PANELS = 24
 _SPOKES = range(3, 41)
@@ -35,6 +43,7 @@ def compare_regions(
     sets: Sequence[str] = (),
     group: str | None = None,
     describe: Sequence[str] = (),
+    titles: Titles | None = None,
 ) -> Findings:
     """Write the densities, their correlations and their report into `out`.
 
@@ -58,20 +67,24 @@ def compare_regions(
         The column by which to describe the cohort. Default: `stage`.
     describe
         The columns to describe. Default: those of the case sheets.
+    titles
+        Words for the page and the axes, in place of those that the columns give.
     """
-    selection = selection or Selection()
+    selection, titles = selection or Selection(), titles or Titles()
     measure = measure or default_measure(table, selection, [stage])
     cohort = select(table, selection, [measure, stage], BY_CLASS_AND_REGION)
     slides = read_densities(cohort, measure)
     stages = cohort.per_case(stage, cohort.grades(stage))
     columns = {"measure": measure, "stage": stage}
-    measure, stage = cohort.title(measure), cohort.title(stage)
+    stage = titles.x_title or plain_header(cohort.title(stage))
+    named = measure_title(cohort, measure, None if slides.lesion.nunique() == 1 else "", "")
     slides["stage"] = stages[slides.case].array
     rows = average_slides(slides, "stage")
     region_sets = anatomy.region_sets(rows.region, sets)
     regions = region_sets[anatomy.ALL_REGIONS]
 
-    findings = Findings("cohort regions", f"{measure} by region and {stage}", out)
+    title = titles.title or f"{titles.y_title or named.subject} by region and {stage}"
+    findings = Findings("cohort regions", title, out)
     findings.headline = {
         "cases": len(stages),
         "regions": len(regions),
@@ -79,21 +92,23 @@ def compare_regions(
         "stages": stages.nunique(),
     }
     findings.statistics = columns | {"region_sets": region_sets}
-    _add_densities(findings, rows, regions, measure, stage)
+    _add_densities(findings, rows, regions, titles.y_title or str(named), stage, titles.title)
     rows["rank"] = rows.stage.cat.codes
     findings.section(
         f"Correlation with {stage}, in sets of regions",
         "Spearman's rho over every region of every case, with a p that allows for the rows that "
-        "share a case. * p < 0.05, ** p < 0.001, uncorrected; the CSV files add Holm's correction. "
+        f"share a case. {STARS} Each table is corrected by itself, and its CSV file has every p. "
         f"The number of cases is in brackets, and a rho needs {MIN_CASES}.",
         *(f"{title}: {listing(members, 40)}." for title, members in region_sets.items()),
     )
     _add_correlations(findings, "stage_by_set", _by_set(rows, region_sets))
+    _add_paper(findings, cohort, measure, stage)
     findings.section(f"Correlation with {stage}, in each region")
     _add_correlations(findings, "stage_by_region", _by_region(rows))
     if ratings:
         slides["rank"] = _ratings(cohort, slides.region, ratings)
         findings.section("Correlation with each region's own rating")
+        findings.methods.append("Each region was likewise correlated with its own severity rating.")
         _add_correlations(findings, "rating_by_region", _by_region(average_slides(slides, "rank")))
     if (flagged := add_flagged(findings, cohort)).any() and not flagged.all():
         rest = average_slides(slides[~flagged], "stage")
@@ -101,11 +116,36 @@ def compare_regions(
         _add_correlations(findings, "without_flagged", _by_set(rest, region_sets))
     add_description(findings, cohort, group or columns["stage"], describe)
     add_audit(findings, cohort)
+    add_methods(findings, cohort, "SciPy", "statsmodels")
     return findings.write()
 
 
+def _add_paper(findings: Findings, cohort: Cohort, measure: str, stage: str) -> None:
+    table, header = findings.tables["stage_by_set"], cohort.column(measure).header
+    sets = findings.statistics["region_sets"]
+    places = [anatomy.in_words(title, sets[title]) for title in table.region]
+    subjects = [
+        measure_title(cohort, measure, "" if lesion == header else lesion, place)
+        for lesion, place in zip(table.lesion, places, strict=True)
+    ]
+    findings.results.append(
+        strongest_correlation(table, [title.subject for title in subjects], [stage] * len(table))
+    )
+    findings.methods += [
+        "A case's slides of one region were averaged. After Pansuwan et al., 2023, each lesion "
+        f"type was correlated with {stage} by Spearman's rho, in each region and over sets of "
+        "regions, with Holm's correction within each of these families (Holm, 1979).",
+        *([CLUSTERED_P] if (table.rows > table.cases).any() else []),
+    ]
+
+
 def _add_densities(
-    findings: Findings, rows: pd.DataFrame, regions: list[str], measure: str, stage: str
+    findings: Findings,
+    rows: pd.DataFrame,
+    regions: list[str],
+    measure: str,
+    stage: str,
+    title: str | None,
 ) -> None:
     summary = rows.groupby(["lesion", "region", "stage"], observed=True).value.agg(
         cases="size", mean="mean", sd="std", median="median"
@@ -137,7 +177,7 @@ def _add_densities(
         }
         findings.figure(
             f"polar_by_{panel}",
-            figures.polar_plots(tables, legend, ordered=line == "stage"),
+            figures.polar_plots(tables, legend, measure, line == "stage", title),
             f"{measure}, as the mean over cases, on log scales. Zero is at the centre, and a gap "
             "is a region that was not measured.",
         )
@@ -182,8 +222,7 @@ def _add_correlations(
     add_holm(table, "p")
     cells: dict[str, dict[str, str]] = {}
     for row in table.itertuples():
-        stars = "**" if row.p < 0.001 else "*" if row.p < 0.05 else ""
-        text = "–" if np.isnan(row.rho) else f"{row.rho:.2f}{stars} ({row.cases})"
+        text = "–" if np.isnan(row.rho) else f"{row.rho:.2f}{stars(row.p_holm)} ({row.cases})"
         cells.setdefault(row.region, {})[row.lesion] = text
     findings.table(name, table, pd.DataFrame(cells).reset_index(names="lesion"))
     findings.statistics[name] = table.to_dict("records")

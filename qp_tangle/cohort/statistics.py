@@ -1,6 +1,7 @@
 """Correlations and comparisons that count a case once, however many rows it has."""
 
 import warnings
+from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
 
@@ -11,8 +12,14 @@ from statsmodels.genmod.generalized_estimating_equations import GEE
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.power import TTestIndPower
 
+from qp_tangle.reports.prose import p_in_words
+
 ALPHA = 0.05
 MIN_CASES = 4
+CLUSTERED_P = (
+    "Where a case had several rows, p came from generalised estimating equations on the ranks, "
+    "clustered by case."
+)
 _BATCH_CELLS = 200_000
 _TEST_COLUMNS = ("cohens_d", "welch_t", "welch_p", "student_t", "student_p", "power")
 _PAIR_COLUMNS = ("first", "second", "n_first", "n_second", "difference", *_TEST_COLUMNS)
@@ -27,6 +34,34 @@ def spearman(x: Any, y: Any, cases: Any) -> dict[str, float]:
         if len(names) < len(groups):
             p = _clustered_p(stats.rankdata(x), stats.rankdata(y), groups)
     return {"rho": float(rho), "p": float(p), "rows": len(groups), "cases": len(names)}
+
+
+def trend(rho: float, p: float) -> str:
+    """The verb between a measure and a grade."""
+    if p < ALPHA:
+        return "rose with" if rho > 0 else "fell with"
+    return "showed no significant trend with"
+
+
+def strongest_correlation(
+    table: pd.DataFrame, subjects: Sequence[str], grades: Sequence[str]
+) -> str:
+    """A sentence on the correlation with the least p. The sequences name each row's two sides."""
+    tested = table.reset_index(drop=True).dropna(subset="p")
+    if tested.empty:
+        return f"No correlation could be tested: each needs {MIN_CASES} cases that vary."
+    place = tested.assign(size=-tested.rho.abs()).sort_values(["p", "size"], kind="stable").index[0]
+    best = tested.loc[place]
+    sentence = (
+        f"{subjects[place]} {trend(best.rho, best.p_holm)} {grades[place]} (Spearman's rho "
+        f"{best.rho:.2f}, Holm-corrected {p_in_words(best.p_holm)}; {best.cases:,} cases)."
+    )
+    if len(tested) == 1:
+        return sentence
+    return (
+        f"{sentence} That was the least p of {len(tested):,} correlations, of which "
+        f"{(tested.p_holm < ALPHA).sum()} stayed significant after correction."
+    )
 
 
 def _clustered_p(x: np.ndarray, y: np.ndarray, groups: np.ndarray) -> float:

@@ -47,6 +47,8 @@ class Method(ABC):
 
     revision = 2
     """Raise it when the same model and settings give other numbers: stored results turn stale."""
+    procedure = "by its own method"
+    """How it finds objects, to end a sentence of a paper. `reports.prose` knows what it cites."""
     geometry: Literal["outlines", "boxes", "regions"] = "outlines"
     features: tuple[str, ...] = ()
     """The measurements of each object, if they are more than those of its shape."""

@@ -16,6 +16,10 @@ from qp_tangle.slides.slide import Slide
 
 
 class ChromogenMethod(StainMethod):
+    procedure = (
+        "by its optical density after colour deconvolution (Ruifrok and Johnston, 2001), "
+        "calibrated to each slide"
+    )
     measures = (*StainMethod.measures, *(f"{tier}_percent" for tier in TIERS), "mean_od")
 
     def find(self, search: Search) -> Iterator[Objects]:

@@ -29,6 +29,10 @@ _CONFLUENT = (
 
 
 class ClassifierMethod(StainMethod):
+    procedure = (
+        "by classifying stained objects with random forests, on QuPath's features (Bankhead et "
+        "al., 2017), after Pansuwan et al., 2023"
+    )
     features = FEATURES
     measures = (*COUNTS, "area_percent")
     headline = Method.headline

@@ -27,6 +27,7 @@ _BATCH = 20_000
 
 
 class DetectorMethod(Method):
+    procedure = "as boxes, with a neural network, after Wong et al., 2023"
     geometry = "boxes"
     measures = (*COUNTS, *TANGLE_SCORES)
     scores_pixels = False

@@ -17,6 +17,8 @@ _SMOOTHING_PX = 0.75
 
 
 class SegmenterMethod(Method):
+    procedure = "by segmentation with a neural network, after Ghandian et al., 2024"
+
     def matches_graph(self) -> bool:
         return self._blank_output_shape(64) == (len(self.card.classes), 64, 64)
 

@@ -20,6 +20,10 @@ _SMALLEST_RING_PX = 7
 
 
 class StainMethod(Method):
+    procedure = (
+        "by its optical density after colour deconvolution (Ruifrok and Johnston, 2001), as in "
+        "QuPath (Bankhead et al., 2017)"
+    )
     measures: tuple[str, ...] = (*COUNTS, "area_percent", "stained_percent")
     headline: tuple[str, ...] = ("stained_percent",)
     cuts_at_borders = True

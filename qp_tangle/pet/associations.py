@@ -12,6 +12,7 @@ from qp_tangle.pet.agreement import TITLES, add_agreement, positivity
 from qp_tangle.pet.regions import META_ROIS
 from qp_tangle.pet.scans import Scans
 from qp_tangle.reports import pet_figures
+from qp_tangle.reports.figures import BOXES
 from qp_tangle.reports.findings import Findings
 
 RESAMPLES = 1000
@@ -155,7 +156,7 @@ def _add_effects(
     findings.figure(
         "effects",
         pet_figures.by_group(measures, read, groups, _CUT_POINTS),
-        "Each point is a scan, coloured by its visual read. Dotted lines are cut points.",
+        f"Each point is a scan, coloured by its visual read. {BOXES} Dotted lines are cut points.",
     )
 
 

@@ -10,8 +10,14 @@ import pandas as pd
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from qp_tangle.reports.paper import COLORS, COLUMN_IN, PAGE_IN, for_paper, panels
+from qp_tangle.reports.findings import stars
+from qp_tangle.reports.paper import COLORS, COLUMN_IN, PAGE_IN, for_paper, panels, wrapped
 
+BOXES = (
+    "Boxes show the median and quartiles, and whiskers reach the furthest value within 1.5 "
+    "interquartile ranges of the box."
+)
+"""For the caption of any figure that `draw_boxes` drew."""
 _MAX_BRACKETS = 6
 _REPLICATES = 50
 _HALO = {"facecolor": "white", "alpha": 0.85, "linewidth": 0, "pad": 0.5}
@@ -25,6 +31,7 @@ def draw_boxes(axes: Any, samples: list[np.ndarray], places: Any, color: str, wi
         samples,
         positions=places,
         widths=width,
+        whis=1.5,
         showfliers=False,
         manage_ticks=False,
         medianprops=line | {"linewidth": 1.6},
@@ -39,14 +46,19 @@ def draw_boxes(axes: Any, samples: list[np.ndarray], places: Any, color: str, wi
 
 @for_paper
 def box_plot(
-    samples: Mapping[str, np.ndarray], x_title: str, y_title: str, pairs: pd.DataFrame | None = None
+    samples: Mapping[str, np.ndarray],
+    x_title: str,
+    y_title: str,
+    pairs: pd.DataFrame | None = None,
+    title: str | None = None,
 ) -> Figure:
     """With `pairs`, brackets mark each pair of groups, or only neighbours where there are many."""
     figure, (axes,) = panels(1, 1, min(PAGE_IN, max(COLUMN_IN, 0.6 * len(samples))), 3.2)
     places = {name: place for place, name in enumerate(samples)}
     draw_boxes(axes, list(samples.values()), list(places.values()), COLORS[0], 0.55)
     axes.set_xticks(range(len(samples)), [f"{name}\nn = {len(x)}" for name, x in samples.items()])
-    axes.set(xlabel=x_title, ylabel=y_title, xlim=(-0.6, len(samples) - 0.4))
+    axes.set(xlabel=wrapped(x_title), ylabel=wrapped(y_title), xlim=(-0.6, len(samples) - 0.4))
+    axes.set_title(wrapped(title or ""))
     if pairs is not None:
         values = np.concatenate(list(samples.values()))
         step = 0.08 * np.ptp(values)
@@ -57,19 +69,24 @@ def box_plot(
                 y = values.max() + step * level
                 x = np.repeat([left + 0.06, right - 0.06], 2)
                 axes.plot(x, [y - step / 5, y, y, y - step / 5], color="#333333", linewidth=0.7)
-                stars = "*" * sum(p < limit for limit in (0.05, 0.01, 0.001))
-                axes.text(x.mean(), y, stars or "ns", ha="center", va="bottom", size=7)
+                axes.text(x.mean(), y, stars(p) or "ns", ha="center", va="bottom", size=7)
     return figure
 
 
 @for_paper
-def polar_plots(tables: Mapping[str, pd.DataFrame], legend: str, ordered: bool) -> Figure:
+def polar_plots(
+    tables: Mapping[str, pd.DataFrame],
+    legend: str,
+    measure: str,
+    ordered: bool,
+    title: str | None = None,
+) -> Figure:
     """A panel per table, a spoke per row and a line per column, on logarithmic scales.
 
     `ordered` columns are stages, and each panel then has its own scale.
     """
     figure, all_axes = panels(len(tables), 3, 2.8, 2.5)
-    for axes, (title, table) in zip(all_axes, tables.items(), strict=True):
+    for axes, (name, table) in zip(all_axes, tables.items(), strict=True):
         values = (table if ordered else pd.concat(tables)).to_numpy()
         logs = np.log10(values[values > 0]) if (values > 0).any() else np.zeros(1)
         centre, rim = logs.min() - 0.6, logs.max() + 0.2
@@ -81,7 +98,10 @@ def polar_plots(tables: Mapping[str, pd.DataFrame], legend: str, ordered: bool) 
             x, y = np.pad(spokes * radii, ((0, 0), (0, 1)), "wrap")
             color = shades[index] if ordered else COLORS[index % len(COLORS)]
             lines += axes.plot(x, y, "o-", ms=2, linewidth=1, color=color)
-        axes.set_title(title, weight="bold", y=1)
+        axes.set_title(name, weight="bold", y=1)
+    if title:
+        figure.suptitle(title)
+    figure.supylabel(wrapped(measure), size=8)
     across = min(len(lines), 2 * len(tables), 7)
     figure.legend(lines, list(table), title=legend, loc="outside lower center", ncols=across)
     return figure
@@ -112,10 +132,13 @@ def _draw_web(axes: Any, names: list[str], centre: float, rim: float) -> np.ndar
 
 
 @for_paper
-def scatter_plot(x: pd.Series, y: pd.Series, x_title: str, y_title: str) -> Figure:
+def scatter_plot(
+    x: pd.Series, y: pd.Series, x_title: str, y_title: str, title: str | None = None
+) -> Figure:
     figure, (axes,) = panels(1, 1, COLUMN_IN, 2.6)
     axes.plot(x, y, "o", ms=4, mew=0, alpha=0.7)
-    axes.set(xlabel=x_title, ylabel=y_title)
+    axes.set_title(wrapped(title or ""))
+    axes.set(xlabel=wrapped(x_title, 55), ylabel=wrapped(y_title))
     return figure
 
 
@@ -129,7 +152,7 @@ def forest_plot(table: pd.DataFrame, rope: float, x_title: str) -> Figure:
         y = rows.term.map(terms) + (0, -0.24, 0.24)[index]
         axes.hlines(y, rows.low, rows.high, COLORS[index], linewidth=0.7 if index else 1.8)
         axes.plot(rows["median"], y, "o", ms=3 if index else 5, label=f"Prior SD {prior:g}")
-    axes.set_yticks(range(len(terms)), list(terms))
+    axes.set_yticks(range(len(terms)), [wrapped(term, 36) for term in terms])
     axes.set(xlabel=x_title, ylim=(len(terms) - 0.5, -0.5))
     figure.legend(loc="outside upper center", ncols=4)
     return figure

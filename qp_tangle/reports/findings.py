@@ -14,12 +14,15 @@ from qp_tangle import __version__
 from qp_tangle.files import write_bytes
 from qp_tangle.reports.folder import ReportFolder
 from qp_tangle.reports.page import format_number, write_page
+from qp_tangle.reports.prose import references_in
 from qp_tangle.tables import write_rows
 
 logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
-_RECORD, _PAGE = "statistics.json", "report.html"
+_RECORD, _PAGE, _PAPER = "statistics.json", "report.html", "paper.txt"
+STARS = "* p < 0.05, ** p < 0.01, *** p < 0.001, after Holm's correction."
+"""What stars mean on every page."""
 _SPELLINGS = {
     **{
         word: word.upper()
@@ -34,6 +37,11 @@ Drawing = dict[str, bytes]
 
 def format_p(p: float) -> str:
     return "–" if math.isnan(p) else "< 0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def stars(corrected_p: float) -> str:
+    """As `STARS` explains them."""
+    return "*" * sum(corrected_p < limit for limit in (0.05, 0.01, 0.001))
 
 
 def write_frame(path: Path, table: pd.DataFrame) -> None:
@@ -54,15 +62,27 @@ class Findings:
     """The page from top to bottom: each block's kind in the template, and its content."""
     inputs: list[Path] = field(default_factory=list)
     """These are never replaced or removed, even if an earlier run wrote them."""
-    _figures: dict[str, bytes] = field(default_factory=dict)
+    results: list[str] = field(default_factory=list)
+    methods: list[str] = field(default_factory=list)
+    """Sentences for a paper. The page opens with the results."""
+    files: dict[str, bytes] = field(default_factory=dict)
+    """The figures and any other files, by their path in the folder."""
 
     def __post_init__(self) -> None:
         # Before the work, as far as can be known.
-        self._destination.check_free([_PAGE])
+        self.check_free(_PAGE)
+
+    def check_free(self, *names: str) -> None:
+        """Raise an `InputError` if a file that is not an earlier output has one of these names."""
+        self._destination.check_free(names)
 
     @property
     def report(self) -> Path:
         return self.folder / _PAGE
+
+    @property
+    def references(self) -> list[str]:
+        return references_in(" ".join(self.methods))
 
     def warn(self, text: str) -> None:
         logger.warning("%s", text)
@@ -87,16 +107,27 @@ class Findings:
             self.blocks.append(("table", columns))
 
     def figure(self, name: str, drawing: Drawing, caption: str) -> None:
-        self._figures |= {f"figures/{name}.{suffix}": data for suffix, data in drawing.items()}
-        self.blocks.append(("figure", (base64.b64encode(drawing["svg"]).decode(), caption)))
+        paths = {suffix: f"figures/{name}.{suffix}" for suffix in drawing}
+        self.files |= {paths[suffix]: data for suffix, data in drawing.items()}
+        self.blocks.append(("figure", (base64.b64encode(drawing["svg"]).decode(), caption, paths)))
+
+    def links(self, addresses: dict[str, str]) -> None:
+        """A line of links to files in the folder, by their text."""
+        self.blocks.append(("links", addresses))
 
     def write(self, template: str = "findings.html") -> Self:
         """Replace an earlier run of the same command once all is written, and no other file."""
         record = {"format_version": FORMAT_VERSION, "version": __version__, **self.statistics}
+        if self.results:
+            paper = {"results": " ".join(self.results), "methods": " ".join(self.methods)}
+            record["paper"] = paper | {"references": self.references}
+            paper["references"] = "\n".join(self.references)
+            parts = (f"{title.capitalize()}\n\n{text}\n" for title, text in paper.items() if text)
+            self.files[_PAPER] = "\n".join(parts).encode()
         with self._destination.replacing(record | {"warnings": self.warnings}) as draft:
             for name, table in self.tables.items():
                 write_frame(draft / f"{name}.csv", table)
-            for name, data in self._figures.items():
+            for name, data in self.files.items():
                 write_bytes(draft / name, data)
             write_page(draft / _PAGE, template, findings=self)
         return self

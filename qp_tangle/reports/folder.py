@@ -16,7 +16,7 @@ from qp_tangle.files import keep_copy, sha256, write_json
 
 logger = logging.getLogger(__name__)
 
-_EDITABLE = (".csv", ".svg")
+_EDITABLE = (".csv", ".svg", ".txt", ".xlsx")
 
 
 @dataclass(frozen=True)
@@ -73,8 +73,9 @@ class ReportFolder:
 
     def _keep_edited(self, earlier: set[str], new_hashes: dict[str, str]) -> None:
         """Copy the tables and figures that are neither as they were written nor as they will be."""
-        for path in [*self.path.glob("*.csv"), *self.path.glob("figures/*.svg")]:
-            if (name := path.relative_to(self.path).as_posix()) in earlier:
+        for path in [*self.path.glob("*"), *self.path.glob("figures/*")]:
+            name = path.relative_to(self.path).as_posix()
+            if name in earlier and name.endswith(_EDITABLE):
                 record = orjson.loads((self.path / self.record_name).read_bytes())
                 known = record.get("files_sha256", {}).get(name), new_hashes.get(name)
                 if sha256(path) not in known:

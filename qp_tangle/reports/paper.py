@@ -2,6 +2,7 @@
 
 import functools
 import io
+import textwrap
 from collections.abc import Callable
 from typing import Any, ParamSpec
 
@@ -56,6 +57,14 @@ def for_paper(draw: Callable[P, Figure]) -> Callable[P, Drawing]:
         return drawing
 
     return render
+
+
+def wrapped(title: str, width: int = 44) -> str:
+    """In lines that fit beside a panel. A unit in brackets stays in one piece."""
+    if len(title) > width and title.endswith(")") and " (" in title:
+        subject, _, unit = title.rpartition(" (")
+        return f"{textwrap.fill(subject, width)}\n({unit}"
+    return textwrap.fill(title, width)
 
 
 def panels(

@@ -37,6 +37,9 @@ def test_the_psp_paper_s_regression_on_stage(cohort, data):
     assert interval == pytest.approx([28.44, 6.71, 48.57], abs=3.5)
     assert_ridge(pd.read_csv(path).iloc[:, 4:8].dropna(), model["sensitivity"][-3:])
     assert 0.3 < model["predictive_checks"][0]["share_above"] < 0.7
+    assert found["paper"]["results"].startswith(
+        f"Last PSPRS Total was an estimated {interval[0]:.1f} higher at Pathological stage 6 than"
+    )
 
 
 def test_the_lesion_type_that_drives_the_score_is_found(cohort, psp_tables):
@@ -48,6 +51,8 @@ def test_the_lesion_type_that_drives_the_score_is_found(cohort, psp_tables):
     (effect,) = model["coefficients"]
     assert (model["lesion"], model["converged"]) == ("Tangle", True)
     assert 10 < effect["low"] < POINTS_PER_TENFOLD < effect["high"] < 40
+    assert "higher for each tenfold rise of Tangle density" in found["paper"]["results"]
+    assert "Bayes factor" in found["paper"]["methods"]
 
 
 def test_the_evidence_is_the_likelihood_s_mean_over_the_prior():
@@ -65,8 +70,8 @@ def test_the_evidence_is_the_likelihood_s_mean_over_the_prior():
     ("options", "cause"),
     [
         (["--stage", "stage", "--measure", "count"], "not both"),
-        (["--stage", "stage", "--covariate", "stage"], "cannot tell apart the effects of Stage"),
-        (["--covariate", "psprs"], "cannot tell apart"),
+        (["--stage", "stage", "--covariate", "stage"], "cannot separate the effects of Stage"),
+        (["--covariate", "psprs"], "cannot separate"),
         (["--class", "Tangle", "--class", "Fragment"], "Name one with --baseline"),
         (["--covariate", "count"], "count differs between the rows of the case D01"),
         (["--prior-sd", "0"], "above 0"),
