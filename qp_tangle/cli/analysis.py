@@ -19,14 +19,18 @@ Redo = Annotated[bool, Parameter(help="Also analyse slides that are done in the 
 _LISTED_ROWS = 100
 
 
-def demo(*, out: Path = Path("qp-tangle-demo")) -> int:
+def demo(*, out: Path = Path("qp-tangle-demo"), study: bool = False) -> int:
     """Analyse a simulated slide, to see what a result looks like.
 
     Parameters
     ----------
     out
         Folder for the slide and its results.
+    study
+        Make the slides and the sheet of a small study instead, to try the command study on.
     """
+    if study:
+        return _demo_study(out / "study")
     from qp_tangle.simulation.slides import simulate_demo
 
     path = out / "simulated-slide.tif"
@@ -34,6 +38,19 @@ def demo(*, out: Path = Path("qp-tangle-demo")) -> int:
         truth = simulate_demo(path, progress)
     console.out.print(f"Simulated {path}, with {len(truth.tangles)} tangles.")
     return analyze([path], model="nft-simulated", out=out / "results")
+
+
+def _demo_study(folder: Path) -> int:
+    from qp_tangle.simulation.study import simulate_study
+
+    with console.showing_progress() as progress:
+        count = simulate_study(folder, progress)
+    console.out.print(f"Simulated {count} slides and their donors in {folder}. In it, run:")
+    console.out.print(
+        'qp-tangle study slides --pattern "{donor}_{region}_{stain}" --cases donors.xlsx '
+        "--out results"
+    )
+    return 0
 
 
 def analyze(
@@ -91,6 +108,11 @@ def conclude(done: "Batch") -> int:
         counts = ", ".join(f"{len(names)} {what}" for what, names in tally.items() if names)
         console.out.print(f"Slides: {counts}. The table is {done.table}")
         console.out.print(f"Open the index: {done.index}")
+    return show_failures(done)
+
+
+def show_failures(done: "Batch") -> int:
+    """Returns the exit code."""
     for name, cause in done.failures.items():
         console.err.print(f"Failed: {cause if name in cause else f'{name}: {cause}'}", style="red")
     return 1 if done.failures else 0

@@ -12,6 +12,15 @@ from qp_tangle.cli.parameters import AnalysisOptions, ModelName
 app = App(name="archive")
 
 Url = Annotated[str | None, Parameter(help="The archive's address. Default: GIRDER_API_URL.")]
+InsecureScheduler = Annotated[
+    bool, Parameter(help="Send the workers' read-only token over a network without TLS.")
+]
+CacheGb = Annotated[
+    float,
+    Parameter(
+        help="The most disk that downloaded slides may take.", validator=validators.Number(gt=0)
+    ),
+]
 
 
 @app.command
@@ -24,9 +33,9 @@ def analyze(
     url: Url = None,
     regions: str = "",
     scheduler: Scheduler = None,
-    insecure_scheduler: bool = False,
+    insecure_scheduler: InsecureScheduler = False,
     redo: Redo = False,
-    cache_gb: Annotated[float, Parameter(validator=validators.Number(gt=0))] = 50,
+    cache_gb: CacheGb = 50,
     settings: AnalysisOptions = None,
 ) -> int:
     """Analyse a folder and its subfolders, and write the results back. Run it again to resume.
@@ -40,10 +49,6 @@ def analyze(
     regions
         Names of each slide's annotations that hold its regions and exclusions, with commas; or a
         model of regions.
-    insecure_scheduler
-        Send the workers' read-only token over a network without TLS.
-    cache_gb
-        The most disk that downloaded slides may take.
     """
     from qp_tangle.archive.folder import analyze_archive
 

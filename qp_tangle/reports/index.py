@@ -2,7 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from qp_tangle.reports.page import write_page
 Row = Mapping[str, Any]
 
 _MAX_MORE_COLUMNS = 6
+_IDS = "item_id", "result"
 _MAIN_MEASURES = "stained_percent", "density_per_mm2", "count"
 """A class is ranked by the first of these that it has."""
 
@@ -58,11 +60,11 @@ def write_index(
 ) -> None:
     """`slides` are the listings of `analysis.table`, and `settings` the run's, by their titles."""
     shared = _shared_warnings(slides)
-    entries = [_entry(slide, shared) for slide in slides]
+    entries = [_entry(_joined(list(own)), shared) for _, own in groupby(slides, _identity)]
     entries.sort(key=lambda entry: natural_key(_name(entry.slide)))
     ranks = {id(entry): rank for rank, entry in enumerate(entries)}
     columns = _columns(entries)
-    filled = [c for c in more_columns if c != "item_id" and any(s.cells.get(c) for s in slides)]
+    filled = [c for c in more_columns if c not in _IDS and any(s.cells.get(c) for s in slides)]
     write_page(
         path,
         "index.html",
@@ -82,6 +84,20 @@ def write_index(
 
 def _name(slide: Any) -> str:
     return f"{slide.cells.get('folder', '')}/{slide.cells['slide']}"
+
+
+def _identity(slide: Any) -> tuple[str, str]:
+    return _name(slide), slide.cells.get("item_id", "")
+
+
+def _joined(listings: Sequence[Any]) -> Any:
+    """A study lists a slide once for each of its models."""
+    if not (measured := [listing for listing in listings if listing.rows]):
+        return listings[0]
+    warnings = [f"{own.cells['model']}: {own.status}" for own in listings if not own.rows]
+    warnings += [text for own in measured for text in own.warnings]
+    rows = [row for own in measured for row in own.rows]
+    return replace(measured[-1], rows=rows, warnings=list(dict.fromkeys(warnings)))
 
 
 def _shared_warnings(slides: Sequence[Any]) -> set[str]:

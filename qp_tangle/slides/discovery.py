@@ -17,6 +17,7 @@ from qp_tangle.slides.unread import conversion_advice
 TIFFS = ".svs", ".tif", ".tiff", ".btf", ".qptiff", ".tf2", ".tf8", ".ptif", ".avs"
 PICTURES = ".png", ".jpg", ".jpeg", ".bmp"
 _SCANNERS = ".ndpi", ".mrxs", ".czi", ".dcm", ".scn", ".bif", ".vms", ".vmu", ".svslide"
+_RESULT_FILE = "objects.parquet"
 MAX_DEPTH = 100
 
 
@@ -130,6 +131,8 @@ def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
     if is_zarr(folder):
         yield folder
         return
+    if above and (folder / _RESULT_FILE).is_file():
+        return  # the thumbnail of a result is no slide
     series = _dicom_series(folder)
     yield from [folder] if len(series) == 1 else series
     entries = sorted(path for path in folder.iterdir() if not path.name.startswith("."))

@@ -1,0 +1,1 @@
+"""A whole study in one run: from slides to a table with a row for each donor."""

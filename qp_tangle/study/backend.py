@@ -1,0 +1,126 @@
+"""The back end of a study, which hands each slide and model to a back end of its source."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import quote
+
+from qp_tangle.analysis.backend import Backend
+from qp_tangle.analysis.job import Analysis, Job
+from qp_tangle.analysis.table import BurdenTable, Listing
+from qp_tangle.errors import InputError
+from qp_tangle.files import safe_name
+from qp_tangle.methods.catalogue import Model
+from qp_tangle.progress import Progress
+from qp_tangle.slides.given_mpp import OwnSize
+from qp_tangle.study.plan import PlannedSlide, StudyPlan
+from qp_tangle.study.slide_page import refresh_slide_page
+
+SLIDES = "slides"
+MORE_COLUMNS = {
+    "donor": "The person whom the slide is of.",
+    "brain_region": "Where the section was taken.",
+    "stain": "The antibody or stain.",
+    "result": "The folder of this slide and model, relative to the table.",
+}
+"""What a study adds to burden.csv, with the meaning of each."""
+
+
+class StudyBackend(Backend):
+    """A result's folder is `out/slides/SLIDE/MODEL`. A slide's jobs follow one another."""
+
+    table: BurdenTable
+
+    def __init__(self, plan: StudyPlan, out: Path, cache_bytes: float, needs_tls: bool) -> None:
+        self.out, self._plan = out, plan
+        self.cache_bytes, self.needs_tls = cache_bytes, needs_tls
+        self._slides = {slide.entry.name: slide for slide in plan.slides}
+        self._jobs: dict[Path, Job] = {}
+        self._handlers: dict[Path, Backend] = {}
+        alike = defaultdict[tuple[str, bool], list[tuple[PlannedSlide, Model]]](list)
+        for slide in plan.slides:
+            for model in slide.models:
+                alike[model.sha256, slide.region_model is None].append((slide, model))
+        self._backends = [self._take_on(group) for group in alike.values()]
+        super().__init__(self._backends[0].analysis, out)
+        self.planning_threads = self._backends[0].planning_threads
+
+    def _take_on(self, group: Sequence[tuple[PlannedSlide, Model]]) -> Backend:
+        """The slides that share a model, and a model of regions or none."""
+        (first, model), given = group[0], self._plan.design.regions
+        analysis = Analysis(model, self._plan.settings, first.region_model, bool(given))
+        regions = given or (first.region_model.card.name if first.region_model else "")
+        folders = {slide.entry.name: self.result_folder(slide, model) for slide, _ in group}
+        backend, jobs = self._plan.source.take_on(analysis, regions, self.out, folders)
+        backend.cache_bytes = self.cache_bytes
+        needs_brain_region = _needs_brain_region(analysis)
+        for (slide, _), job in zip(group, jobs, strict=True):
+            if needs_brain_region:
+                region = {"region": slide.identity.region}
+                job = replace(job, settings=job.settings.model_copy(update=region))
+            self._jobs[job.folder], self._handlers[job.folder] = job, backend
+        return backend
+
+    def result_folder(self, slide: PlannedSlide, model: Model) -> Path:
+        return self.out / SLIDES / slide.entry.folder / safe_name(model.card.name)
+
+    def handler(self, job: Job) -> Backend:
+        return self._handlers[job.folder]
+
+    def list_slides(self, progress: Progress) -> list[Job]:
+        return [
+            self._jobs[self.result_folder(slide, model)]
+            for slide in self._plan.slides
+            for model in slide.models
+        ]
+
+    def own_pixel_sizes(self) -> Iterable[OwnSize]:
+        return (size for backend in self._backends for size in backend.own_pixel_sizes())
+
+    def open_table(self, jobs: Sequence[Job]) -> BurdenTable:
+        source = self._plan.source
+        title = self._plan.design.title or source.title
+        self.table = BurdenTable(
+            self.out, self.analysis, title, f"a study of {source.kind}", list(MORE_COLUMNS)
+        )
+        for job in jobs:
+            self.table.put(job.folder, self.listing(job))
+        return self.table
+
+    def prepare(self, job: Job) -> Job:
+        return self.handler(job).prepare(job)
+
+    def listing(self, job: Job) -> Listing:
+        """It links the slide's one report, which it therefore brings up to date."""
+        slide, handler = self._slides[job.name], self.handler(job)
+        own = handler.listing(job) or Listing({})
+        cells = {
+            "slide": job.name,
+            "model": handler.analysis.model.card.name,
+            "donor": slide.identity.donor,
+            "brain_region": slide.identity.region,
+            "stain": slide.identity.stain,
+            "result": job.folder.relative_to(self.out).as_posix(),
+        }
+        links = {text: address for text, address in own.links.items() if text != "Report"}
+        parts = {model.card.name: self.result_folder(slide, model) for model in slide.models}
+        if page := refresh_slide_page(self.out, slide, parts):
+            links = {"Report": quote(page.relative_to(self.out).as_posix())} | links
+        return replace(own, cells=cells, links=links)
+
+    @contextmanager
+    def for_workers(self) -> Iterator[Callable[[Job], Job]]:
+        with ExitStack() as stack:
+            senders = {b: stack.enter_context(b.for_workers()) for b in self._backends}
+            yield lambda job: senders[self.handler(job)](job)
+
+
+def _needs_brain_region(analysis: Analysis) -> bool:
+    """A classifier may have a forest for each."""
+    try:
+        analysis.check_whole_slides()
+    except InputError:
+        return True
+    return False
