@@ -12,7 +12,6 @@ from qp_tangle.methods.stain import StainMethod
 from qp_tangle.settings import Settings
 from qp_tangle.slides.calibration import calibrate
 from qp_tangle.slides.raster import Raster
-from qp_tangle.slides.slide import Slide
 
 
 class ChromogenMethod(StainMethod):
@@ -21,6 +20,10 @@ class ChromogenMethod(StainMethod):
         "calibrated to each slide"
     )
     measures = (*StainMethod.measures, *(f"{tier}_percent" for tier in TIERS), "mean_od")
+    _coarse_caveat = (
+        "threads and small objects lose their colour, so less is found than in a finer scan. "
+        "Compare only slides of one resolution."
+    )
 
     def find(self, search: Search) -> Iterator[Objects]:
         slide = search.slide
@@ -40,15 +43,6 @@ class ChromogenMethod(StainMethod):
         yield from self._outline(observed, balanced, calibration.chromogen.density)
         nothing = replace(Objects.empty(), label=self.card.classes[0])
         yield replace(nothing, zone_sums=intensities.zone_sums())
-
-    def caveats(self, slide: Slide) -> list[str]:
-        caveats = list(self.card.warnings)
-        if slide.mpp > 1.5 * self.card.mpp:
-            caveats.append(
-                f"At {slide.mpp:g} µm/px threads and small objects lose their colour, so less is "
-                "found than in a finer scan. Compare only slides of one resolution."
-            )
-        return caveats
 
     def describe_settings(self, settings: Settings) -> list[tuple[str, str]]:
         return Method.describe_settings(self, settings)  # the calibration shows the vectors

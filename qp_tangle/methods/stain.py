@@ -27,6 +27,10 @@ class StainMethod(Method):
     measures: tuple[str, ...] = (*COUNTS, "area_percent", "stained_percent")
     headline: tuple[str, ...] = ("stained_percent",)
     cuts_at_borders = True
+    _coarse_caveat = (
+        "small objects lose their colour, and dark nuclei can pass for stain. Look at the objects "
+        "before you use the counts."
+    )
 
     def matches_graph(self) -> bool:
         return True  # it runs none
@@ -76,10 +80,7 @@ class StainMethod(Method):
     def caveats(self, slide: Slide) -> list[str]:
         caveats = super().caveats(slide)
         if slide.mpp > 1.5 * self.card.mpp:
-            caveats.append(
-                f"At {slide.mpp:g} µm/px small objects lose their colour, and dark nuclei can pass "
-                "for stain. Look at the objects before you use the counts."
-            )
+            caveats.append(f"At {slide.mpp:g} µm/px {self._coarse_caveat}")
         return caveats
 
     def describe_settings(self, settings: Settings) -> list[tuple[str, str]]:
