@@ -1,6 +1,6 @@
 from .analysis.batch import Batch as Batch
 from .analysis.disk import analyze as analyze
-from .analysis.slide import Result as Result
+from .analysis.result import Result as Result
 from .annotations.annotation import Annotation as Annotation
 from .annotations.annotation import Frame as Frame
 from .annotations.formats import read_annotations as read_annotations

@@ -3,10 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 from qp_tangle.analysis.job import Analysis, Job
-from qp_tangle.analysis.slide import Result
+from qp_tangle.analysis.result import Result
+from qp_tangle.analysis.stored import StoredRun
 from qp_tangle.analysis.table import BurdenTable, Listing
 from qp_tangle.burden.summary import Summary
 from qp_tangle.progress import Progress
@@ -42,7 +44,15 @@ class Backend(ABC):
 
     @abstractmethod
     def prepare(self, job: Job) -> Job:
-        """The job with its slide's regions, own settings and `Origin.stamp`."""
+        """The job with its slide's regions, own settings, corrections and `Origin.stamp`."""
+
+    def prepare_recount(self, job: Job) -> Job | None:
+        """As `prepare`, with the stored run and its settings. None if nothing has been changed."""
+        raise NotImplementedError
+
+    def stored_run(self, job: Job, result: Result | None) -> StoredRun | None:
+        """One that was made as the job asks. `result` is the folder's, if that is such a one."""
+        return replace(result.stored_run(), regions=result.outlined_regions()) if result else None
 
     @abstractmethod
     def listing(self, job: Job) -> Listing | None:

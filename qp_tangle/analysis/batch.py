@@ -1,22 +1,26 @@
 """The one runner of many slides: locking, resuming, failures, progress and clusters."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from qp_tangle.analysis import destination
 from qp_tangle.analysis.backend import Backend
 from qp_tangle.analysis.job import Job, cause_of
 from qp_tangle.analysis.local import run_locally
-from qp_tangle.analysis.slide import Result
-from qp_tangle.analysis.slide_jobs import Outcome, Outcomes, by_slide
+from qp_tangle.analysis.result import Result, as_dataframe
+from qp_tangle.analysis.slide_jobs import Outcome, Outcomes, SlideJobs, by_slide
 from qp_tangle.analysis.table import BURDEN, INDEX, BurdenTable
 from qp_tangle.parallel import ordered_map
 from qp_tangle.progress import Progress, silent, tracked
 from qp_tangle.slides.given_mpp import check_mpp
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 logger = logging.getLogger(__name__)
 
@@ -33,10 +37,20 @@ class Batch:
     """The slides that this run did."""
     skipped: list[str] = field(default_factory=list)
     """The slides that an earlier run had done in the same way."""
+    recounted: list[str] = field(default_factory=list)
+    """The slides whose corrections this run counted, without running a network."""
+    rows: list[dict[str, object]] = field(default_factory=list, repr=False)
+    """Those of the table."""
 
     @property
     def index(self) -> Path:
         return self.table.with_name(INDEX)
+
+    def to_dataframe(self) -> "pd.DataFrame":
+        """All of burden.csv: also the slides that failed, and those of earlier runs."""
+        for result in self.results:
+            result.warn_if_edited()
+        return as_dataframe(self.rows)
 
 
 @dataclass(frozen=True)
@@ -49,16 +63,29 @@ class _Plan:
 
 
 def run_batch(
-    backend: Backend, scheduler: str | None = None, redo: bool = False, progress: Progress = silent
+    backend: Backend,
+    scheduler: str | None = None,
+    redo: bool = False,
+    progress: Progress = silent,
+    recount: bool = False,
 ) -> Batch:
-    """Analyse and publish the slides that are not done. One bad slide does not stop the rest."""
+    """Analyse and publish the slides that are not done. One bad slide does not stop the rest.
+
+    With `recount`, only results that people have changed are done, and no network is run.
+    """
+
+    def plan_of(job: Job) -> _Plan:
+        handler = backend.handler(job)
+        try:
+            return _plan_recount(handler, job) if recount else _plan(handler, job, redo)
+        except Exception as error:  # noqa: BLE001
+            return _Plan(job, failure=cause_of(error, job))
+
     jobs, batch = backend.list_slides(progress), Batch([], {}, backend.out / BURDEN)
     check_mpp(backend.own_pixel_sizes(), backend.analysis.settings)
     with destination.claimed(backend.out, [job.folder.parent for job in jobs]):
         table = backend.open_table(jobs)
-        planned = ordered_map(
-            lambda job: _plan(backend.handler(job), job, redo), jobs, backend.planning_threads
-        )
+        planned = ordered_map(plan_of, jobs, backend.planning_threads)
         plans = list(tracked(planned, len(jobs), "Checking what is done", progress))
         cards = (backend.handler(job).analysis.model.card for job in jobs)
         for warning in dict.fromkeys(warning for card in cards for warning in card.warnings):
@@ -70,9 +97,10 @@ def run_batch(
             elif plan.is_done:
                 batch.skipped.append(plan.job.name)
                 if plan.result:
-                    batch.results.append(plan.result)
+                    batch.results.append(_with_slide(plan.result, plan.job))
         left = [plan for plan in plans if not (plan.is_done or plan.failure)]
         _complete(backend, left, table, batch, scheduler, progress)
+        batch.rows.extend(table.rows())
     order = {job.folder: index for index, job in enumerate(jobs)}
     batch.results.sort(key=lambda result: order[result.folder])
     return batch
@@ -80,23 +108,41 @@ def run_batch(
 
 def _plan(backend: Backend, job: Job, redo: bool) -> _Plan:
     analysis = backend.analysis
-    try:
-        earlier = destination.earlier_result(job.folder, analysis.model)
-        job = analysis.completed(backend.prepare(job))
-        place = job.folder.relative_to(backend.out).as_posix()
-        job, result = replace(job, origin=replace(job.origin, place=place)), None
-        if earlier and not redo and backend.is_of_slide(earlier, job):
-            result = destination.up_to_date(job.folder, earlier, analysis.setups(job))
-        if not redo and backend.is_done(job, result):
-            return _Plan(job, result, is_done=True)
-        backend.check_publishable(job)
-        if result and destination.has_persons_regions(job.folder, earlier):
-            result = None  # they would be published as the model's
-        if not result:
-            destination.protect_edits(job.folder, earlier, job.origin.keeps_regions_file)
-        return _Plan(job, result)
-    except Exception as error:  # noqa: BLE001
-        return _Plan(job, failure=cause_of(error, job))
+    earlier = destination.earlier_result(job.folder, analysis.model)
+    job = _placed(analysis.completed(backend.prepare(job)), backend.out)
+    alike = None
+    if earlier and not redo and backend.is_of_slide(earlier, job):
+        alike = destination.up_to_date(job.folder, earlier, analysis.setups(job))
+    result = alike if alike and job.corrections.are_counted_in(alike.summary) else None
+    if not redo and backend.is_done(job, result):
+        if result and not job.origin.reads_objects_file:
+            result.warn_if_edited()
+        return _Plan(job, result, is_done=True)
+    backend.check_publishable(job)
+    if not job.origin.keeps_regions_file and destination.has_persons_regions(job.folder, earlier):
+        alike = result = None  # they would be published as the model's
+    if not result:
+        if not redo and (stored := backend.stored_run(job, alike)):
+            job = job.recounting(stored)
+        destination.protect_edits(job.folder, earlier, job.origin)
+    return _Plan(job, result)
+
+
+def _plan_recount(backend: Backend, job: Job) -> _Plan:
+    earlier = destination.read_summary(job.folder)
+    if (changed := backend.prepare_recount(job)) is None:
+        return _Plan(job, Result(job.folder, earlier) if earlier else None, is_done=True)
+    backend.check_publishable(changed)
+    destination.protect_edits(job.folder, earlier, changed.origin)
+    return _Plan(_placed(changed, backend.out))
+
+
+def _placed(job: Job, out: Path) -> Job:
+    return replace(job, origin=replace(job.origin, place=job.folder.relative_to(out).as_posix()))
+
+
+def _with_slide(result: Result, job: Job) -> Result:
+    return replace(result, slide_path=job.slide) if isinstance(job.slide, Path) else result
 
 
 def _complete(
@@ -115,8 +161,8 @@ def _complete(
         if isinstance(outcome, Result):
             outcome = _published(backend.handler(job), job, outcome)
         if isinstance(outcome, Result):
-            batch.results.append(outcome)
-            batch.analysed.append(job.name)
+            batch.results.append(_with_slide(outcome, job))
+            (batch.recounted if job.stored else batch.analysed).append(job.name)
         else:
             batch.failures[job.name] = outcome
             table.set_failure(job.folder, outcome)
@@ -141,12 +187,17 @@ def _complete(
 def _analyze(
     backend: Backend, queue: Sequence[Job], scheduler: str | None, progress: Progress
 ) -> Outcomes:
-    slides = by_slide((job, backend.handler(job).analysis) for job in queue)
-    if scheduler and queue:
+    """A recount stays on this machine, which has the objects."""
+
+    def slides(jobs: Iterable[Job]) -> list[SlideJobs]:
+        return by_slide((job, backend.handler(job).analysis) for job in jobs)
+
+    here = [job for job in queue if job.stored or not scheduler]
+    yield from run_locally(slides(here), backend.out, backend.cache_bytes, progress)
+    if scheduler and (spread := [job for job in queue if not job.stored]):
         from qp_tangle.analysis.cluster import run_on_cluster
 
-        return run_on_cluster(slides, backend, scheduler, progress)
-    return run_locally(slides, backend.out, backend.cache_bytes, progress)
+        yield from run_on_cluster(slides(spread), backend, scheduler, progress)
 
 
 def _published(backend: Backend, job: Job, result: Result) -> Result | str:

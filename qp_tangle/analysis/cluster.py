@@ -27,7 +27,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 from qp_tangle import __version__
 from qp_tangle.analysis.backend import Backend
 from qp_tangle.analysis.job import Analysis, Job
-from qp_tangle.analysis.slide import DEPTH_TABLE, Result
+from qp_tangle.analysis.slide import OPTIONAL_FILES, Result
 from qp_tangle.analysis.slide_jobs import Outcome, Outcomes, SlideJobs
 from qp_tangle.errors import InputError
 from qp_tangle.files import staged
@@ -137,7 +137,7 @@ def _outcomes(slide: SlideJobs, future: Future) -> list[Outcome]:
 
 
 def _store(job: Job, result: Result, files: dict[str, bytes]) -> Result:
-    with staged(job.folder, dropped=[DEPTH_TABLE, *named_reports(job.folder)]) as draft:
+    with staged(job.folder, dropped=[*OPTIONAL_FILES, *named_reports(job.folder)]) as draft:
         draft.mkdir()
         for name, content in files.items():
             (draft / name).write_bytes(content)

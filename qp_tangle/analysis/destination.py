@@ -11,7 +11,8 @@ from pydantic import ValidationError
 
 from qp_tangle.analysis.object_store import GEOJSON, PARQUET
 from qp_tangle.analysis.regions_file import REGIONS
-from qp_tangle.analysis.slide import SUMMARY, Result
+from qp_tangle.analysis.result import SUMMARY, Result
+from qp_tangle.analysis.slide import Origin
 from qp_tangle.burden.summary import Setup, Summary
 from qp_tangle.errors import InputError
 from qp_tangle.files import keep_copy, sha256
@@ -77,14 +78,11 @@ def up_to_date(folder: Path, summary: Summary, setups: Iterable[Setup]) -> Resul
     is_alike = any(setup.id == summary.provenance.setup.id for setup in setups)
     if not (is_alike and all(file.is_file() for file in files)):
         return None
-    is_newer = files[0].stat().st_mtime > (folder / SUMMARY).stat().st_mtime
-    if is_newer and is_edited(folder, summary):  # which reads the whole file
-        logger.warning("%s has been edited, and is kept. The counts are the model's.", files[0])
     return Result(folder, summary)
 
 
 def is_edited(folder: Path, summary: Summary) -> bool:
-    return (folder / GEOJSON).exists() and sha256(folder / GEOJSON) != summary.geojson_sha256
+    return Result(folder, summary).is_edited
 
 
 def has_persons_regions(folder: Path, summary: Summary | None) -> bool:
@@ -93,17 +91,22 @@ def has_persons_regions(folder: Path, summary: Summary | None) -> bool:
     return (folder / REGIONS).exists() and sha256(folder / REGIONS) != written
 
 
-def protect_edits(folder: Path, summary: Summary | None, keeps_regions_file: bool) -> None:
+def protect_edits(folder: Path, summary: Summary | None, origin: Origin) -> None:
     """Before a result is replaced. Without its summary, nobody can tell whether it was edited."""
     objects = folder / GEOJSON
-    if summary and is_edited(folder, summary):
-        raise InputError(f"{objects} has been edited. Move it, or choose another --out.")
+    is_persons = summary and (summary.geojson_is_edited or is_edited(folder, summary))
+    if is_persons and objects.exists() and not origin.keeps_objects_file:
+        copy = keep_copy(objects)
+        if origin.reads_objects_file:
+            logger.info("%s is written anew with the corrections. Kept %s.", objects, copy.name)
+        else:
+            logger.warning("%s is not used by this run, and is kept as %s.", objects, copy.name)
     if summary is None and objects.exists():
         copy = keep_copy(objects)
         logger.warning(
             "%s is damaged. The old objects are kept as %s.", folder / SUMMARY, copy.name
         )
-    if not keeps_regions_file and has_persons_regions(folder, summary):
+    if not origin.keeps_regions_file and has_persons_regions(folder, summary):
         copy = keep_copy(folder / REGIONS)
         logger.warning(
             "%s is not used by this run, and is kept as %s.", folder / REGIONS, copy.name

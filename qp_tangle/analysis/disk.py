@@ -11,12 +11,15 @@ from qp_tangle.analysis import destination
 from qp_tangle.analysis.backend import Backend
 from qp_tangle.analysis.batch import Batch, run_batch
 from qp_tangle.analysis.drawn import DrawnRegions, corrected_regions, own_exclusions
+from qp_tangle.analysis.edited import folder_corrections, stored_regions
 from qp_tangle.analysis.job import Analysis, Job
 from qp_tangle.analysis.object_store import PARQUET
-from qp_tangle.analysis.slide import SUMMARY, Origin, regions_sha256
+from qp_tangle.analysis.result import SUMMARY, Result
+from qp_tangle.analysis.slide import Origin
+from qp_tangle.analysis.stored import regions_sha256
 from qp_tangle.analysis.table import BurdenTable, Listing
 from qp_tangle.burden.summary import Summary
-from qp_tangle.errors import InputError, QpTangleError
+from qp_tangle.errors import InputError, QpTangleError, SlideError
 from qp_tangle.files import Paths
 from qp_tangle.methods.catalogue import Model, region_model_named
 from qp_tangle.progress import Progress, silent
@@ -124,7 +127,33 @@ class DiskBackend(Backend):
                 f"{job.folder} is of another slide with this name. Choose another --out."
             )
         settings = with_own_stains(job.settings, path)
-        return self.with_regions(replace(job, settings=settings, origin=origin), earlier)
+        job = self.with_regions(replace(job, settings=settings, origin=origin), earlier)
+        return self.with_corrections(job, earlier)
+
+    def prepare_recount(self, job: Job) -> Job | None:
+        result = self._result_to_recount(job)
+        summary, stored = result.summary, result.stored_run()
+        is_redrawn = destination.has_persons_regions(job.folder, summary)
+        drawn = stored_regions(result)
+        stored = stored.within(drawn) if is_redrawn else stored
+        origin = Origin(
+            summary.slide.fingerprint,
+            summary.slide.stamp,
+            keeps_regions_file=is_redrawn,
+            has_corrected_regions=is_redrawn,
+        )
+        job = replace(job, settings=stored.settings, drawn=drawn, origin=origin)
+        job = self.with_corrections(job, summary)
+        if job.corrections.are_counted_in(summary) and not stored.has_other_regions:
+            return None
+        return job.recounting(stored)
+
+    def with_corrections(self, job: Job, earlier: Summary | None) -> Job:
+        if earlier is None:
+            return job
+        corrections = folder_corrections(Result(job.folder, earlier))
+        origin = replace(job.origin, reads_objects_file=True)
+        return replace(job, corrections=corrections, origin=origin)
 
     def with_regions(self, job: Job, earlier: Summary | None) -> Job:
         """A corrected regions.geojson stands for the regions that its result was asked for."""
@@ -158,6 +187,13 @@ class DiskBackend(Backend):
 
     def listing(self, job: Job) -> Listing | None:
         return _listing(job.folder)
+
+    def _result_to_recount(self, job: Job) -> Result:
+        if (summary := destination.read_summary(job.folder)) is None:
+            raise SlideError(f"{job.folder} holds no result of {job.name}. Analyse it first.")
+        if fingerprint(self._paths[job.name]) != summary.slide.fingerprint:
+            raise SlideError(f"{self._paths[job.name]} is not the slide that {job.folder} is of.")
+        return Result(job.folder, summary)
 
     def _follow_renamed(self, lost: Sequence[str]) -> None:
         """Where a result's slide is now in the run under another name, its folder follows."""

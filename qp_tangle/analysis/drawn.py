@@ -53,14 +53,19 @@ class DrawnRegions:
 
 
 def corrected_regions(folder: Path) -> list[Annotation]:
+    """As `read_drawn`, and says what it found."""
+    areas = read_drawn(folder)
+    report_areas(f"{folder.name}, corrected", areas, ())
+    return areas
+
+
+def read_drawn(folder: Path) -> list[Annotation]:
     """The regions and exclusions in a result's regions.geojson, as a person has left them."""
     try:
         found = read_annotations(folder / REGIONS)
     except AnnotationError as error:
         raise SlideError(str(error)) from None  # it fails this slide alone
-    areas = [item for item in found if is_drawn_area(item) and not is_tissue_outline(item)]
-    report_areas(f"{folder.name}, corrected", areas, found)
-    return areas
+    return [item for item in found if is_drawn_area(item) and not is_tissue_outline(item)]
 
 
 def own_exclusions(slide: Path, besides: Sequence[Annotation]) -> list[Annotation]:

@@ -10,7 +10,10 @@ from typing import Protocol, Self
 
 import shapely
 
-from qp_tangle.analysis.slide import Origin, Result, analyze_slide, regions_sha256
+from qp_tangle.analysis.corrections import Corrections
+from qp_tangle.analysis.result import Result
+from qp_tangle.analysis.slide import Origin, analyze_slide
+from qp_tangle.analysis.stored import StoredRun, regions_sha256
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.burden.summary import Setup
 from qp_tangle.detection.regions import Regions
@@ -35,6 +38,11 @@ class Analysis:
     """Outlines each slide's regions, on the machine that analyses the slide."""
     needs_regions: bool = True
     """If not, a slide that the model of regions cannot divide is measured whole."""
+
+    @classmethod
+    def of_stored(cls, stored: StoredRun) -> Self:
+        """For the table of a recount, in which each job brings its own model."""
+        return cls(stored.model, stored.settings.model_copy(update={"force_mpp": None}))
 
     @classmethod
     def load(
@@ -86,6 +94,8 @@ class Analysis:
             regions_id=regions_id,
             settings_label=self.settings_label,
             needs_regions=self.needs_regions,
+            has_corrected_regions=job.origin.keeps_regions_file
+            or bool(self.region_model and job.has_corrected_regions),
         )
         return replace(job, origin=origin)
 
@@ -127,6 +137,9 @@ class Job:
     has_corrected_regions: bool = False
     """Whether `drawn` holds a person's version of that model's regions, so that it is not run."""
     origin: Origin = field(default_factory=Origin)
+    corrections: Corrections = field(default_factory=Corrections)
+    stored: StoredRun | None = None
+    """The run whose objects are counted again, if no network is to be run."""
 
     @property
     def size_bytes(self) -> float:
@@ -135,6 +148,16 @@ class Job:
             return self.slide.size_bytes
         is_whole = self.slide.is_file() and self.slide.suffix.lower() in TIFFS + PICTURES
         return self.slide.stat().st_size if is_whole else math.inf
+
+    def recounting(self, stored: StoredRun) -> Self:
+        """This job, on the objects of an earlier run. It leaves a person's objects.geojson be."""
+        is_redrawn = stored.has_other_regions or bool(self.corrections.areas)
+        origin = replace(
+            self.origin,
+            keeps_objects_file=bool(self.corrections.file_sha256) and not is_redrawn,
+            has_corrected_regions=self.origin.has_corrected_regions or stored.has_other_regions,
+        )
+        return replace(self, stored=stored, origin=origin)
 
     def fetch(self, cache: Path, progress: Progress = silent) -> Path:
         return self.slide if isinstance(self.slide, Path) else self.slide.fetch(cache, progress)
@@ -159,7 +182,7 @@ class Job:
     ) -> Result:
         return analyze_slide(
             slide,
-            analysis.model,
+            self.stored.model if self.stored else analysis.model,
             self.folder,
             self.settings,
             self.drawn,
@@ -167,6 +190,8 @@ class Job:
             self.origin,
             report,
             analysis.region_model_for(self),
+            self.corrections,
+            self.stored,
         )
 
 

@@ -18,12 +18,14 @@ from qp_tangle.detection.objects import CONFIDENCE, Objects, as_detection
 from qp_tangle.parallel import core_count, ordered_map
 
 GEOJSON, PARQUET = "objects.geojson", "objects.parquet"
+MODEL_PARQUET = "model-objects.parquet"
+"""In a corrected result, the model's own."""
 _TEXT_COLUMNS = ("id", "class", "region")
 _DIAMETER = "Max diameter µm"
 _GEO = {
     "version": "1.1.0",
     "primary_column": "geometry",
-    "columns": {"geometry": {"encoding": "WKB", "geometry_types": ["Polygon"], "crs": None}},
+    "columns": {"geometry": {"encoding": "WKB", "geometry_types": [], "crs": None}},
 }
 
 
@@ -68,11 +70,22 @@ def _table(objects: Objects) -> pa.Table:
     )
 
 
-def read_objects(folder: Path, label: str | None = None) -> Iterator[list[Annotation]]:
+def read_objects(
+    folder: Path, label: str | None = None, name: str = PARQUET
+) -> Iterator[list[Annotation]]:
     """A result's objects, or those of one class, in batches."""
-    with pq.ParquetFile(folder / PARQUET) as file:
+    with pq.ParquetFile(folder / name) as file:
         for batch in file.iter_batches(10_000):
             yield _annotations(batch.filter(pc.field("class") == label) if label else batch)
+
+
+def standing_objects(
+    folder: Path, removed: Sequence[Annotation], label: str | None = None
+) -> Iterator[list[Annotation]]:
+    """As `read_objects`, for the model's own objects in a corrected result, less `removed`."""
+    ids = {item.id for item in removed}
+    for batch in read_objects(folder, label, MODEL_PARQUET):
+        yield [item for item in batch if item.id not in ids]
 
 
 def sample_by_confidence(folder: Path, per_class: int) -> list[Annotation]:

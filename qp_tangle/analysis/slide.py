@@ -1,39 +1,48 @@
 """One slide, from its pixels to a result folder. Every interface comes through here."""
 
-import hashlib
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 import shapely
 
 from qp_tangle import __version__
+from qp_tangle.analysis.correcting import Corrector
+from qp_tangle.analysis.corrections import CORRECTIONS, NO_CORRECTIONS, Corrections
 from qp_tangle.analysis.object_store import (
     GEOJSON,
-    read_objects,
+    MODEL_PARQUET,
     write_objects,
 )
 from qp_tangle.analysis.quality import judge_quality
-from qp_tangle.analysis.regions_file import REGIONS, read_regions, write_regions
+from qp_tangle.analysis.regions_file import REGIONS, write_regions
 from qp_tangle.analysis.report import write_reports
+from qp_tangle.analysis.result import SUMMARY, Result
+from qp_tangle.analysis.stored import (
+    StoredRun,
+    as_objects,
+    measures_pixels,
+    regions_sha256,
+    searched_area,
+)
 from qp_tangle.annotations.annotation import Annotation
-from qp_tangle.annotations.palette import colored
 from qp_tangle.burden.counting import BurdenCounter
 from qp_tangle.burden.depth import NO_DEPTH, count_by_depth, has_both_matters
 from qp_tangle.burden.measures import Burden
-from qp_tangle.burden.summary import Provenance, Setup, SlideFacts, Summary
+from qp_tangle.burden.summary import Corrected, Provenance, Searched, Setup, SlideFacts, Summary
 from qp_tangle.detection.objects import Objects
 from qp_tangle.detection.regions import WHOLE, Regions, is_exclusion, merged
 from qp_tangle.errors import SlideError
 from qp_tangle.files import sha256, staged, write_json
+from qp_tangle.methods.base import Method, Search
 from qp_tangle.methods.catalogue import Model
-from qp_tangle.methods.detect import detect, find_regions
+from qp_tangle.methods.detect import find_regions
 from qp_tangle.methods.regions import NoRegionsError
 from qp_tangle.progress import Progress, silent
 from qp_tangle.reports.depth import write_depth_table
-from qp_tangle.reports.names import REPORT, named_reports
+from qp_tangle.reports.names import named_reports
 from qp_tangle.settings import Settings
 from qp_tangle.slides.calibration import calibrate
 from qp_tangle.slides.discovery import fingerprint
@@ -41,36 +50,17 @@ from qp_tangle.slides.quality import inspect_slide
 from qp_tangle.slides.slide import Slide
 from qp_tangle.slides.stains import Stains
 
-SUMMARY = "summary.json"
 DEPTH_TABLE = "depth.csv"
+OPTIONAL_FILES = DEPTH_TABLE, CORRECTIONS, MODEL_PARQUET
+"""An earlier result's must go if the new one lacks them."""
 _MAX_WARNINGS = 5
+_UNSEARCHED_SHARE = 0.001
+"""Less than this is a sliver along a border that was drawn again."""
 _UNDIVIDED = "The model {} could not divide this tissue into regions, so it was measured whole."
 _CONFLUENT = (
     "Stain is confluent over a wide area, and was outlined there in squares. Areas hold, but "
     "counts mean little. A higher --threshold separates objects."
 )
-
-
-@dataclass(frozen=True)
-class Result:
-    """One slide's folder of results, and what its summary.json holds."""
-
-    folder: Path
-    summary: Summary
-
-    @property
-    def report(self) -> Path:
-        return self.folder / REPORT
-
-    def objects(self) -> list[Annotation]:
-        """All of them. For a table, read objects.parquet in `folder`, which is far faster."""
-        colors = self.summary.method.colors
-        return [item for batch in read_objects(self.folder) for item in colored(batch, colors)]
-
-    def outlined_regions(self) -> list[Annotation]:
-        """Those that a model of regions gave, if one ran."""
-        classes = self.summary.provenance.outlined_classes
-        return read_regions(self.folder, classes) if classes else []
 
 
 @dataclass(frozen=True)
@@ -86,6 +76,11 @@ class Origin:
     """Whether the folder's regions.geojson is a person's, from which the regions come."""
     place: str = ""
     """The result's folder as a path from the index, to which the report links back."""
+    has_corrected_regions: bool = False
+    reads_objects_file: bool = False
+    """Whether the corrections come from the folder, rather than from a viewer."""
+    keeps_objects_file: bool = False
+    """Whether its objects.geojson is a person's, and already shows what this run will count."""
     needs_regions: bool = True
     """Whether the slide fails if the model of regions finds none on it."""
 
@@ -100,62 +95,75 @@ def analyze_slide(
     origin: Origin = Origin(),
     report: bool = True,
     region_model: Model | None = None,
+    corrections: Corrections = NO_CORRECTIONS,
+    stored: StoredRun | None = None,
 ) -> Result:
     """Analyse the tissue within the `drawn` regions. `folder` is written whole or not at all.
 
-    `region_model` outlines further regions.
+    `region_model` outlines further regions. `corrections` are applied to the model's objects.
+    For a recount, those objects and any further regions come from the `stored` run.
     """
     given = settings.model_copy(update={"mpp": None}) if slide.own_mpp else settings
     method, settings = model.method, model.method.resolve(given)
     method.check_resolution(slide)
-    undivided = []
-    if region_model:
+    run_warnings = []
+    if stored:
+        drawn, run_warnings = [*drawn, *stored.regions], stored.warnings
+    elif region_model:
         try:
             drawn = [*drawn, *find_regions(slide, region_model, progress)]
+            run_warnings = [f"Regions: {text}" for text in region_model.method.caveats(slide)]
         except NoRegionsError:
             if origin.needs_regions:
                 raise
-            undivided.append(_UNDIVIDED.format(region_model.card.name))
+            run_warnings = [_UNDIVIDED.format(region_model.card.name)]
             region_model = None
-    wanted = merged([item for item in drawn if not is_exclusion(item)])
+    provenance = _provenance(model, given, drawn, origin, region_model, stored)
+    areas = [*drawn, *corrections.areas]
+    wanted = merged([item for item in areas if not is_exclusion(item)])
     inspection = inspect_slide(slide, settings.tissue, progress, wanted)
-    regions, stains = Regions.within(inspection.usable, drawn), Stains.of(settings)
+    regions, stains = Regions.within(inspection.usable, areas), Stains.of(settings)
+    reused = None if measures_pixels(method) else stored
+    regions, unsearched = _searched_part(regions, reused)
+    if unsearched or (reused and reused.has_other_regions and method.cuts_at_borders):
+        provenance = provenance.model_copy(update={"regions_id": "awaits a run"})
     calibration = calibrate(slide, stains).record
     quality, doubts = judge_quality(
         inspection, regions, slide.mpp, calibration, model.card, excludes=settings.tissue != "none"
     )
     is_out_of_focus = regions.analysed.is_empty and bool(quality.blur_mm2)
     warnings = doubts if is_out_of_focus else _check_regions(slide, regions) + doubts
-    warnings = inspection.warnings + undivided + warnings
+    warnings = inspection.warnings + unsearched + warnings
     section = inspection.usable if settings.tissue == "none" else inspection.tissue
     by_depth = count_by_depth(slide, regions, section)
     if not by_depth and has_both_matters(regions):
         warnings.append(NO_DEPTH)
     counter = BurdenCounter(method, regions, slide.mpp, settings.region, by_depth)
-    with staged(folder, dropped=[DEPTH_TABLE, *named_reports(folder)]) as draft:
+    thresholds = method.thresholds(settings.threshold)
+    search = Search(slide, regions, thresholds, stains, settings.region, progress)
+    with staged(folder, dropped=[*OPTIONAL_FILES, *named_reports(folder)]) as draft:
         draft.mkdir()
-        found = detect(
-            slide,
-            model,
-            regions,
-            threshold=settings.threshold,
-            stains=stains,
-            region=settings.region,
-            progress=progress,
-        )
-        with closing(found):
+        with closing(_find(method, search, reused)) as found:
             template = counter.with_depth(Objects.empty(method.features))
             write_objects(
                 draft, map(counter.with_depth, found), template, counter.add, method.colors
             )
-        if counter.has_pieces:
-            warnings.append(_CONFLUENT)
-        warnings += counter.warnings
-        warnings += method.caveats(slide)
-        if region_model:
-            warnings += [f"Regions: {text}" for text in region_model.method.caveats(slide)]
+        found_warnings = [_CONFLUENT, *counter.warnings] if counter.has_pieces else counter.warnings
+        run_warnings = list(dict.fromkeys([*found_warnings, *run_warnings]))
+        warnings += run_warnings + method.caveats(slide)
+        is_redrawn = origin.has_corrected_regions or bool(corrections.areas)
+        corrected = Corrected(regions=is_redrawn, model_burden=counter.burden())
+        if corrections:
+            corrector = Corrector(draft, method, search, corrections)
+            counter = corrector.write(counter)
+            corrected = corrected.model_copy(update=corrector.tally)
+            warnings += corrector.warnings
+        geojson_sha256 = sha256(draft / GEOJSON)
+        if origin.keeps_objects_file:
+            (draft / GEOJSON).unlink()
+            geojson_sha256 = corrections.file_sha256
         if not origin.keeps_regions_file:
-            write_regions(draft, regions)
+            write_regions(draft, _without_corrections(regions, drawn, corrections))
         burden = counter.burden()
         summary = Summary(
             slide=SlideFacts(
@@ -172,10 +180,17 @@ def analyze_slide(
             regions=burden,
             calibration=calibration,
             quality=quality,
-            depth=by_depth.profile(method) if by_depth else None,
+            depth=counter.depth_profile(),
+            corrections=corrected if corrected.describe() else None,
+            corrections_id=corrector.corrections.id if corrections else "",
+            searched=Searched(
+                area=searched_area(slide, regions, reused.searched if reused else None),
+                warnings=run_warnings,
+            ),
             warnings=warnings,
-            provenance=_provenance(model, given, drawn, origin, region_model),
-            geojson_sha256=sha256(draft / GEOJSON),
+            provenance=provenance,
+            geojson_sha256=geojson_sha256,
+            geojson_is_edited=origin.keeps_objects_file,
             regions_geojson_sha256="" if origin.keeps_regions_file else sha256(draft / REGIONS),
         )
         write_json(draft / SUMMARY, summary.model_dump(mode="json"))
@@ -187,6 +202,41 @@ def analyze_slide(
                 draft, slide, summary, regions, inspection.artefacts, counter, origin.place
             )
     return Result(folder, summary)
+
+
+def _find(
+    method: Method, search: Search, stored: StoredRun | None
+) -> Generator[Objects, None, None]:
+    if stored is None:
+        yield from method.find(search)
+        return
+    for batch in stored.objects():
+        yield from as_objects(batch, method, search)
+
+
+def _searched_part(regions: Regions, stored: StoredRun | None) -> tuple[Regions, list[str]]:
+    """Tissue that the model never saw must not count as tissue without objects. With a warning."""
+    if stored is None:
+        return regions, []
+    searched = stored.searched_part(regions.analysed)
+    lost_px2 = regions.analysed.area - searched.area
+    if lost_px2 <= _UNSEARCHED_SHARE * regions.analysed.area:
+        return regions, []
+    warning = (
+        f"The regions now take in {lost_px2 * stored.mpp**2 / 1e6:.3g} mm² of tissue that the "
+        "model has not searched, which is left out. To include it, analyse the slide again, which "
+        "keeps the corrections."
+    )
+    return regions.cut_to(searched), [warning]
+
+
+def _without_corrections(
+    regions: Regions, drawn: Sequence[Annotation], corrections: Corrections
+) -> Regions:
+    """For regions.geojson. An area that is drawn among the objects is kept only there."""
+    if not corrections.areas:
+        return regions
+    return replace(Regions.within(regions.analysed, drawn), analysed=regions.analysed)
 
 
 def _counts(burden: list[Burden], model: Model) -> dict[str, int]:
@@ -228,18 +278,17 @@ def _check_regions(slide: Slide, regions: Regions) -> list[str]:
     return warnings
 
 
-def regions_sha256(drawn: Sequence[Annotation]) -> str | None:
-    shapes = repr([(item.label, item.name, item.geometry.wkb) for item in drawn])
-    return hashlib.sha256(shapes.encode()).hexdigest() if drawn else None
-
-
 def _provenance(
     model: Model,
     settings: Settings,
     drawn: Sequence[Annotation],
     origin: Origin,
     region_model: Model | None,
+    stored: StoredRun | None,
 ) -> Provenance:
+    finished = datetime.now(UTC).isoformat(timespec="seconds")
+    if stored:
+        return stored.provenance.model_copy(update={"finished": finished})
     return Provenance(
         version=__version__,
         model=model.card.model_copy(update={"seen_images": ()}),
@@ -257,5 +306,5 @@ def _provenance(
         region_model=region_model.card.name if region_model else "",
         region_model_sha256=region_model.sha256 if region_model else "",
         outlined_classes=region_model.method.classes if region_model else (),
-        finished=datetime.now(UTC).isoformat(timespec="seconds"),
+        finished=finished,
     )

@@ -16,7 +16,7 @@ from pydantic import BaseModel
 from qp_tangle.analysis.job import Analysis
 from qp_tangle.burden.measures import MEASURES
 from qp_tangle.burden.quality import QUALITY, STAINING, flags_in, quality_cell, staining_outliers
-from qp_tangle.burden.summary import MEASURED, SETTINGS
+from qp_tangle.burden.summary import IS_CORRECTED, MEASURED, MODELS_OWN, SETTINGS
 from qp_tangle.errors import InputError
 from qp_tangle.files import keep_copy, sha256, write_bytes
 from qp_tangle.names import listing
@@ -28,7 +28,8 @@ from qp_tangle.tables import write_table
 logger = logging.getLogger(__name__)
 
 BURDEN, INDEX = "burden.csv", "index.html"
-COLUMNS = ("slide", "region", "class", *MEASURES, "model", "status", SETTINGS, QUALITY, *STAINING)
+_ABOUT_THE_SLIDE = ("model", "status", SETTINGS, QUALITY, *STAINING, IS_CORRECTED)
+COLUMNS = ("slide", "region", "class", *MEASURES, *_ABOUT_THE_SLIDE, *MODELS_OWN)
 ON_DISK = "slides on disk"
 _RECORD = ".batch.json"
 _OTHER_SETTINGS = "measured with other settings"
@@ -62,6 +63,13 @@ class _Record(BaseModel):
     paths: dict[str, str] = {}
 
 
+def read_record(out: Path) -> _Record:
+    """An empty one if it is missing or damaged. The old table is then kept as if edited."""
+    with suppress(OSError, ValueError):
+        return _Record(**json.loads((out / _RECORD).read_bytes()))
+    return _Record()
+
+
 class BurdenTable:
     """Holds the slides by their result's folder, in the order in which they were first put.
 
@@ -84,9 +92,7 @@ class BurdenTable:
         self._out, self._analysis, self._title = out, analysis, title
         self._more_columns, self._next_save = more_columns, 0.0
         self._listings: dict[str, Listing | None] = {}
-        self.record = _Record()
-        with suppress(OSError, ValueError):  # without it, the old table is kept as if edited
-            self.record = _Record(**json.loads((out / _RECORD).read_bytes()))
+        self.record = read_record(out)
         if self.record.source not in ("", source):
             raise InputError(f"{out} holds results of {self.record.source}. Choose another --out.")
         self.record.source = source
@@ -124,16 +130,20 @@ class BurdenTable:
         if path.exists() and (found := sha256(path)) != self.record.table_sha256:
             copy, self.record.table_sha256 = keep_copy(path), found
             logger.warning("%s may have been edited, and is kept as %s.", path, copy.name)
-        rows = [
-            {**row, **slide.cells}
-            for slide in slides
-            for row in slide.rows or [{"status": slide.status}]
-        ]
-        write_table(path, [*COLUMNS, *self._more_columns], rows)
+        write_table(path, [*COLUMNS, *self._more_columns], self.rows())
         self.record.table_sha256 = sha256(path)
         write_bytes(self._out / _RECORD, json.dumps(self.record.model_dump()).encode())
         if not is_foreign_page(index):
             write_index(index, self._title, slides, self._settings(), self._more_columns)
+
+    def rows(self) -> list[dict[str, Any]]:
+        """Each with every column."""
+        empty = dict.fromkeys((*COLUMNS, *self._more_columns))
+        return [
+            {**empty, **row, **slide.cells}
+            for slide in self._slides()
+            for row in slide.rows or [{"status": slide.status}]
+        ]
 
     def warn_of_other_settings(self) -> None:
         if others := self._with_other_settings():

@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any, Self
 
-from qp_tangle.analysis.slide import Result, regions_sha256
+from qp_tangle.analysis.result import Result
+from qp_tangle.analysis.stored import regions_sha256
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.archive.attachment import attach_report
 from qp_tangle.archive.client import Archive, Record

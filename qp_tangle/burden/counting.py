@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from qp_tangle.burden.depth import DepthCounter, is_grey_matter
+from qp_tangle.burden.depth import DepthCounter, DepthProfile, is_grey_matter
 from qp_tangle.burden.grades import cerad_like_grade, is_tangle, nftdetector_score
 from qp_tangle.burden.hotspot import find_hotspot
 from qp_tangle.burden.measures import Burden
@@ -29,13 +29,18 @@ class BurdenCounter:
         brain_region: str | None = None,
         by_depth: DepthCounter | None = None,
     ) -> None:
-        self._by_depth = by_depth
+        self._by_depth, self._brain_region = by_depth, brain_region
         self._method, self._regions, self._mpp = method, regions, mpp
         self._sought = method.classes_sought(regions, brain_region)
         self._records = defaultdict[str, list[np.ndarray]](lambda: [np.empty(0, _RECORD)])
-        self._zone_sums = defaultdict[str, np.ndarray](lambda: np.zeros(len(regions.zones)))
+        self.zone_sums = defaultdict[str, np.ndarray](lambda: np.zeros(len(regions.zones)))
         self.has_pieces = False
         self.warnings: list[str] = []
+
+    def emptied(self) -> "BurdenCounter":
+        """A counter for the same slide and regions, without objects."""
+        by_depth = self._by_depth and self._by_depth.emptied()
+        return BurdenCounter(self._method, self._regions, self._mpp, self._brain_region, by_depth)
 
     def with_depth(self, objects: Objects) -> Objects:
         """The same objects, with their cortical depth where the slide has one."""
@@ -52,7 +57,7 @@ class BurdenCounter:
         if objects.warning and objects.warning not in self.warnings:
             self.warnings.append(objects.warning)
         for name, sums in objects.zone_sums.items():
-            self._zone_sums[name] += sums
+            self.zone_sums[name] += sums
 
     def centers(self, label: str) -> np.ndarray:
         """Of all objects of a class, (n, 2) in full-resolution pixels."""
@@ -63,6 +68,9 @@ class BurdenCounter:
         labels = *self._method.card.classes, *self._method.totals, *self._method.side_classes
         regions = WHOLE, *self._regions.drawn
         return [self._row(region, label) for region in regions for label in labels]
+
+    def depth_profile(self) -> DepthProfile | None:
+        return self._by_depth.profile(self._method) if self._by_depth else None
 
     def _sorted_by_zone(self, label: str) -> np.ndarray:
         if len(self._records[label]) > 1:
@@ -102,9 +110,7 @@ class BurdenCounter:
             "count": len(records),
             "density_per_mm2": density,
             "area_percent": float(100 * records["area_um2"].sum() / 1e6 / tissue_mm2),
-            "stained_percent": float(
-                100 * self._zone_sums["stained_px2"][zones].sum() / tissue_px2
-            ),
+            "stained_percent": float(100 * self.zone_sums["stained_px2"][zones].sum() / tissue_px2),
             "hotspot_count": hotspot_count,
         }
         values |= self._intensities(zones, values["stained_percent"])
@@ -120,11 +126,11 @@ class BurdenCounter:
 
     def _intensities(self, zones: list[int], stained_percent: float) -> dict[str, float]:
         """The tiers share out the stained area, so that they add up to it exactly."""
-        counts = {tier: float(self._zone_sums[tier][zones].sum()) for tier in TIERS}
+        counts = {tier: float(self.zone_sums[tier][zones].sum()) for tier in TIERS}
         total = sum(counts.values())
         values = {
             f"{tier}_percent": stained_percent * n / (total or 1) for tier, n in counts.items()
         }
         if total:
-            values["mean_od"] = float(self._zone_sums[DENSITY_SUM][zones].sum()) / total
+            values["mean_od"] = float(self.zone_sums[DENSITY_SUM][zones].sum()) / total
         return values

@@ -1,9 +1,10 @@
 """Burden in ten bands of cortical depth, where a slide has grey and white matter as regions."""
 
+import copy
 import re
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import shapely
@@ -97,6 +98,13 @@ class DepthCounter:
         self._measured_percent = 100 * np.isfinite(depths).sum() / max(len(depths), 1)
         self._counts = defaultdict[str, np.ndarray](lambda: np.zeros(BANDS))
         self._areas_um2 = defaultdict[str, np.ndarray](lambda: np.zeros(BANDS))
+
+    def emptied(self) -> Self:
+        """A counter on the same map, without objects."""
+        other = copy.copy(self)
+        other._counts = defaultdict(lambda: np.zeros(BANDS))
+        other._areas_um2 = defaultdict(lambda: np.zeros(BANDS))
+        return other
 
     def with_depth(self, objects: Objects) -> Objects:
         depth = np.where(self._is_grey[objects.zones], self._map.at(objects.centers), np.nan)

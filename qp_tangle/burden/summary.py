@@ -18,6 +18,19 @@ from qp_tangle.slides.calibration import CalibrationRecord
 FORMAT_VERSION = 1
 SETTINGS, MEASURED = "settings", "measured"
 """A column of burden.csv, and the status of a row that has figures."""
+IS_CORRECTED = "corrected"
+MODELS_OWN = {
+    f"model_{key}": key
+    for key in (
+        "count",
+        "density_per_mm2",
+        "area_percent",
+        "stained_percent",
+        "hotspot_count",
+        "cerad_like_grade",
+    )
+}
+"""The columns that give the figures before any corrections, each with its measure."""
 _COMPARED = ("threshold", "tissue", *STAIN_VECTORS)
 """Results that differ in one of these are unlike. The other settings describe the slide."""
 
@@ -100,6 +113,33 @@ class Provenance(_Record):
         )
 
 
+class Searched(_Record):
+    """What a recount has to know of the model's run."""
+
+    area: str
+    """In pixels, as well-known text: where the model looked at any tissue. Empty for everywhere."""
+    warnings: list[str]
+    """Those that only a run of the models can give."""
+
+
+class Corrected(_Record):
+    """How far people have corrected a result."""
+
+    deleted: int = 0
+    changed: int = 0
+    added: int = 0
+    regions: bool = False
+    """Whether they changed its regions."""
+    model_burden: list[Burden]
+    """Of the model's own objects, within the regions as they are now."""
+
+    def describe(self) -> str:
+        """Such as `5 deleted, 1 added`."""
+        counts = self.model_dump(include={"deleted", "changed", "added"})
+        parts = [f"{count:,} {what}" for what, count in counts.items() if count]
+        return ", ".join([*parts, "regions changed"] if self.regions else parts)
+
+
 class Summary(_Record):
     format_version: int = FORMAT_VERSION
     slide: SlideFacts
@@ -112,10 +152,17 @@ class Summary(_Record):
     """Results of 0.3.0 have neither."""
     depth: DepthProfile | None = None
     """Where the regions include grey and white matter."""
+    corrections: Corrected | None = None
+    """Where there are any, all the figures above include them."""
+    corrections_id: str = ""
+    """Stands for the corrections to objects, even for those that changed no figure."""
+    searched: Searched | None = None
     warnings: list[str]
     provenance: Provenance
     geojson_sha256: str
     """Tells whether someone has edited objects.geojson since."""
+    geojson_is_edited: bool = False
+    """Whether that file was already a person's when it was counted."""
     regions_geojson_sha256: str | None = None
     """The same for regions.geojson. Empty if that is a person's, and None in results of 0.3.0."""
 
@@ -131,7 +178,8 @@ class Summary(_Record):
             if row.region == WHOLE and row.label in self.counts and value is not None:
                 number = f"{value:,}" if isinstance(value, int) else f"{value:.3g}"
                 found.append(f"{number}{MEASURES[key].unit} {row.label}")
-        return f"{', '.join(found) or 'nothing'} in {self.tissue_area_mm2:.3g} mm²"
+        line = f"{', '.join(found) or 'nothing'} in {self.tissue_area_mm2:.3g} mm²"
+        return f"{line}, corrected" if self.corrections else line
 
     def rows(self) -> list[dict[str, Any]]:
         """This slide's rows of burden.csv."""
@@ -140,12 +188,14 @@ class Summary(_Record):
             "model": run.model.name,
             SETTINGS: run.settings_label or run.setup.label,
         }
-        shared |= self._quality_cells()
+        shared |= self._quality_cells() | {IS_CORRECTED: "yes" if self.corrections else "no"}
+        model_burden = self.corrections.model_burden if self.corrections else self.regions
         return [
             {"slide": self.slide.name, "region": row.region, "class": row.label, **shared}
             | {key: value for key, value in asdict(row).items() if key != "label"}
             | {"status": self._status(row)}
-            for row in self.regions
+            | {column: getattr(models_row, key) for column, key in MODELS_OWN.items()}
+            for row, models_row in zip(self.regions, model_burden, strict=True)
         ]
 
     def _quality_cells(self) -> dict[str, Any]:

@@ -15,6 +15,8 @@ from qp_tangle.geometry import shapes
 CONFIDENCE = "Confidence"
 AREA = "Area µm^2"
 DEPTH = "Cortical depth"
+CORRECTED = "Corrected"
+"""In a corrected result, 1 for an object that a person drew or changed, and 0 for the rest."""
 
 
 @dataclass(frozen=True)

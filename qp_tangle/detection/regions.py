@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 from typing import Self
@@ -97,6 +97,11 @@ class Regions:
         if self.drawn:
             area = area & shapely.union_all(list(self.drawn.values()))
         return shapes.area_of(shapes.area_of(area) - self.excluded)
+
+    def cut_to(self, area: BaseGeometry) -> Self:
+        """The same zones, in the same order, with only their parts within an area."""
+        zones = [replace(zone, area=shapes.area_of(zone.area & area)) for zone in self.zones]
+        return replace(self, analysed=shapes.area_of(self.analysed & area), zones=zones)
 
     def zones_of(self, name: str) -> list[int]:
         return self._zones_by_region.get(name, [])

@@ -21,7 +21,7 @@ from qp_tangle.slides.stains import Stains
 
 logger = logging.getLogger(__name__)
 
-_UNTRACED_RADIUS_UM = 6
+UNTRACED_RADIUS_UM = 6
 _PROBES = 20
 
 
@@ -111,7 +111,7 @@ def outlined(
     masks = masks_from_clicks(slide, shapely.get_coordinates(centers), crop_um, stains)
     for index, center, mask in zip(np.flatnonzero(is_click), centers, masks, strict=True):
         mark, traced = marks[index], not mask.outline.is_empty
-        outline = mask.outline if traced else center.buffer(_UNTRACED_RADIUS_UM / slide.mpp)
+        outline = mask.outline if traced else center.buffer(UNTRACED_RADIUS_UM / slide.mpp)
         box = mark.box if mark.box.area else outline.envelope
         if mark.box.area and (within := outline & box).area:
             outline = shapes.area_of(within)

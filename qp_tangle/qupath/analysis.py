@@ -136,6 +136,9 @@ class QuPathBackend(DiskBackend):
         areas = self._areas[job.name]
         return replace(job, drawn=areas.drawn, has_corrected_regions=bool(areas.named))
 
+    def with_corrections(self, job: Job, earlier: Summary | None) -> Job:
+        return job
+
     def is_done(self, job: Job, result: Result | None) -> bool:
         if result is None or isinstance(self._target, Path):
             return False

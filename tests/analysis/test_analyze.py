@@ -179,9 +179,6 @@ def test_what_a_run_refuses_to_replace(analyze, cli, write_slide, spots, tmp_pat
     assert "result of the model stain" in analyze(path, model="nft-simulated")[1]
     with FileLock(tmp_path / "out/.lock"):
         assert "Another run" in analyze(path)[1]
-    (edited := tmp_path / "out/slide.tif/objects.geojson").write_text("[]")
-    assert "has been edited" in analyze(path)[1]
-    assert edited.read_text() == "[]"
 
 
 def test_names_stay_text(analyze, write_slide, spots, tmp_path):

@@ -49,10 +49,10 @@ def test_an_edited_result_is_never_replaced(analyze, tmp_path):
     analyze()
     (edited := tmp_path / "out/a.tif/objects.geojson").write_text("[]")
     (page := tmp_path / "out/index.html").write_text("mine")
-    assert len(analyze().skipped) == 3
-    with pytest.raises(qp_tangle.QpTangleError, match="has been edited"):
-        analyze(redo=True)
+    assert analyze().recounted == ["a.tif"]
     assert (edited.read_text(), page.read_text()) == ("[]", "mine")
+    assert [result.summary.counts["DAB"] for result in analyze(redo=True).results] == [0, 2, 3]
+    assert edited.with_name("objects.kept-1.geojson").read_text() == "[]"
 
 
 def test_a_rerun_fingerprints_each_slide_once(analyze, monkeypatch):
