@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -18,6 +19,12 @@ from qp_tangle.simulation.slides import simulate_slide
 
 settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
+QUIET = [
+    "--disable-quic",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
 
 
 @pytest.fixture(scope="session")
@@ -36,6 +43,17 @@ def data(need):
     folder = Path(__file__).resolve().parents[2] / "shared" / "data"
     need(folder.is_dir(), "../shared/data")
     return folder
+
+
+@pytest.fixture(scope="module")
+def browser(need):
+    """Chromium. It ends with each file, as its event loop would be in the way of Dask's."""
+    from playwright.sync_api import sync_playwright
+
+    need(chromium := shutil.which("chromium"), "chromium on PATH")
+    with sync_playwright() as playwright:
+        yield (started := playwright.chromium.launch(executable_path=chromium, args=QUIET))
+        started.close()
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 import json
 import os
-import shutil
 import struct
 import time
 import uuid
@@ -22,12 +21,6 @@ from qp_tangle.qupath.process import QuPath
 from qp_tangle.qupath.writer import Writer
 
 PATIENCE_MS = 150_000  # without a GPU, Chromium draws slowly
-QUIET = [
-    "--disable-quic",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
 
 
 @pytest.fixture(scope="session")
@@ -170,14 +163,11 @@ def call(archive, capsys):
 
 
 @pytest.fixture
-def page(login, need):
+def page(login, browser):
     """HistomicsUI, logged in."""
-    from playwright.sync_api import expect, sync_playwright
+    from playwright.sync_api import expect
 
-    need(chromium := shutil.which("chromium"), "chromium on PATH")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
-        page = browser.new_page(viewport={"width": 1440, "height": 860})
+    with browser.new_page(viewport={"width": 1440, "height": 860}) as page:
         page.set_default_timeout(PATIENCE_MS)
         expect.set_options(timeout=PATIENCE_MS)
         page.goto(f"{login['ARCHIVE_URL']}/histomics")
@@ -188,7 +178,6 @@ def page(login, need):
         page.click("#g-login-button")
         expect(page.locator("#g-login-button")).to_be_hidden()
         yield page
-        browser.close()
 
 
 def write_without_qupath(writer, image, data, changes):
