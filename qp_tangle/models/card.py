@@ -28,6 +28,8 @@ class Architecture(_Record):
     """One block per doubling. With fewer than `depth`, the head predicts the finer pixels."""
     blocks: tuple[int, ...] = ()
     """How many blocks each stage of a ResNet keeps, if not all."""
+    local_contrast: bool = False
+    """Whether the encoder also sees how each pixel's colour differs from the tissue around it."""
 
 
 class Trial(_Record):

@@ -21,7 +21,8 @@ class SectionBatches(Dataset):
         self, sections: Sequence[Section], mpp: float, tile_px: int, size: int, seed: int
     ) -> None:
         self._tile_px, self._size, self._seed = tile_px, size, seed
-        self._images = [section.read(mpp) for section in sections]
+        read = (section.read(mpp) for section in sections)
+        self._images = [(augment.to_density(pixels), labels) for pixels, labels in read]
         self._tissue = [np.argwhere((labels == 1) | (labels == 2)) for _, labels in self._images]
         is_traced = np.array([section.is_traced for section in sections])
         self._shares = np.where(
@@ -35,18 +36,18 @@ class SectionBatches(Dataset):
 
     def _tile(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         index = rng.choice(len(self._images), p=self._shares)
-        (pixels, labels), side = self._images[index], self._tile_px
+        (density, labels), side = self._images[index], self._tile_px
         to_image = augment.placement(rng, rng.choice(self._tissue[index])[::-1], side)
-        density = augment.warp(augment.to_density(pixels), to_image, side, cv2.INTER_LINEAR)
+        density = augment.warp(density, to_image, side, cv2.INTER_LINEAR)
         labels = augment.warp(labels, to_image, side, cv2.INTER_NEAREST)
 
-        mix = np.exp(rng.normal(0.05, 0.3)) * (np.eye(3) + rng.normal(0, 0.06, (3, 3)))
-        density = cv2.transform(density, mix) * np.exp(0.06 * _noise(rng, side, 5))[..., None]
-        if rng.random() < 0.35:
+        mix = np.exp(rng.normal(0.05, 0.3)) * (np.eye(3) + rng.normal(0, 0.05, (3, 3)))
+        density = cv2.transform(density, mix) * np.exp(0.025 * _noise(rng, side, 5))[..., None]
+        if rng.random() < 0.3:
             density += _chromogen(rng, labels)[..., None] * _DAB
         density += rng.normal(0, 0.006, 3).astype(np.float32)
         grain = rng.standard_normal((side, side, 1), np.float32)
-        density += rng.uniform(0, 0.04) * grain * density
+        density += rng.uniform(0, 0.025) * grain * density
         if rng.random() < 0.2:
             density = cv2.GaussianBlur(density, (0, 0), rng.uniform(0.4, 1))
         return augment.from_density(density), labels
@@ -56,7 +57,7 @@ def _chromogen(rng: np.random.Generator, labels: np.ndarray) -> np.ndarray:
     """Made-up stain: in cortical bands, in white matter, or in patches across the border."""
     side, is_grey, is_white = len(labels), labels == 1, labels == 2
     patches = np.clip(rng.uniform(0.2, 1.2) + 0.5 * _noise(rng, side, rng.integers(3, 8)), 0, 2)
-    kind = rng.choice(["bands", "white matter", "patches"], p=(0.45, 0.2, 0.35))
+    kind = rng.choice(["bands", "white matter", "patches"], p=(0.55, 0.25, 0.2))
     if kind == "bands":
         from_white = cv2.distanceTransform((~is_white).view(np.uint8), cv2.DIST_L2, 3)
         waves = np.sin(from_white.clip(0, 40) / rng.uniform(1.5, 5) + rng.uniform(0, 7))

@@ -35,7 +35,9 @@ class TangleBatches(Dataset):
         tile_px: int,
         size: int,
         seed: int,
+        look_alike_share: float,
     ) -> None:
+        self._spot_shares = 0.35, look_alike_share, 0.65 - look_alike_share
         self._mpp, self._tile_px, self._size, self._seed = mpp, tile_px, size, seed
         self._scenes, self._tangles, self._look_alikes = {}, {}, {}
         for source in shares:
@@ -85,7 +87,7 @@ class TangleBatches(Dataset):
     def _cut(self, rng: np.random.Generator, source: str) -> tuple[np.ndarray, np.ndarray]:
         side = self._tile_px
         marks = (self._tangles[source], self._look_alikes[source], [])[
-            rng.choice(3, p=(0.35, 0.2, 0.45))
+            rng.choice(3, p=self._spot_shares)
         ]
         if marks:
             scene, shape = _pick(rng, marks)

@@ -1,9 +1,10 @@
-"""Fitting the network in two stages: without the patches, and then with some or all of them."""
+"""Fitting a network in three stages: without the patches, with them, and with its own mistakes."""
 
 import copy
 from collections.abc import Collection, Sequence
 from functools import cached_property, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
@@ -14,11 +15,12 @@ from qp_tangle.training.cards import of_network
 from qp_tangle.training.networks.architectures import Segmenter
 from qp_tangle.training.networks.devices import Worker
 from qp_tangle.training.networks.export import export
-from qp_tangle.training.networks.fit import Objective, fit
+from qp_tangle.training.networks.fit import Objective, fit, predictor
 from qp_tangle.training.networks.losses import segmentation_loss
 from qp_tangle.training.recipes import RECIPES
 from recipes.tangles.batches import TangleBatches
 from recipes.tangles.labels import TANGLE, TEST_FIELDS, LabelledImage, read_images
+from recipes.tangles.mining import with_mistakes
 from recipes.tangles.scenes import Scene, amyloid_scenes, real_scenes, simulated_scenes
 
 SEED, MPP = 2027, 1.0
@@ -46,7 +48,19 @@ SHARES = {
 }
 """Of the training tiles, by source."""
 _MIN_AREA_UM2 = 30
-_TILE_UM, _FIRST_STEPS, _SECOND_STEPS = 128, 2500, 2500
+_TILE_UM = 128
+
+
+class _Stage(NamedTuple):
+    steps: int
+    learning_rate: float
+    shares: dict[str, float]
+    look_alike_share: float
+    seed: int
+
+
+_MAIN = _Stage(2500, 4e-3, SHARES, 0.2, SEED)
+_LAST = _Stage(1000, 1.5e-3, SHARES | {"simulated": 0.36}, 0.42, SEED + 1)
 
 
 class Trainer:
@@ -62,34 +76,40 @@ class Trainer:
 
     def train(self, name: str, left_out: Collection[str] = ()) -> tuple[Path, Card]:
         """The file and card of a model that has seen no patch of the figures in `left_out`."""
-        patches = [image for image in self.images if image.figure and image.figure not in left_out]
-        network = copy.deepcopy(self._first_stage)
-        self._fit(network, name, self._scenes(patches) + self._other_scenes, _SECOND_STEPS)
-        return self._export(network, name)
+        if not (path := self._work / name / f"{name}.onnx").exists():
+            patches = [i for i in self.images if i.figure and i.figure not in left_out]
+            scenes = self._scenes(patches) + self._other_scenes
+            network = copy.deepcopy(self._first_stage)
+            self._fit(network, name, scenes, _MAIN)
+            predict = predictor(network, self._worker)
+            scenes = [with_mistakes(scene, predict, self.recipe.mpp) for scene in scenes]
+            self._fit(network, f"{name}/last-stage", scenes, _LAST)
+            self._export(network, path)
+        return path, load_model(path, "cpu").card
 
     def first_stage(self) -> tuple[Path, Card]:
         """As `train`, for the network that has seen no patch at all."""
-        return self._export(copy.deepcopy(self._first_stage), "first-stage")
-
-    def _export(self, network: Segmenter, name: str) -> tuple[Path, Card]:
-        if not (path := self._work / name / f"{name}.onnx").exists():
-            card = Card(
-                name=name,
-                kind="segmenter",
-                classes=(TANGLE,),
-                thresholds=(0.5,),
-                min_area_um2=_MIN_AREA_UM2,
-                includes_pretangles=True,
-                **of_network(self.recipe),
-            )
-            export(network, card, path, self._other_scenes[-1].pixels)
+        if not (path := self._work / "first-stage" / "first-stage.onnx").exists():
+            self._export(copy.deepcopy(self._first_stage), path)
         return path, load_model(path, "cpu").card
+
+    def _export(self, network: Segmenter, path: Path) -> None:
+        card = Card(
+            name=path.stem,
+            kind="segmenter",
+            classes=(TANGLE,),
+            thresholds=(0.5,),
+            min_area_um2=_MIN_AREA_UM2,
+            includes_pretangles=True,
+            **of_network(self.recipe),
+        )
+        export(network, card, path, self._other_scenes[-1].pixels)
 
     @cached_property
     def _first_stage(self) -> Segmenter:
         torch.manual_seed(SEED)
         network = Segmenter(self.recipe.architecture, classes=1, pretrained=True)
-        self._fit(network, "first-stage", self._other_scenes, _FIRST_STEPS)
+        self._fit(network, "first-stage", self._other_scenes, _MAIN)
         return network
 
     @cached_property
@@ -103,9 +123,11 @@ class Trainer:
     def _scenes(self, images: Sequence[LabelledImage]) -> list[Scene]:
         return list(real_scenes(images, self.recipe.mpp, SEED))
 
-    def _fit(self, network: Segmenter, name: str, scenes: Sequence[Scene], steps: int) -> None:
-        recipe = self.recipe.model_copy(update={"steps": steps})
-        batches = TangleBatches(scenes, SHARES, recipe.mpp, recipe.tile_px, recipe.batch_size, SEED)
+    def _fit(self, network: Segmenter, name: str, scenes: Sequence[Scene], stage: _Stage) -> None:
+        changes = {"steps": stage.steps, "learning_rate": stage.learning_rate}
+        recipe = self.recipe.model_copy(update=changes)
+        sizes = recipe.mpp, recipe.tile_px, recipe.batch_size
+        batches = TangleBatches(scenes, stage.shares, *sizes, stage.seed, stage.look_alike_share)
         objective = Objective(
             batches, partial(segmentation_loss, recipe=recipe), mines_hard_negatives=False
         )

@@ -11,6 +11,7 @@ from torch.nn import functional
 from qp_tangle.detection.decoding import CHECK_PX, STRIDE_PX
 from qp_tangle.errors import InputError
 from qp_tangle.models.card import Architecture
+from qp_tangle.training.networks.contrast import local_contrast
 
 _IMAGENET_MEAN = (0.485, 0.456, 0.406)
 _IMAGENET_STD = (0.229, 0.224, 0.225)
@@ -47,11 +48,14 @@ class Segmenter(Network):
         super().__init__()
         channels = architecture.decoder_channels
         skipped = architecture.depth - len(channels)
+        self.sees_local_contrast = architecture.local_contrast
+        inputs = 6 if architecture.local_contrast else 3
         self.model = smp.Unet(
             architecture.encoder,
             encoder_depth=architecture.depth,
             encoder_weights=None,
             decoder_channels=channels + channels[-1:] * skipped,
+            in_channels=inputs,
             classes=classes,
             # TensorFlow's padding depends on the input's size, which makes the ONNX graph slow.
             **({"pad_type": ""} if architecture.encoder.startswith("tu-tf_") else {}),
@@ -62,11 +66,14 @@ class Segmenter(Network):
             self.model.segmentation_head = nn.Sequential(head, nn.PixelShuffle(2**skipped))
         if pretrained:
             name, encoder = architecture.encoder.removeprefix("tu-"), self.model.encoder
-            load_imagenet(encoder if name == architecture.encoder else encoder.model, name)
+            load_imagenet(encoder if name == architecture.encoder else encoder.model, name, inputs)
         nn.init.constant_(self.model.segmentation_head[0].bias, _RARE)
 
     def forward(self, pixels: torch.Tensor) -> torch.Tensor:
-        *skips, features = self.model.encoder(self.standardize(pixels))[1:]
+        inputs = self.standardize(pixels)
+        if self.sees_local_contrast:
+            inputs = torch.cat([inputs, local_contrast(pixels)], dim=1)
+        *skips, features = self.model.encoder(inputs)[1:]
         # smp's decoder resizes to sizes found at run time. ONNX Runtime optimises a fixed factor.
         for block in self.model.decoder.blocks:
             features = functional.interpolate(features, scale_factor=2)
@@ -128,10 +135,10 @@ class Checker(Detector):
         return logits.sigmoid()
 
 
-def load_imagenet(encoder: nn.Module, name: str) -> None:
+def load_imagenet(encoder: nn.Module, name: str, inputs: int = 3) -> None:
     try:
         with torch.random.fork_rng([]):
-            weights = timm.create_model(name, pretrained=True).state_dict()
+            weights = timm.create_model(name, pretrained=True, in_chans=inputs).state_dict()
     except Exception as error:  # the hub's client has many kinds
         raise InputError(
             f"The ImageNet weights of {name} could not be downloaded from huggingface.co "
