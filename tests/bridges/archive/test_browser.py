@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import cv2
 import pytest
 from playwright.sync_api import expect
 
@@ -140,3 +141,31 @@ def test_outlines_and_the_density_map(viewer, page, upload, results_of, tmp_path
     page.wait_for_function(DRAWS_A_MAP)
     page.click(".h-zoom-button:has-text('Fit')")
     viewer.keep_picture("density")
+
+
+def test_a_result_after_a_reload(viewer, page, upload, girder, data, write_slide):
+    field = data / "amyloid/images/NA4003UCDtemporalgyri_4G8_0_5_17.jpg"
+    item = upload(write_slide(cv2.imread(str(field), cv2.IMREAD_COLOR_RGB), 0.5))
+    viewer.open(item, "0,-200,1536,1000")
+    viewer.choose("DetectAmyloid")
+    viewer.keep_picture("form")
+    viewer.submit()
+    viewer.open(item, "0,-200,1536,1000")
+    for group in ("CAA", "Cored plaque"):
+        page.click(f".h-annotation-group-name:has-text('{group}')")
+    expect(page.locator(".h-annotation .icon-eye")).to_have_count(2)
+    page.locator(".h-annotation .icon-eye").first.click()
+    expect(page.locator(".h-annotation .icon-eye")).to_have_count(1)
+    page.click(".h-annotation-name:text-is('qp-tangle amyloid: Cored plaque')")
+    page.select_option(".h-style-group", "CAA")
+    page.click(".h-metadata-widget .s-panel-title-container")
+    row = page.locator(".g-widget-metadata-row[g-key='CAA count (amyloid)']")
+    expect(row).to_be_visible()
+    assert row.evaluate("row => [...row.children].every(a => a.scrollWidth <= a.clientWidth)")
+    viewer.keep_picture("metadata")
+
+    (report,) = (file for file in girder.listFile(item["_id"]) if file["name"].endswith(".html"))
+    page.goto(f"{page.url.partition('/histomics')[0]}/#item/{item['_id']}")
+    with page.expect_popup() as opened:
+        page.click(f".g-file-list-entry:has-text('{report['name']}') .g-view-inline")
+    expect(opened.value.locator(".trust")).to_contain_text("amyloid")
