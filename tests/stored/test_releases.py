@@ -7,6 +7,7 @@ import numpy as np
 
 import qp_tangle
 from qp_tangle.analysis.destination import is_edited, read_summary
+from qp_tangle.annotations.palette import class_color
 
 STORED = Path(__file__).parent / "result-0.2.0"
 
@@ -20,5 +21,8 @@ def test_a_stored_result_opens_and_equals_a_new_one(holds, write_slide, tmp_path
     pixels[20:30, 20:30] = (120, 70, 40)
     (new,) = qp_tangle.analyze(write_slide(pixels), "stain-qupath", tmp_path / "out").results
     assert qp_tangle.Result(STORED, summary).objects() == new.objects() != []
-    assert summary.geojson_sha256 == new.summary.geojson_sha256
+    old, now = (json.loads((at / "objects.geojson").read_bytes()) for at in (STORED, new.folder))
+    for feature in old["features"]:
+        feature["properties"]["classification"]["color"] = list(class_color("DAB"))
+    assert old == now
     assert summary.provenance.model_sha256 == new.summary.provenance.model_sha256
