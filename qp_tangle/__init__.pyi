@@ -16,6 +16,10 @@ from .settings import MaskSettings as MaskSettings
 from .settings import RunSettings as RunSettings
 from .settings import Settings as Settings
 from .slides.slide import open_slide as open_slide
+from .study.design import StudyDesign as StudyDesign
+from .study.plan import plan_study as plan_study
+from .study.run import Study as Study
+from .study.run import run_study as run_study
 from .training.job import train as train
 from .training.options import ClassifierSettings as ClassifierSettings
 from .training.options import DetectorSettings as DetectorSettings

@@ -154,11 +154,12 @@ def _complete(
     progress: Progress,
 ) -> None:
     """Each result is published while the next slide is analysed."""
-    pending = {plan.job for plan in plans}
+    pending, logged = {plan.job for plan in plans}, set[tuple[str, str]]()
 
     def publish(done: Outcome) -> None:
         job, outcome = done
         if isinstance(outcome, Result):
+            _log_warnings(job, outcome, logged)
             outcome = _published(backend.handler(job), job, outcome)
         if isinstance(outcome, Result):
             batch.results.append(_with_slide(outcome, job))
@@ -200,10 +201,16 @@ def _analyze(
         yield from run_on_cluster(slides(spread), backend, scheduler, progress)
 
 
-def _published(backend: Backend, job: Job, result: Result) -> Result | str:
+def _log_warnings(job: Job, result: Result, logged: set[tuple[str, str]]) -> None:
+    """Once for a slide, however many models it gets. The card's own were logged at the start."""
     for warning in result.summary.warnings:
-        if warning not in backend.analysis.model.card.warnings:
+        is_of_card = warning in result.summary.provenance.model.warnings
+        if not (is_of_card or (job.name, warning) in logged):
             logger.warning("%s: %s", job.name, warning)
+            logged.add((job.name, warning))
+
+
+def _published(backend: Backend, job: Job, result: Result) -> Result | str:
     try:
         backend.publish(job, result)
     except Exception as error:  # noqa: BLE001

@@ -171,9 +171,7 @@ class BurdenTable:
     def _slides(self) -> list[Listing]:
         """As they are shown. A failed rerun leaves a slide's earlier result in the table."""
         others, slides = self._with_other_settings(), []
-        outliers = staining_outliers(
-            {key: slide.rows[0] for key, slide in self._listings.items() if slide and slide.rows}
-        )
+        outliers = self._staining_outliers()
         for key, slide in self._listings.items():
             if cause := self.record.failures.get(key):
                 slide = slide or Listing({"slide": key})
@@ -193,6 +191,15 @@ class BurdenTable:
             if slide:
                 slides.append(slide)
         return slides
+
+    def _staining_outliers(self) -> dict[str, str]:
+        """In a study, a slide is compared with those of its own stain."""
+        batches = defaultdict[object, dict[str, Mapping[str, Any]]](dict)
+        for key, slide in self._listings.items():
+            if slide and slide.rows:
+                batches[slide.cells.get("model"), slide.cells.get("stain")][key] = slide.rows[0]
+        found = (staining_outliers(batch) for batch in batches.values())
+        return {key: flag for flags in found for key, flag in flags.items()}
 
     def _with_other_settings(self) -> dict[str, str]:
         """How slides differ from this run's settings, or else from their model's commonest."""

@@ -70,6 +70,7 @@ def study(
     batch, states = done.batch, {}
     for state, names in (
         ("already done", batch.skipped),
+        ("recounted", batch.recounted),
         ("analysed", batch.analysed),
         ("failed", batch.failures),
     ):

@@ -77,7 +77,7 @@ def compare_grades(
     findings.methods += [
         f"The measure was correlated with {x_title} by Spearman's rho, with a 95% percentile "
         f"interval from {RESAMPLES:,} bootstrap resamples of cases.",
-        *([statistics.CLUSTERED_P] if repeated else []),
+        *statistics.p_methods(pd.DataFrame([found])),
         "Pairs of grades were compared by two-sided Welch's t-tests on one value per case, with "
         "Holm's correction (Holm, 1979).",
     ]

@@ -16,9 +16,9 @@ from qp_tangle.cohort.paper import add_methods, measure_title
 from qp_tangle.cohort.rows import Cohort
 from qp_tangle.cohort.selection import default_measure, select
 from qp_tangle.cohort.statistics import (
-    CLUSTERED_P,
     MIN_CASES,
     add_holm,
+    p_methods,
     spearman,
     strongest_correlation,
 )
@@ -102,9 +102,9 @@ def compare_regions(
         *(f"{title}: {listing(members, 40)}." for title, members in region_sets.items()),
     )
     _add_correlations(findings, "stage_by_set", _by_set(rows, region_sets))
-    _add_paper(findings, cohort, measure, stage)
     findings.section(f"Correlation with {stage}, in each region")
     _add_correlations(findings, "stage_by_region", _by_region(rows))
+    _add_paper(findings, cohort, measure, stage)
     if ratings:
         slides["rank"] = _ratings(cohort, slides.region, ratings)
         findings.section("Correlation with each region's own rating")
@@ -135,7 +135,7 @@ def _add_paper(findings: Findings, cohort: Cohort, measure: str, stage: str) -> 
         "A case's slides of one region were averaged. After Pansuwan et al., 2023, each lesion "
         f"type was correlated with {stage} by Spearman's rho, in each region and over sets of "
         "regions, with Holm's correction within each of these families (Holm, 1979).",
-        *([CLUSTERED_P] if (table.rows > table.cases).any() else []),
+        *p_methods(pd.concat([table, findings.tables["stage_by_region"]])),
     ]
 
 

@@ -2,7 +2,8 @@
 
 import warnings
 from collections.abc import Sequence
-from itertools import combinations
+from functools import cache
+from itertools import combinations, permutations
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,9 @@ from statsmodels.stats.power import TTestIndPower
 from qp_tangle.reports.prose import p_in_words
 
 ALPHA = 0.05
-MIN_CASES = 4
-CLUSTERED_P = (
+MIN_CASES, _MAX_EXACT_CASES = 4, 9
+_EXACT_P = f"For up to {_MAX_EXACT_CASES} cases, p was exact, by permutation."
+_CLUSTERED_P = (
     "Where a case had several rows, p came from generalised estimating equations on the ranks, "
     "clustered by case."
 )
@@ -33,7 +35,17 @@ def spearman(x: Any, y: Any, cases: Any) -> dict[str, float]:
         rho, p = stats.spearmanr(x, y)
         if len(names) < len(groups):
             p = _clustered_p(stats.rankdata(x), stats.rankdata(y), groups)
+        elif len(names) <= _MAX_EXACT_CASES:
+            p = _exact_p(stats.rankdata(x), stats.rankdata(y))
     return {"rho": float(rho), "p": float(p), "rows": len(groups), "cases": len(names)}
+
+
+def p_methods(tests: pd.DataFrame) -> list[str]:
+    """Sentences on the less usual ways in which `spearman` found the p of these results."""
+    made = tests.dropna(subset="p")
+    repeated = made.rows > made.cases
+    uses = {_CLUSTERED_P: repeated, _EXACT_P: ~repeated & (made.cases <= _MAX_EXACT_CASES)}
+    return [sentence for sentence, is_used in uses.items() if is_used.any()]
 
 
 def trend(rho: float, p: float) -> str:
@@ -62,6 +74,17 @@ def strongest_correlation(
         f"{sentence} That was the least p of {len(tested):,} correlations, of which "
         f"{(tested.p_holm < ALPHA).sum()} stayed significant after correction."
     )
+
+
+def _exact_p(x: np.ndarray, y: np.ndarray) -> float:
+    """Over all orders of the ranks. SciPy's t approximation gives 0 for four cases in a row."""
+    x, y = x - x.mean(), y - y.mean()
+    return float(np.mean(abs(x[_orders(len(x))] @ y) >= abs(x @ y) - 1e-9))
+
+
+@cache
+def _orders(count: int) -> np.ndarray:
+    return np.fromiter(permutations(range(count)), np.dtype((np.int8, count)))
 
 
 def _clustered_p(x: np.ndarray, y: np.ndarray, groups: np.ndarray) -> float:

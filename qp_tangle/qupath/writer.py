@@ -62,6 +62,11 @@ class Writer:
 
     def write(self, image: Image, data: qpdata.ImageData, changes: Changes) -> None:
         """Apply changes to `data`, unless the image has been saved since that was read."""
+        self._save(image, data, changes)
+        versions = self._versions.setdefault(image.data_file, [])
+        versions += data.sha256, sha256(image.data_file)
+
+    def _save(self, image: Image, data: qpdata.ImageData, changes: Changes) -> None:
         record, colors = _relinked(image.record, image.find_file()), image.project.class_colors()
         plan, target = Plan(data, changes, colors), image.data_file
         with self._draft() as draft:
@@ -84,7 +89,6 @@ class Writer:
             target.parent.mkdir(parents=True, exist_ok=True)
             for path in (drafted, drafted.with_name("summary.json")):
                 path.replace(target.with_name(path.name))
-            self._versions.setdefault(target, []).extend([data.sha256, sha256(target)])
 
     def expected_sha256(self, image: Image, read_sha256: str | None) -> str | None:
         """The hash of an image's data file, if only this run has written it since it was read."""

@@ -14,11 +14,11 @@ from qp_tangle.reports.findings import stars
 from qp_tangle.reports.paper import COLORS, COLUMN_IN, PAGE_IN, for_paper, panels, wrapped
 
 BOXES = (
-    "Boxes show the median and quartiles, and whiskers reach the furthest value within 1.5 "
-    "interquartile ranges of the box."
+    "Boxes show the median and quartiles of three or more values, and whiskers reach the furthest "
+    "value within 1.5 interquartile ranges of the box."
 )
 """For the caption of any figure that `draw_boxes` drew."""
-_MAX_BRACKETS = 6
+_MAX_BRACKETS, _MIN_BOXED = 6, 3
 _REPLICATES = 50
 _HALO = {"facecolor": "white", "alpha": 0.85, "linewidth": 0, "pad": 0.5}
 
@@ -28,7 +28,7 @@ def draw_boxes(axes: Any, samples: list[np.ndarray], places: Any, color: str, wi
     line = {"color": "#333333", "linewidth": 0.8}
     parts = {f"{part}props": line for part in ("box", "whisker", "cap")}
     axes.boxplot(
-        samples,
+        [values if len(values) >= _MIN_BOXED else [] for values in samples],
         positions=places,
         widths=width,
         whis=1.5,
@@ -41,7 +41,8 @@ def draw_boxes(axes: Any, samples: list[np.ndarray], places: Any, color: str, wi
     for place, values in zip(places, samples, strict=True):
         x = place + width * rng.uniform(-0.35, 0.35, len(values))
         size = 3.5 if len(values) < 100 else 2
-        axes.plot(x, values, "o", ms=size, mew=0, alpha=0.6, color=color, zorder=1)
+        layer = 3 if len(values) < 100 else 1  # a crowd would hide its box
+        axes.plot(x, values, "o", ms=size, mew=0, alpha=0.7, color=color, zorder=layer)
 
 
 @for_paper

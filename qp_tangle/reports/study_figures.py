@@ -12,6 +12,7 @@ from qp_tangle.reports.page import format_number
 from qp_tangle.reports.paper import COLORS, PAGE_IN, for_paper, panels, wrapped
 
 _MAX_NAMED_DONORS, _MAX_PRINTED_VALUES = 60, 300
+_TILTED = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
 
 
 @for_paper
@@ -32,7 +33,7 @@ def heat_map(values: pd.DataFrame, donor_title: str, measure: str) -> Figure:
             ink = "black" if value > 0.6 * highest else "white"
             text = format_number(value)
             axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", size=6.5, color=ink)
-    axes.set_xticks(np.arange(columns) + 0.5, list(values), rotation=35, ha="right")
+    axes.set_xticks(np.arange(columns) + 0.5, list(values), **_TILTED)
     axes.set_yticks(np.arange(rows * is_named) + 0.5, list(values.index) if is_named else [])
     axes.set(ylabel=donor_title, ylim=(rows, 0))
     return figure
@@ -46,7 +47,7 @@ def grade_panels(
     across = 3 if len(levels) <= 7 else 2
     figure, all_axes = panels(len(samples), across, PAGE_IN / across, 2.5, sharey=True)
     is_crowded = sum(len(level) + 2 for level in levels) > 108 // across
-    tilt = {"rotation": 35, "ha": "right"} if is_crowded else {}
+    tilt = _TILTED if is_crowded else {}
     for axes, (title, groups) in zip(all_axes, samples.items(), strict=True):
         draw_boxes(axes, list(groups), range(len(levels)), COLORS[0], 0.55)
         axes.set_xticks(range(len(levels)), levels, **tilt)

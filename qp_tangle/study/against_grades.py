@@ -23,7 +23,9 @@ def add_grades(
             both = pd.DataFrame({"value": donors.values[header], "grade": grades[grade]}).dropna()
             found = statistics.spearman(both.value, both.grade.cat.codes, both.index)
             records.append({"grade": grade, "column": header} | found)
-    table = pd.DataFrame(records).drop(columns="rows")
+    table = pd.DataFrame(records)
+    p_methods = statistics.p_methods(table)
+    del table["rows"]
     statistics.add_holm(table, "p")
     tests = table.set_index(["grade", "column"])
 
@@ -61,6 +63,7 @@ def add_grades(
         "rho on one value per donor, with Holm's correction over all correlations (Holm, 1979), "
         f"using {software('SciPy', 'statsmodels')}."
     )
+    findings.methods += p_methods
 
 
 def _in_brief(test: pd.Series) -> str:

@@ -1,5 +1,6 @@
 """The back end of a study, which hands each slide and model to a back end of its source."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -8,15 +9,19 @@ from pathlib import Path
 from urllib.parse import quote
 
 from qp_tangle.analysis.backend import Backend
+from qp_tangle.analysis.destination import has_persons_regions, read_summary
 from qp_tangle.analysis.job import Analysis, Job
+from qp_tangle.analysis.regions_file import REGIONS
 from qp_tangle.analysis.table import BurdenTable, Listing
 from qp_tangle.errors import InputError
-from qp_tangle.files import safe_name
+from qp_tangle.files import keep_copy, safe_name, write_bytes
 from qp_tangle.methods.catalogue import Model
 from qp_tangle.progress import Progress
 from qp_tangle.slides.given_mpp import OwnSize
 from qp_tangle.study.plan import PlannedSlide, StudyPlan
 from qp_tangle.study.slide_page import refresh_slide_page
+
+logger = logging.getLogger(__name__)
 
 SLIDES = "slides"
 MORE_COLUMNS = {
@@ -85,6 +90,8 @@ class StudyBackend(Backend):
         self.table = BurdenTable(
             self.out, self.analysis, title, f"a study of {source.kind}", list(MORE_COLUMNS)
         )
+        for slide in [] if source.holds_regions else self._plan.slides:
+            _share_corrected_regions([self.result_folder(slide, model) for model in slide.models])
         for job in jobs:
             self.table.put(job.folder, self.listing(job))
         return self.table
@@ -115,6 +122,23 @@ class StudyBackend(Backend):
         with ExitStack() as stack:
             senders = {b: stack.enter_context(b.for_workers()) for b in self._backends}
             yield lambda job: senders[self.handler(job)](job)
+
+
+def _share_corrected_regions(folders: Sequence[Path]) -> None:
+    """The regions.geojson that a person changed last holds for all of a slide's models."""
+    summaries = {folder: read_summary(folder) for folder in folders}
+    corrected = [f / REGIONS for f, summary in summaries.items() if has_persons_regions(f, summary)]
+    if not corrected:
+        return
+    newest = max(corrected, key=lambda file: file.stat().st_mtime_ns)
+    for file in (folder / REGIONS for folder, summary in summaries.items() if summary):
+        if file.exists() and file.read_bytes() == newest.read_bytes():
+            continue
+        if file in corrected:
+            logger.warning(
+                "%s replaces %s, which is kept as %s.", newest, file, keep_copy(file).name
+            )
+        write_bytes(file, newest.read_bytes())
 
 
 def _needs_brain_region(analysis: Analysis) -> bool:

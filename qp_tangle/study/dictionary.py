@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from qp_tangle.burden.measures import MEASURES
+from qp_tangle.burden.summary import IS_CORRECTED
 from qp_tangle.study.backend import MORE_COLUMNS
 from qp_tangle.study.donors import POOLING, DonorTable
 
@@ -16,7 +17,7 @@ _LONG = MORE_COLUMNS | {
     "status": "measured, or why the row has no figures.",
     "settings": "The model's hash, the method's revision and any settings that were given.",
     "quality": "The slide's quality flags, or ok.",
-    "corrected": "Whether a person corrected the result. The figures then include that.",
+    IS_CORRECTED: "Whether a person corrected the result. The figures then include that.",
     "chromogen": "The colour of the chromogen.",
     "chromogen_od": "The optical density of the chromogen's darker pixels.",
     "counterstain_od": "The optical density of the counterstain's darker pixels.",

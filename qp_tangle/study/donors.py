@@ -12,6 +12,7 @@ import pandas as pd
 
 from qp_tangle.burden.grades import cerad_like_grade
 from qp_tangle.burden.quality import QUALITY, flags_in, quality_cell
+from qp_tangle.burden.summary import IS_CORRECTED
 from qp_tangle.detection.regions import WHOLE
 from qp_tangle.methods.base import Method
 from qp_tangle.models.classes import class_key
@@ -31,7 +32,7 @@ POOLING = {
     AREA: "The sum over the donor's slides.",
     "slides": "How many slides were measured.",
     QUALITY: "The quality flags of those slides, or ok.",
-    "corrected": "Whether a person corrected the result of any of them.",
+    IS_CORRECTED: "Whether a person corrected the result of any of them.",
 }
 """The measures of a donor, and how each comes from several slides of one kind."""
 _NUMBERS = ("count", "density_per_mm2", "area_percent", "stained_percent", "hotspot_count", AREA)
@@ -71,7 +72,6 @@ def read_measured(path: Path, failed: Collection[str]) -> pd.DataFrame:
     """The rows of a study's burden.csv that have figures, less those of the `failed` results."""
     table = read_table(path, {"slide", "status"}.issubset, "a status")
     rows = pd.DataFrame({header: table.texts(key) for key, header in table.headers.items()})
-    rows["corrected"] = rows.get("corrected", "no")
     rows = rows[(rows["count"] != "") & ~rows.result.isin(failed)].copy()
     rows[list(_NUMBERS)] = rows[list(_NUMBERS)].apply(pd.to_numeric)
     return rows
@@ -128,7 +128,7 @@ def _of_tissue(rows: pd.DataFrame, is_whole: bool) -> dict[str, Any]:
         AREA: areas.sum(),
         "slides": len(areas),
         QUALITY: quality_cell(list(flags)),
-        "corrected": "yes" if (rows.corrected == "yes").any() else "no",
+        IS_CORRECTED: "yes" if (rows[IS_CORRECTED] == "yes").any() else "no",
     }
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from qp_tangle.analysis.table import BURDEN, INDEX
 from qp_tangle.burden.quality import QUALITY, flags_in
-from qp_tangle.burden.summary import Summary
+from qp_tangle.burden.summary import IS_CORRECTED, Summary
 from qp_tangle.methods.base import Method
 from qp_tangle.names import listing
 from qp_tangle.reports import study_figures
@@ -34,12 +34,13 @@ def write_study(
 ) -> None:
     """`rows` are the measured ones of burden.csv, and `failures` gives causes by slide."""
     series = _series(donors, plan.methods)
-    findings.headline = {
-        "donors": len(donors.values),
-        "slides measured": rows.slide.nunique(),
-        "regions": len({slide.identity.region for slide in plan.slides}),
-        "stains": len({slide.identity.stain for slide in plan.slides}),
+    counts = {
+        "donor": len(donors.values),
+        "measured slide": rows.slide.nunique(),
+        "region": len({slide.identity.region for slide in plan.slides}),
+        "stain": len({slide.identity.stain for slide in plan.slides}),
     }
+    findings.headline = {noun if n == 1 else f"{noun}s": n for noun, n in counts.items()}
     _add_warnings(findings, plan, rows, summaries, failures)
     _add_tables(findings, donors, list(rows))
     _add_paper(findings, rows, donors, series, summaries)
@@ -173,7 +174,7 @@ def _add_paper(
             f"{model} ({label})" for model, label in zip(rows.model, rows.settings, strict=True)
         )
         findings.methods.append(f"Stored results of qp-tangle came from {in_words(used)}.")
-    if corrected := rows.slide[rows.corrected == "yes"].nunique():
+    if corrected := rows.slide[rows[IS_CORRECTED] == "yes"].nunique():
         findings.methods.append(f"A person corrected the results of {counted(corrected, 'slide')}.")
     if (rows.groupby(["donor", "brain_region", "stain"]).slide.nunique() > 1).any():
         findings.methods.append(

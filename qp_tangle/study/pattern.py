@@ -11,7 +11,7 @@ from qp_tangle.tables import CASE_KEYS, column_key
 
 FIELD_KEYS = {
     "donor": CASE_KEYS,
-    "region": ("brainregion", "region", "area", "anatomy"),
+    "region": ("brainregion", "region", "regionname", "area", "anatomy"),
     "stain": ("stain", "antibody", "staining", "stainid", "marker"),
 }
 """What a slide has to be known by, and the other words for each, in order of preference."""

@@ -74,7 +74,7 @@ def run_study(
             logger.warning("Not matched: %s: %s.", what, reason)
     plan.check_slides()
     out, inputs = Path(out), [path for path in (plan.design.sheet, plan.design.cases) if path]
-    title = plan.design.title or f"Study of {plan.source.title}"
+    title = plan.design.title or f"Study: {plan.source.title}"
     findings = Findings("study", title, out, inputs=inputs)
     findings.check_free(DONORS, WORKBOOK)
 

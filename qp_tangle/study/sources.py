@@ -55,6 +55,8 @@ class Source(ABC):
     """A study's folder serves only one."""
     title: str
     entries: list[Entry]
+    holds_regions = True
+    """Whether people correct a slide's regions there, and not in each result's folder."""
 
     @abstractmethod
     def area_mm2(self, entry: Entry, settings: Settings) -> float:
@@ -96,7 +98,7 @@ def open_source(slides: Paths, url: str | None, progress: Progress) -> Source:
 
 
 class DiskSource(Source):
-    kind = "slides on disk"
+    kind, holds_regions = "slides on disk", False
 
     def __init__(self, given: list[Path]) -> None:
         self._given, paths = given, list_slides(given)
@@ -135,7 +137,7 @@ class DiskSource(Source):
 
 
 class ProjectSource(DiskSource):
-    kind = "a QuPath project"
+    kind, holds_regions = "a QuPath project", True
 
     def __init__(self, path: Path) -> None:
         self._project = open_project(path)

@@ -181,7 +181,7 @@ def page(login, browser):
 
 
 def write_without_qupath(writer, image, data, changes):
-    """A stand-in for `Writer.write`. Its data file is flat, and only the product reads it."""
+    """A stand-in for `Writer._save`. Its data file is flat, and only the product reads it."""
     plan = Plan(data, changes, image.project.class_colors())
     objects = {item.id: item for item in (*data.objects, *plan.put) if item.id in plan.parents}
     for key in changes.measurements.keys() & objects.keys():
@@ -198,7 +198,7 @@ def write_without_qupath(writer, image, data, changes):
 def writing(monkeypatch):
     """Projects can be written to: by QuPath if PAQUO_QUPATH_DIR is set, or else by a stand-in."""
     if not os.environ.get("PAQUO_QUPATH_DIR"):
-        monkeypatch.setattr(Writer, "write", write_without_qupath)
+        monkeypatch.setattr(Writer, "_save", write_without_qupath)
         monkeypatch.setattr(QuPath, "start", lambda _: None)
 
 

@@ -3,7 +3,9 @@ from importlib.metadata import version
 
 import pandas as pd
 import pytest
+from scipy import stats
 
+from qp_tangle.cohort.statistics import spearman
 from qp_tangle.methods.catalogue import METHODS
 from qp_tangle.reports.findings import STARS, stars
 from qp_tangle.reports.prose import references_in
@@ -46,6 +48,18 @@ def test_grades_are_ready_for_a_paper(cohort, psp_tables, tmp_path):
     assert "Tangle density in Motor (per mm²)" in figure and "Kovacs &lt;stage&gt;" in figure
     assert 'href="figures/box_plot.pdf"' in page and "within 1.5 interquartile" in page
     assert "<stage>" not in page
+
+
+def test_few_cases_get_an_exact_p():
+    assert spearman([1, 2, 3, 4], [0, 1, 2, 3], list("abcd"))["p"] == pytest.approx(2 / 24)
+    x, y = [3, 1, 4, 1, 5, 9], [0, 0, 1, 1, 2, 2]
+    exact = stats.permutation_test(
+        [x],
+        lambda a: abs(stats.spearmanr(a, y)[0]),
+        permutation_type="pairings",
+        alternative="greater",
+    )
+    assert spearman(x, y, range(6))["p"] == pytest.approx(exact.pvalue)
 
 
 def test_stars_stand_for_the_corrected_p(cohort, sheet, tmp_path):
