@@ -36,7 +36,7 @@ def test_a_project(cli, new_project, spotted, tmp_path):
     assert code == 0, text
     data = open_project(project).images[0].read()
     assert [model_of(item) for item in data.objects].count("stain") == 9
-    assert {name.partition(":")[0] for name in data.measurements} == {"amyloid", "stain"}
+    assert {f"qp-tangle result of {name}" for name in ("amyloid", "stain")} <= {*data.properties}
     donors = pd.read_csv(tmp_path / "out/donors.csv")
     assert donors.MFG_AT8_DAB_stained_percent[0] == pytest.approx(1, rel=0.02)
     assert "1 already done" in cli(*command)[1]
