@@ -1,6 +1,7 @@
 """The figures of a study's page."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 
 import matplotlib
 import numpy as np
@@ -46,13 +47,15 @@ def grade_panels(
     """A panel for each title of `samples`, with its donors' values at each of the `levels`."""
     across = 3 if len(levels) <= 7 else 2
     figure, all_axes = panels(len(samples), across, PAGE_IN / across, 2.5, sharey=True)
-    is_crowded = sum(len(level) + 2 for level in levels) > 108 // across
+    is_crowded = len(levels) * (1 + max(map(len, levels))) > 90 // across
     tilt = _TILTED if is_crowded else {}
     for axes, (title, groups) in zip(all_axes, samples.items(), strict=True):
         draw_boxes(axes, list(groups), range(len(levels)), COLORS[0], 0.55)
         axes.set_xticks(range(len(levels)), levels, **tilt)
         axes.set_title(title, size=8)
         axes.set(xlabel=grade, xlim=(-0.6, len(levels) - 0.4))
+    top = all_axes[0].get_ylim()[1] if any(map(np.any, chain(*samples.values()))) else 1
+    all_axes[0].set_ylim(-0.04 * top, top)
     for axes in all_axes[::across]:
         axes.set_ylabel(wrapped(measure, 30))
     return figure

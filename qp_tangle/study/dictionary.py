@@ -28,7 +28,7 @@ _COLUMNS = ("table", "column", "brain_region", "part", "stain", "class", "model"
 
 def column_dictionary(donors: DonorTable, long_columns: Sequence[str]) -> pd.DataFrame:
     rows = [*_of_donors(donors), *(_of_long_table(name) for name in long_columns)]
-    return pd.DataFrame(rows, columns=[*_COLUMNS, "unit", "meaning"]).fillna("")
+    return pd.DataFrame(rows, columns=[*_COLUMNS, "unit", "meaning"], dtype=object).fillna("")
 
 
 def _of_donors(donors: DonorTable) -> Iterator[dict[str, str]]:

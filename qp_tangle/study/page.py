@@ -161,13 +161,15 @@ def _add_paper(
         whole = [header for header in headers if not donors.columns[header].part]
         top = table[table.column.isin(whole)].sort_values("median").iloc[-1]
         if top["median"] > 0:
-            title = donors.columns[top.column].title("")
-            place = donors.columns[top.column].place
+            column = donors.columns[top.column]
             q1, median, q3 = (format_number(top[key]) for key in ("q1", "median", "q3"))
-            findings.results.append(
-                f"{title.subject} was {'highest in' if whole[1:] else 'measured in'} {place} "
-                f"(median {median} {title.unit}, quartiles {q1} to {q3}).".replace(" % ", "% ")
+            amount = f"{median} {column.title().unit}".replace(" %", "%")
+            claim = (
+                f"{column.title('').subject} was highest in {column.place}, with"
+                if len(whole) > 1
+                else f"{column.title().subject} had"
             )
+            findings.results.append(f"{claim} a median of {amount} (quartiles {q1} to {q3}).")
     findings.methods += image_analysis(summaries)
     if len(summaries) < rows.result.nunique():  # the archive held the others already
         used = (

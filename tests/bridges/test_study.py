@@ -29,7 +29,7 @@ def test_an_archive_folder(
 
 
 def test_a_project(cli, new_project, spotted, tmp_path):
-    project = new_project(("D1_MFG_AT8.tif", spotted(), []))
+    project = new_project(("D1_MFG_AT8.tif", spotted(tile=None), []))
     pattern = "--pattern", "{donor}_{region}_{stain}"
     command = "study", project, *pattern, "--model", "amyloid,stain", "--out", tmp_path / "out"
     code, text = cli(*command)

@@ -144,6 +144,13 @@ def test_corrections_reach_the_table_of_donors(add, tmp_path):
     assert set(areas.model[areas.region == "CA1"]) == {"stain", "stain-qupath"}
 
 
+def test_a_study_in_which_every_slide_fails_says_so(add, cli, tmp_path):
+    add("D1_MFG_GFAP", mpp=None)
+    code, text = cli("study", tmp_path / "slides", *PATTERN, "--out", tmp_path / "out")
+    assert code == 1 and "gives no pixel size" in text
+    assert (tmp_path / "out/donors.csv").read_text().split() == ["donor", "D1"]
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
