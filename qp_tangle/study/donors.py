@@ -5,9 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from qp_tangle.burden.grades import cerad_like_grade
@@ -82,54 +80,61 @@ def pool(rows: pd.DataFrame, donors: Sequence[str], methods: Mapping[str, Method
     rows = rows[~rows.region.str.contains(_ONE_SHAPE)]
     parts = first_spellings(rows.region, class_key)
     rows = rows.assign(part=["" if name == WHOLE else name for name in parts])
-    cells: dict[Column, dict[str, Any]] = {}
+    found: dict[Column, pd.Series] = {}
     kinds = dict(iter(rows.groupby(["brain_region", "part", "stain"])))
-    for kind in sorted(kinds, key=lambda names: list(map(natural_key, names))):
-        for (model, label), of_class in kinds[kind].groupby(["model", "class"], sort=False):
-            if label in methods[model].side_classes:
-                continue
-            for donor, slides in of_class.groupby("donor"):
-                for measure, value in _of_lesion(slides, methods[model]).items():
-                    cells.setdefault(Column(*kind, measure, label, model), {})[donor] = value
-        for donor, slides in kinds[kind].groupby("donor"):
-            for measure, value in _of_tissue(slides, is_whole=not kind[1]).items():
-                cells.setdefault(Column(*kind, measure), {})[donor] = value
-    cells = {column: own for column, own in cells.items() if pd.Series(own).notna().any()}
-    columns = dict(zip(_headers(list(cells)), cells, strict=True))
-    values = {header: cells[column] for header, column in columns.items()}
-    return DonorTable(pd.DataFrame(values, index=pd.Index(donors, name="donor")), columns)
+    for region, part, stain in sorted(kinds, key=lambda names: list(map(natural_key, names))):
+        of_kind = kinds[region, part, stain]
+        for (model, label), of_class in of_kind.groupby(["model", "class"], sort=False):
+            if label not in methods[model].side_classes:
+                for measure, values in _of_lesion(of_class, methods[model]).items():
+                    found[Column(region, part, stain, measure, label, model)] = values
+        for measure, values in _of_tissue(of_kind, is_whole=not part).items():
+            found[Column(region, part, stain, measure)] = values
+    filled = [column for column, values in found.items() if values.notna().any()]
+    columns = dict(zip(_headers(filled), filled, strict=True))
+    table = {header: found[column] for header, column in columns.items()}
+    return DonorTable(pd.DataFrame(table, index=pd.Index(donors, name="donor")), columns)
 
 
-def _of_lesion(slides: pd.DataFrame, method: Method) -> dict[str, Any]:
-    """Stained objects fuse where there is much stain, so their counts are no main measure."""
+def _of_lesion(slides: pd.DataFrame, method: Method) -> dict[str, pd.Series]:
+    """By donor. Stained objects fuse where stain is dense, so their count is no main measure."""
+    by_donor = slides.groupby("donor")
 
-    def by_area(measure: str) -> float:
-        return float(np.average(slides[measure], weights=slides[AREA]))
+    def by_area(measure: str) -> pd.Series:
+        amounts = (slides[measure] * slides[AREA]).groupby(slides.donor).sum(min_count=1)
+        return amounts / by_donor[AREA].sum()
 
     if "count" not in method.headline:
         return {measure: by_area(measure) for measure in method.headline}
-    hotspot = slides.hotspot_count.max()
-    is_graded = (slides[GRADE] != "").any()
+    hotspots = by_donor.hotspot_count.max()
+    grades = hotspots.combine(by_donor[AREA].max(), cerad_like_grade)
     return {
-        "count": slides["count"].sum(),
+        "count": by_donor["count"].sum(),
         "density_per_mm2": by_area("density_per_mm2"),
         "area_percent": by_area("area_percent"),
-        "hotspot_count": hotspot,
-        GRADE: cerad_like_grade(hotspot, slides[AREA].max()) if is_graded else None,
+        "hotspot_count": hotspots,
+        GRADE: grades[(slides[GRADE] != "").groupby(slides.donor).any()],
     }
 
 
-def _of_tissue(rows: pd.DataFrame, is_whole: bool) -> dict[str, Any]:
-    areas = rows.groupby("slide")[AREA].max()
+def _of_tissue(rows: pd.DataFrame, is_whole: bool) -> dict[str, pd.Series]:
+    """By donor."""
+    areas = rows.groupby(["donor", "slide"])[AREA].max().groupby("donor")
     if not is_whole:
         return {AREA: areas.sum()}
-    flags = dict.fromkeys(flag for cell in rows[QUALITY] for flag in flags_in(cell))
+    by_donor = rows.groupby("donor")
     return {
         AREA: areas.sum(),
-        "slides": len(areas),
-        QUALITY: quality_cell(list(flags)),
-        IS_CORRECTED: "yes" if (rows[IS_CORRECTED] == "yes").any() else "no",
+        "slides": areas.size(),
+        QUALITY: by_donor[QUALITY].agg(_all_flags),
+        IS_CORRECTED: by_donor[IS_CORRECTED].agg(
+            lambda cells: "yes" if "yes" in {*cells} else "no"
+        ),
     }
+
+
+def _all_flags(cells: pd.Series) -> str:
+    return quality_cell(list(dict.fromkeys(flag for cell in cells for flag in flags_in(cell))))
 
 
 def _headers(columns: Sequence[Column]) -> list[str]:

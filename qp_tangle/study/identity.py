@@ -103,7 +103,7 @@ class _Listed:
 
 def _read_sheet(path: Path, entries: Sequence[Entry]) -> _Listed:
     sheet = Sheets()
-    sheet.read(path, [key for keys in FIELD_KEYS.values() for key in keys])
+    sheet.read(path, [*FIELD_KEYS, "antibody"])
     slide_columns = sheet.find(*SLIDE_KEYS, "path", "filepath", "name")
     keys = FIELD_KEYS | {"donor": PERSON_KEYS}
     columns = {name: found[0] for name in keys if (found := sheet.find(*keys[name]))}
