@@ -12,7 +12,7 @@ from qp_tangle.errors import QpTangleError, describe_os_error
 from qp_tangle.program import run_program
 
 from .log import JobLog
-from .spec import FORMS, MASKS, TRAIN
+from .spec import FORMS, MASKS, RECOUNT, TRAIN
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -39,7 +39,8 @@ def _run_task(name: str, words: Sequence[str]) -> int:
         try:
             from . import tasks
 
-            task = {MASKS: tasks.outline_points, TRAIN: tasks.train}.get(name, tasks.analyze)
+            others = {RECOUNT: tasks.recount, MASKS: tasks.outline_points, TRAIN: tasks.train}
+            task = others.get(name, tasks.analyze)
             print(task(arguments, Path(scratch), log.progress))
         except (QpTangleError, OSError) as error:
             log.fail(describe_os_error(error) if isinstance(error, OSError) else str(error))

@@ -10,7 +10,7 @@ from qp_tangle.training.options import TrainSettings
 
 from .form import ADVANCED, CONNECTION, Form, Input, inputs_of
 
-MASKS, TRAIN = "PointsToMasks", "TrainModel"
+RECOUNT, MASKS, TRAIN = "Recount", "PointsToMasks", "TrainModel"
 NO_REGIONS, ANY_BRAIN_REGION = "None", "From the annotations' names, or the metadata"
 FILE_ONLY, FILE_OR = "The model file below", "The file below if chosen, or else "
 """HistomicsUI cannot clear a chosen file, so the list says whether it is used."""
@@ -192,6 +192,12 @@ FORMS = {
         "Find lesions",
         "Run any model, bundled or your own.",
         ["stain", "stain-qupath", *bundled_files()],
+    ),
+    RECOUNT: Form(
+        "Recount",
+        "Bring a slide's figures, maps and report in line with your corrections to its objects "
+        "and regions. No network is run.",
+        {"Slide": _SLIDE, CONNECTION: _LOGIN},
     ),
     MASKS: _masks(),
     TRAIN: _training(),

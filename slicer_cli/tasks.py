@@ -7,17 +7,20 @@ from functools import partial
 from pathlib import Path
 
 from qp_tangle.analysis.job import Analysis, Job
+from qp_tangle.analysis.result import Result
 from qp_tangle.archive import content, document, results
 from qp_tangle.archive.client import Archive
-from qp_tangle.archive.jobs import prepare_job
+from qp_tangle.archive.held import HeldResult
+from qp_tangle.archive.jobs import prepare_job, prepare_recount
 from qp_tangle.archive.masks import store_masks
 from qp_tangle.archive.metadata import item_metadata
 from qp_tangle.archive.models import check_storable, store_model
+from qp_tangle.archive.recount import slots_of
 from qp_tangle.archive.regions import parse_regions
 from qp_tangle.archive.slides import ArchiveSlide, find_slides, slide_of_file
 from qp_tangle.archive.viewer import with_stated_mpp
 from qp_tangle.detection.shape_roles import report_areas
-from qp_tangle.errors import InputError, require_extra
+from qp_tangle.errors import InputError, SlideError, require_extra
 from qp_tangle.files import safe_name, write_json
 from qp_tangle.methods.catalogue import bundled_names, load_model, load_region_model
 from qp_tangle.names import name_key
@@ -51,14 +54,14 @@ def analyze(arguments: Namespace, scratch: Path, progress: Progress) -> str:
         stored = _stored_slide(arguments)
         slot, job = slot.for_model(model, stored.item), replace(job, slide=stored)
         listed = stored.archive.annotations(stored.item["_id"])
+        held = HeldResult.read(stored, listed, slot.id, trust_dates=False)
+        job = replace(job, corrections=held.corrections)
         job = prepare_job(job, analysis, stored, listed, arguments.annotations)
     path = _slide_file(arguments, stored, job.settings, scratch, progress)
     result = analysis.completed(job).analyze(path, analysis, progress, report=stored is not None)
-    print(*result_lines(result.summary), sep="\n")
-    for warning in result.summary.warnings:
-        logger.warning("%s", warning)
+    _log_result(result)
     if stored:
-        results.publish_result(stored, slot, result, progress)
+        results.publish_result(stored, slot, result, held, progress)
         logger.info("The report is among the files of the slide's item.")
     else:
         documents = content.region_documents(slot.name, result)
@@ -68,6 +71,33 @@ def analyze(arguments: Namespace, scratch: Path, progress: Progress) -> str:
         if path := arguments.burdenItemMetadata:
             write_json(Path(path), item_metadata(slot.name, result.summary, {}))
     return f"Found {result.summary.headline()}, on the {model.device}."
+
+
+def recount(arguments: Namespace, scratch: Path, progress: Progress) -> str:
+    """Each of the slide's results that has been corrected. One that fails stops no other."""
+    stored = _stored_slide(arguments)
+    listed = stored.archive.annotations(stored.item["_id"])
+    if not (slots := slots_of(listed)):
+        return f"{stored.name} has no result to recount."
+    path, lines, failures = None, [], []
+    for number, slot in enumerate(slots):
+        try:
+            held = HeldResult.read(stored, listed, slot.id, trust_dates=False)
+            job = Job(stored.name, stored, scratch / f"result {number}", Settings())
+            if (changed := prepare_recount(job, stored, listed, held, slot)) is None:
+                lines.append(f"{slot.name} has not been changed since it was counted.")
+                continue
+            assert changed.stored is not None
+            path = path or _slide_file(arguments, stored, changed.settings, scratch, progress)
+            result = changed.analyze(path, Analysis.of_stored(changed.stored), progress)
+            _log_result(result)
+            results.publish_result(stored, slot, result, held, progress)
+            lines.append(f"{slot.name} now has {result.summary.headline()}.")
+        except SlideError as error:
+            failures.append(str(error))
+    if failures:
+        raise SlideError(" ".join(failures + lines))
+    return " ".join(lines)
 
 
 def outline_points(arguments: Namespace, scratch: Path, progress: Progress) -> str:
@@ -101,6 +131,12 @@ def train(arguments: Namespace, scratch: Path, progress: Progress) -> str:
     card = run_training(partial(train_segmenter, dataset, progress=progress), model, training)
     assert card is not None
     return store_model(archive, folder, card, model, model.with_suffix(".html"))
+
+
+def _log_result(result: Result) -> None:
+    print(*result_lines(result.summary), sep="\n")
+    for warning in result.summary.warnings:
+        logger.warning("%s", warning)
 
 
 def _chosen_model(arguments: Namespace) -> str:

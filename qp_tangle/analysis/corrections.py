@@ -11,7 +11,7 @@ import numpy as np
 import shapely
 
 from qp_tangle.annotations import geojson
-from qp_tangle.annotations.annotation import Annotation
+from qp_tangle.annotations.annotation import Annotation, shifted
 from qp_tangle.annotations.identity import SEAL
 from qp_tangle.annotations.vocabulary import Meaning, meaning_of_shape
 from qp_tangle.burden.summary import Summary
@@ -64,6 +64,9 @@ class Corrections:
             [item for part in parts for item in getattr(part, role)] for role in _ROLES
         )
         return cls(added, removed, removed_earlier, neighbors)
+
+    def shifted(self, x: float, y: float) -> Self:
+        return replace(self, **{role: shifted(getattr(self, role), x, y) for role in _ROLES})
 
     def among(self, standing: Sequence[Annotation]) -> Self:
         """With the `neighbors` from the model's objects that are `standing`."""

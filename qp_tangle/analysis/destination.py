@@ -11,8 +11,9 @@ from pydantic import ValidationError
 
 from qp_tangle.analysis.object_store import GEOJSON, PARQUET
 from qp_tangle.analysis.regions_file import REGIONS
-from qp_tangle.analysis.result import SUMMARY, Result
+from qp_tangle.analysis.result import Result
 from qp_tangle.analysis.slide import Origin
+from qp_tangle.annotations.checked import SUMMARY
 from qp_tangle.burden.summary import Setup, Summary
 from qp_tangle.errors import InputError
 from qp_tangle.files import keep_copy, sha256

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from qp_tangle.analysis.regions_file import REGIONS, is_tissue_outline
 from qp_tangle.annotations.annotation import Annotation, report_left_out
+from qp_tangle.annotations.checked import REGIONS, is_tissue_outline
 from qp_tangle.annotations.formats import read_annotations
 from qp_tangle.annotations.pairing import AnnotationSource
 from qp_tangle.annotations.project import image_at, project_file

@@ -13,11 +13,12 @@ import shapely
 
 from qp_tangle.annotations import geojson
 from qp_tangle.annotations.annotation import Annotation, Color
+from qp_tangle.annotations.checked import GEOJSON
 from qp_tangle.annotations.palette import colored
 from qp_tangle.detection.objects import CONFIDENCE, Objects, as_detection
 from qp_tangle.parallel import core_count, ordered_map
 
-GEOJSON, PARQUET = "objects.geojson", "objects.parquet"
+PARQUET = "objects.parquet"
 MODEL_PARQUET = "model-objects.parquet"
 """In a corrected result, the model's own."""
 _TEXT_COLUMNS = ("id", "class", "region")

@@ -4,17 +4,15 @@ from collections.abc import Collection
 from pathlib import Path
 
 from qp_tangle.annotations.annotation import EXCLUDE, Annotation
+from qp_tangle.annotations.checked import REGIONS, TISSUE_CLASS, TISSUE_NAME, is_tissue_outline
 from qp_tangle.annotations.formats import read_annotations, write_annotations
 from qp_tangle.detection.regions import Regions
-
-REGIONS = "regions.geojson"
-_TISSUE_CLASS, _TISSUE_NAME = "Tissue", "Analysed tissue"
 
 
 def write_regions(folder: Path, regions: Regions) -> None:
     """One shape for the tissue that was analysed, one for each region, and one for exclusions."""
     items = [
-        Annotation(regions.analysed, _TISSUE_CLASS, _TISSUE_NAME, locked=True),
+        Annotation(regions.analysed, TISSUE_CLASS, TISSUE_NAME, locked=True),
         *(Annotation(area, name) for name, area in regions.drawn.items()),
         Annotation(regions.excluded, EXCLUDE),
     ]
@@ -25,8 +23,3 @@ def read_regions(folder: Path, names: Collection[str]) -> list[Annotation]:
     """The regions of those names."""
     items = read_annotations(folder / REGIONS)
     return [item for item in items if item.label in names and not is_tissue_outline(item)]
-
-
-def is_tissue_outline(item: Annotation) -> bool:
-    """It is only shown. Each run finds the tissue again."""
-    return (item.label, item.name) == (_TISSUE_CLASS, _TISSUE_NAME)

@@ -37,7 +37,6 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-SUMMARY = "summary.json"
 _DRAWN_SIDE_PX, _MAX_DRAWN_SIDE_PX = 1024, 16_384
 
 

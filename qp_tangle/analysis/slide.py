@@ -19,7 +19,7 @@ from qp_tangle.analysis.object_store import (
 from qp_tangle.analysis.quality import judge_quality
 from qp_tangle.analysis.regions_file import REGIONS, write_regions
 from qp_tangle.analysis.report import write_reports
-from qp_tangle.analysis.result import SUMMARY, Result
+from qp_tangle.analysis.result import Result
 from qp_tangle.analysis.stored import (
     StoredRun,
     as_objects,
@@ -28,6 +28,7 @@ from qp_tangle.analysis.stored import (
     searched_area,
 )
 from qp_tangle.annotations.annotation import Annotation
+from qp_tangle.annotations.checked import SUMMARY
 from qp_tangle.burden.counting import BurdenCounter
 from qp_tangle.burden.depth import NO_DEPTH, count_by_depth, has_both_matters
 from qp_tangle.burden.measures import Burden

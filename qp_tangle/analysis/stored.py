@@ -20,7 +20,7 @@ from qp_tangle.methods.catalogue import Model
 from qp_tangle.settings import Settings
 from qp_tangle.slides.slide import Slide
 
-_TOLERANCE_UM = 5
+_TOLERANCE_UM = 1
 """Of the outline of the searched area, as a result stores it."""
 _BORDER_UM = 1
 """A centre this near its former region is still in it: methods place centres slightly otherwise."""
@@ -78,7 +78,7 @@ class StoredRun:
         if self.searched is None or not self.searched.area:
             return tissue
         area = _read_area(self.searched.area)
-        return shapes.area_of(tissue & area.buffer(2 * _TOLERANCE_UM / self.mpp, quad_segs=2))
+        return shapes.area_of(tissue & area.buffer(_TOLERANCE_UM / self.mpp + 1, quad_segs=2))
 
 
 def measures_pixels(method: Method) -> bool:

@@ -9,10 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from qp_tangle.annotations.annotation import Annotation, Frame, report_left_out, shifted
+from qp_tangle.annotations.checked import GEOJSON, is_corrected_result
 from qp_tangle.annotations.formats import is_annotation_file, read_annotations
-from qp_tangle.annotations.identity import unedited_ids
 from qp_tangle.annotations.image_groups import ImageGroups
 from qp_tangle.annotations.project import Project, image_at, open_project, project_file
+from qp_tangle.annotations.written import unchecked_ids
 from qp_tangle.errors import AnnotationError, SlideError
 from qp_tangle.names import bare_name, name_key
 
@@ -49,8 +50,10 @@ class AnnotationSource:
             for key in {name_key(name), bare_name(name)}:
                 self._slides_by_key[key].append(name)
         for file in sorted(path.iterdir()) if path.is_dir() and not self._project else []:
-            if (file / "objects.geojson").is_file():
-                self._files[name_key(file.name)].append(file / "objects.geojson")
+            if (file / GEOJSON).is_file():
+                self._files[name_key(file.name)].append(file / GEOJSON)
+            elif of_models := list(filter(is_corrected_result, sorted(file.glob(f"*/{GEOJSON}")))):
+                self._files[name_key(file.name)] += of_models  # as a study keeps them
             elif is_annotation_file(file):
                 self._files[name_key(image_name(file))].append(file)
 
@@ -152,12 +155,12 @@ def image_name(file: Path) -> str:
 
 
 def _read_project(project: Project, slide_name: str, frame: Frame) -> list[Annotation] | None:
-    """A model's prediction is no label until a person has edited it."""
+    """A model's prediction is no label until a person has edited it, or corrected its result."""
     found = []
     for image in project.find_scenes(slide_name):
-        objects = image.read().objects
-        unedited = unedited_ids(objects)
-        if items := [item for item in objects if item.id not in unedited]:
+        data = image.read()
+        unchecked = unchecked_ids(data)
+        if items := [item for item in data.objects if item.id not in unchecked]:
             is_the_slide = frame.path == image.path
             corner = image.corner_in(None if is_the_slide else frame.size_px, frame.scenes)
             found += shifted(items, *corner)

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 import pyarrow.parquet as pq
 
-from qp_tangle.analysis.object_store import PARQUET, read_objects
+from qp_tangle.analysis.object_store import PARQUET
 from qp_tangle.analysis.slide import Result
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.annotations.archive_json import elements
-from qp_tangle.annotations.palette import colored
 from qp_tangle.archive.document import Document, checked
 from qp_tangle.archive.heatmap import density_grid, hotspot
 from qp_tangle.burden.summary import Summary
@@ -29,8 +28,10 @@ def result_documents(name: str, result: Result) -> list[Document]:
     if len(colors) == 1 or not found:
         return documents + checked(name, describe(summary), _shapes(result, None))
     for label in found:
-        count = f"Found {summary.counts[label]:,} {label} in {summary.tissue_area_mm2:.3g} mm²."
-        about = " ".join([count, *summary.warnings])
+        count = f"Found {summary.counts[label]:,} {label} in {summary.tissue_area_mm2:.3g} mm²"
+        about = " ".join(
+            [count + (", corrected." if summary.corrections else "."), *summary.warnings]
+        )
         documents += checked(f"{name}: {label}", about, _shapes(result, label))
     return documents
 
@@ -48,9 +49,8 @@ def region_documents(name: str, result: Result) -> list[Document]:
 
 
 def _shapes(result: Result, label: str | None) -> Iterator[dict[str, Any]]:
-    colors = result.summary.method.colors
-    for batch in read_objects(result.folder, label):
-        yield from elements(colored(list(map(_lightened, batch)), colors))
+    for batch in result.standing_objects(label):
+        yield from elements(list(map(_lightened, batch)))
 
 
 def _lightened(item: Annotation) -> Annotation:

@@ -19,6 +19,8 @@ Role = Literal["objects", "map", "hotspot", "regions"]
 PREFIX = "qp-tangle "
 MARK = "qp_tangle"
 """The attribute that sets results apart from people's annotations, and says what they are."""
+IN_PLACE = "in_place"
+"""In the mark of one that a person has worked in: the name and description that it was given."""
 HOTSPOT = "Densest 1 mm²"
 """The group of the frames that mark hotspots."""
 FORMAT_VERSION = 1
@@ -118,6 +120,11 @@ def runs_of(records: Iterable[Record]) -> list[list[Record]]:
             runs.append(latest[key])
         latest[key].append(record)
     return runs
+
+
+def is_persons(whole: Record) -> bool:
+    """Whether a person has worked in it, be that before or since it was last counted."""
+    return IN_PLACE in mark(whole) or is_edited(whole)
 
 
 def is_edited(whole: Record) -> bool:

@@ -11,9 +11,11 @@ from qp_tangle.analysis.backend import Backend
 from qp_tangle.analysis.batch import Batch, run_batch
 from qp_tangle.analysis.job import Analysis, Job
 from qp_tangle.analysis.slide import Result
+from qp_tangle.analysis.stored import StoredRun
 from qp_tangle.analysis.table import BURDEN, BurdenTable, Listing
 from qp_tangle.archive.client import Archive, Record, connect
-from qp_tangle.archive.jobs import prepare_job
+from qp_tangle.archive.held import HeldResult, stored_slots
+from qp_tangle.archive.jobs import outlined_regions, prepare_job, prepare_recount
 from qp_tangle.archive.reading_access import reading_access
 from qp_tangle.archive.results import Slot, is_stored, publish_result, result_id, stored_rows
 from qp_tangle.archive.slides import PARALLEL_REQUESTS, ArchiveSlide, find_slides
@@ -29,6 +31,9 @@ from qp_tangle.reports.names import report_address
 from qp_tangle.settings import Settings, is_plausible_mpp
 from qp_tangle.slides.given_mpp import OwnSize
 from qp_tangle.tables import read_table
+
+SOURCE = "the archive's folder "
+"""With the folder's id, what a table says that its slides belong to."""
 
 
 def analyze_archive(
@@ -78,6 +83,7 @@ class _Item:
     cells: Record
     slot: Slot
     annotations: list[Record] = field(default_factory=list)
+    held: HeldResult = field(default_factory=HeldResult)
 
     @property
     def metadata(self) -> Record | None:
@@ -120,7 +126,7 @@ class ArchiveBackend(Backend):
                 yield item.slide.name, mpp if mpp and is_plausible_mpp(mpp) else None
 
     def open_table(self, jobs: Sequence[Job]) -> BurdenTable:
-        source = f"the archive's folder {self._root['_id']}"
+        source = SOURCE + self._root["_id"]
         table = BurdenTable(self.out, self.analysis, self._root["name"], source, self._columns)
         if not table.record.table_sha256:  # 0.3.0 left only the table to tell by
             ours = {item.slide.item["_id"] for item in self._items.values()}
@@ -133,11 +139,34 @@ class ArchiveBackend(Backend):
     def prepare(self, job: Job) -> Job:
         item, names = self._items[job.folder], "" if self.analysis.region_model else self._regions
         item.annotations = self._archive.annotations(item.slide.item["_id"])
+        item.held = HeldResult.read(item.slide, item.annotations, item.slot.id)
+        job = replace(job, corrections=item.held.corrections)
         return prepare_job(job, self.analysis, item.slide, item.annotations, names)
+
+    def prepare_recount(self, job: Job) -> Job | None:
+        item = self._items[job.folder]
+        listed = self._archive.annotations(item.slide.item["_id"])
+        if item.slot.id not in stored_slots(listed):
+            return None
+        item.held = HeldResult.read(item.slide, listed, item.slot.id, trust_dates=False)
+        return prepare_recount(job, item.slide, listed, item.held, item.slot)
+
+    def stored_run(self, job: Job, result: Result | None) -> StoredRun | None:
+        """The folder's, or else that of a corrected result on the item."""
+        item, held = self._items[job.folder], self._items[job.folder].held
+        is_alike = held.newest_mark.get("result") in self._result_ids(job)
+        if result or not (is_alike and held.is_edited and held.can_be_recounted):
+            return super().stored_run(job, result)
+        stored = held.stored_run(item.slide)
+        outlined = outlined_regions(item.slide, item.annotations, stored.provenance.region_model)
+        return replace(stored, regions=outlined)
 
     def is_done(self, job: Job, result: Result | None) -> bool:
         item = self._items[job.folder]
-        ids = (result_id(item.slide, setup) for setup in self.analysis.setups(job))
+        counted = (item.metadata or {}).get("corrections_id", "")
+        if item.held.is_edited or counted != job.corrections.id:
+            return False
+        ids = self._result_ids(job)
         return any(is_stored(item.slide.item, item.annotations, item.slot, key) for key in ids)
 
     def check_publishable(self, job: Job) -> None:
@@ -151,7 +180,7 @@ class ArchiveBackend(Backend):
 
     def publish(self, job: Job, result: Result) -> None:
         item = self._items[job.folder]
-        metadata = publish_result(item.slide, item.slot, result)
+        metadata = publish_result(item.slide, item.slot, result, item.held)
         item.slide.item.setdefault("meta", {})[item.slot.metadata_key] = metadata
 
     def listing(self, job: Job) -> Listing:
@@ -164,6 +193,10 @@ class ArchiveBackend(Backend):
             links["Report"] = report_address(job.folder, self.out, local)
         rows = stored_rows(metadata)
         return Listing(item.cells, rows, warnings=metadata["warnings"], links=links)
+
+    def _result_ids(self, job: Job) -> list[str]:
+        slide = self._items[job.folder].slide
+        return [result_id(slide, setup) for setup in self.analysis.setups(job)]
 
     @contextmanager
     def for_workers(self) -> Iterator[Callable[[Job], Job]]:

@@ -8,7 +8,7 @@ import shapely
 
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.annotations.formats import write_annotations
-from qp_tangle.archive.document import is_edited, mark, runs_of
+from qp_tangle.archive.document import is_persons, mark, runs_of
 from qp_tangle.archive.drawn import drawn_by_people, exclusions_beside, named, read_shapes
 from qp_tangle.archive.slides import ArchiveSlide
 from qp_tangle.archive.viewer import stated_mpp
@@ -68,7 +68,7 @@ def _labels(slide: ArchiveSlide, names: str) -> list[Annotation]:
     kept: list[Annotation] = []
     for run in reversed(runs_of(results)):
         wholes = [slide.archive.annotation(record["_id"]) for record in run]
-        if any(map(is_edited, wholes)):  # a class that needed no correction is not background
+        if any(map(is_persons, wholes)):  # a class that needed no correction is not background
             kept += _not_covered([i for whole in wholes for i in read_shapes(slide, whole)], kept)
     drawn = drawn_by_people(slide, records)
     clicks = [item for item in drawn if not item.geometry.area]

@@ -86,6 +86,8 @@ def _short_values(summary: Summary) -> dict[str, float | str]:
                 values[f"{_subject(row)} {MEASURES[key].in_archive}"] = _rounded(value)
         if row.cerad_like_grade:
             values[f"{_subject(row)} grade"] = row.cerad_like_grade
+    if summary.corrections:
+        values["Corrected"] = summary.corrections.describe()
     if summary.quality:
         values["Quality"] = quality_cell(summary.quality.flags)
     return values

@@ -1,4 +1,4 @@
-"""Results on an item: storing one, and replacing an earlier one that nobody has edited."""
+"""Results on an item: storing one, in place of the earlier one, with its corrections."""
 
 import hashlib
 import logging
@@ -8,13 +8,25 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any, Self
 
+import orjson
+
 from qp_tangle.analysis.result import Result
 from qp_tangle.analysis.stored import regions_sha256
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.archive.attachment import attach_report
-from qp_tangle.archive.client import Archive, Record
+from qp_tangle.archive.client import Archive, Record, attributes
 from qp_tangle.archive.content import region_documents, result_documents
-from qp_tangle.archive.document import PREFIX, Document, is_edited, mark, runs_of
+from qp_tangle.archive.document import (
+    IN_PLACE,
+    MARK,
+    PREFIX,
+    Document,
+    encode,
+    is_persons,
+    mark,
+    runs_of,
+)
+from qp_tangle.archive.held import RECOUNT, Corrected, HeldResult, recount_record
 from qp_tangle.archive.metadata import item_metadata, metadata_key
 from qp_tangle.archive.slides import ArchiveSlide
 from qp_tangle.archive.styles import offer_styles
@@ -27,10 +39,12 @@ from qp_tangle.settings import Settings
 
 logger = logging.getLogger(__name__)
 
+_ONLY_CORRECTIONS = "Holds only corrections. They are counted with the rest of the result."
+
 
 @dataclass(frozen=True)
 class Slot:
-    """A model and a choice of regions. An item keeps one unedited result for each."""
+    """A model and a choice of regions. An item keeps one result for each."""
 
     name: str
     drawn_sha256: str | None = None
@@ -104,19 +118,24 @@ def stored_rows(metadata: Record) -> list[Record]:
 
 
 def publish_result(
-    slide: ArchiveSlide, slot: Slot, result: Result, progress: Progress = silent
+    slide: ArchiveSlide, slot: Slot, result: Result, held: HeldResult, progress: Progress = silent
 ) -> Record:
-    """Store annotations, the report, and then metadata, whose `result` marks the slide as done."""
+    """Store annotations, the report, and then metadata, whose `result` marks the slide as done.
+
+    `held` is what the slot held when the result's corrections were read from it.
+    """
     progress("Checking the result", 0)
     summary, archive, item_id = result.summary, slide.archive, slide.item["_id"]
     identity = result_id(slide, summary.provenance.setup)
     documents = result_documents(slot.name, result)
     earlier = archive.item(item_id).get("meta", {})
-    about = {"result": identity, "report": report_name(summary)}
-    changes = item_metadata(slot.name, summary, earlier, **about)
+    about = {"result": identity, "corrections_id": summary.corrections_id}
+    changes = item_metadata(slot.name, summary, earlier, report=report_name(summary), **about)
     metadata = changes[slot.metadata_key]
+    about[RECOUNT] = recount_record(result, slot.name, slot.drawn_sha256)
+    held.check_unchanged(slide)
     _publish_regions(slide, result)
-    publish(slide, slot, documents, progress, result=identity, **metadata["provenance"])
+    publish(slide, slot, documents, progress, held.corrected, **about, **metadata["provenance"])
     _publish_extras(slide, result, earlier.get(slot.metadata_key))
     archive.set_metadata(item_id, changes)
     return metadata
@@ -143,12 +162,23 @@ def _publish_regions(slide: ArchiveSlide, result: Result) -> None:
 
 
 def publish(
-    slide: ArchiveSlide, slot: Slot, documents: Sequence[Document], progress: Progress, **about: Any
+    slide: ArchiveSlide,
+    slot: Slot,
+    documents: Sequence[Document],
+    progress: Progress,
+    corrected: Sequence[Corrected] = (),
+    **about: Any,
 ) -> None:
-    """Store documents. Once all have arrived, delete the slot's earlier ones that nobody edited."""
+    """Store documents. Once all have arrived, delete the slot's earlier ones that nobody edited.
+
+    The `corrected` ones take the documents of their names, and so keep their readers and history.
+    """
+    documents, in_place = _shared_out(documents, corrected)
     archive, item_id = slide.archive, slide.item["_id"]
     about["slot"] = slot.id
-    about["object_parts"] = sum(document.role == "objects" for document in documents)
+    about["object_parts"] = sum(document.role == "objects" for document in documents) + len(
+        in_place
+    )
     uploads: list[Future[Record]] = []
     # The server finishes an upload that we abandon. On a thread, it outlasts a Ctrl-C or a
     # cancelled job, so that what it stored can be deleted.
@@ -157,6 +187,8 @@ def publish(
             for document in tracked(documents, len(documents), "Storing the result", progress):
                 own = {"part": len(uploads), "digest": document.digest, "role": document.role}
                 content = document.content(**about | own)
+                if document.role != "objects":
+                    content["attributes"][MARK].pop(RECOUNT, None)
                 uploads.append(pool.submit(archive.create_annotation, item_id, content))
                 count = uploads[-1].result().get("_elementCount", 0)
                 if count != len(document.elements):
@@ -169,16 +201,44 @@ def publish(
                 if not upload.exception():
                     archive.delete_annotation(upload.result())
             raise
-    first = uploads[0].result()["_id"]
+    for part, (annotation, document) in enumerate(in_place, len(uploads)):
+        _update(archive, annotation, document, about | {"part": part, "role": document.role})
+    first = uploads[0].result()["_id"] if uploads else None
+    updated = {annotation.whole["_id"] for annotation in corrected}
     # Only older ones, or two runs that end together would delete each other's.
     older = takewhile(lambda a: a["_id"] != first, archive.annotations(item_id))
-    for run in runs_of([record for record in older if mark(record).get("slot") == slot.id]):
+    in_slot = [a for a in older if mark(a).get("slot") == slot.id and a["_id"] not in updated]
+    for run in runs_of(in_slot):
         _retire(archive, run, slide.name)
+
+
+def _shared_out(
+    documents: Sequence[Document], corrected: Sequence[Corrected]
+) -> tuple[list[Document], list[tuple[Corrected, Document]]]:
+    """The documents that are stored anew, and each corrected annotation with the one it takes."""
+    left, in_place = {document.name: document for document in documents}, []
+    for annotation in reversed(corrected):
+        name = annotation.written["name"]
+        in_place.append((annotation, left.pop(name, Document(name, _ONLY_CORRECTIONS, []))))
+    return list(left.values()), in_place
+
+
+def _update(archive: Archive, annotation: Corrected, document: Document, about: Record) -> None:
+    """The model's objects are replaced. A person's shapes, name and description stay."""
+    now, written = annotation.whole["annotation"], annotation.written
+    given = {"name": document.name, "description": document.description}
+    typed = {key: now.get(key, "") for key in given if now.get(key) != written.get(key)}
+    elements = [*document.elements, *map(encode, annotation.own_elements)]
+    whole = replace(document, elements=elements, **typed)
+    content = whole.content(**about, digest=whole.digest, **{IN_PLACE: given})
+    content["attributes"] = attributes(annotation.whole) | content["attributes"]
+    content["elements"] = [*map(orjson.Fragment, document.elements), *annotation.own_elements]
+    archive.request("PUT", f"annotation/{annotation.whole['_id']}", now | content)
 
 
 def _retire(archive: Archive, run: Sequence[Record], slide_name: str) -> None:
     """A correction to one class keeps the run's other objects, as it was made beside them."""
-    edited = [record for record in run if is_edited(archive.annotation(record["_id"]))]
+    edited = [record for record in run if is_persons(archive.annotation(record["_id"]))]
     is_corrected = any(mark(record).get("role") == "objects" for record in edited)
     for record in run:
         name = record["annotation"]["name"]

@@ -1,5 +1,6 @@
 """The record of one slide's analysis, stored as summary.json."""
 
+import json
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -96,12 +97,17 @@ class Provenance(_Record):
     regions_id: str | None = None
     """Stands for the regions, if a model outlined them."""
     regions_request: str = ""
-    """Stands for the regions that were asked for, to which a corrected regions.geojson applies."""
+    """Stands for the regions that were asked for. In a project or an archive, it is JSON."""
     region_model: str = ""
     region_model_sha256: str = ""
     outlined_classes: tuple[str, ...] = ()
     """These three are of the model that outlined the regions, if one did."""
     finished: str
+
+    @property
+    def viewer_request(self) -> dict[str, Any]:
+        """How a project or an archive was asked for the regions. Empty for slides on disk."""
+        return json.loads(self.regions_request) if self.regions_request.startswith("{") else {}
 
     @property
     def setup(self) -> Setup:

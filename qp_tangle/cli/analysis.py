@@ -90,6 +90,41 @@ def analyze(
     return conclude(done)
 
 
+def recount(
+    results: str,
+    /,
+    *,
+    out: Path | None = None,
+    slides: Annotated[tuple[Path, ...], Parameter(consume_multiple=True)] = (),
+    url: str | None = None,
+) -> int:
+    """Bring the figures, maps and reports in line with your corrections. No network is run.
+
+    Parameters
+    ----------
+    results
+        The --out of an analysis or one slide's folder in it, a QuPath project, or a folder of the
+        archive.
+    out
+        For a project or the archive, the --out of its analysis, so that the table follows too.
+    slides
+        For results on disk, their slides or a folder of them, if those have moved.
+    url
+        The archive's address. Default: GIRDER_API_URL.
+    """
+    from qp_tangle import recounting
+
+    with console.showing_progress() as progress:
+        done = recounting.recount(results, out=out, slides=slides, url=url, progress=progress)
+    if done.table.exists():
+        return conclude(done)
+    console.out.print(
+        f"Slides: {len(done.recounted)} recounted, {len(done.skipped)} unchanged. For a table of "
+        "the new figures, run `qp-tangle archive analyze` again."
+    )
+    return show_failures(done)
+
+
 def conclude(done: "Batch") -> int:
     """Show what a batch found and each failure, and return the exit code."""
     from qp_tangle.burden.measures import MEASURES
@@ -101,8 +136,16 @@ def conclude(done: "Batch") -> int:
         keys = ("slide", "region", "class", *measures)
         rows = [row for result in done.results for row in result.summary.rows()]
         console.show_table([[format_number(row[key]) for key in keys] for row in rows], header)
-    tally = {"analysed": done.analysed, "already done": done.skipped, "failed": done.failures}
-    if len(done.analysed) == 1 and not (done.skipped or done.failures):
+    for result in done.results[:_LISTED_ROWS]:
+        if corrected := result.summary.corrections:
+            console.out.print(f"{result.summary.slide.name} is corrected: {corrected.describe()}.")
+    tally = {
+        "analysed": done.analysed,
+        "recounted": done.recounted,
+        "already done": done.skipped,
+        "failed": done.failures,
+    }
+    if len(done.analysed) == 1 and not (done.recounted or done.skipped or done.failures):
         console.out.print(f"Open the report: {done.results[0].report}")
     else:
         counts = ", ".join(f"{len(names)} {what}" for what, names in tally.items() if names)

@@ -15,6 +15,7 @@ _COMMANDS = {
         ("demo", "analysis:demo", "Analyse a simulated slide, to see what a result looks like."),
         ("study", "study:study", "Analyse a whole study, into a table with a row per donor."),
         ("analyze", "analysis:analyze", "Find and measure lesions. Run it again to resume."),
+        ("recount", "analysis:recount", "Bring the figures in line with your corrections."),
         ("info", "analysis:info", "Show a slide's format, size, pixel size and resolutions."),
         ("models", "models:app", "List, inspect, import and distil models."),
     ],

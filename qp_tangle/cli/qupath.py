@@ -29,6 +29,7 @@ def analyze(
     regions: Annotated[tuple[str, ...], Parameter(consume_multiple=True)] = (),
     scheduler: Scheduler = None,
     redo: Redo = False,
+    restore: bool = False,
     plan_to: Annotated[Path | None, Parameter(show=False)] = None,
     settings: AnalysisOptions = None,
 ) -> int:
@@ -45,6 +46,8 @@ def analyze(
     regions
         Classes or names of the annotations to analyse, or a model of regions. Default: all drawn
         areas.
+    restore
+        Bring back the model's detections that were deleted.
     """
     from qp_tangle.qupath.analysis import analyze_project
 
@@ -58,6 +61,7 @@ def analyze(
             settings=settings,
             scheduler=scheduler,
             redo=redo,
+            restore=restore,
             progress=progress,
             plan_to=plan_to,
         )

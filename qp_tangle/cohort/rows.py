@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from qp_tangle.analysis.recount import check_counted
 from qp_tangle.cohort.ages import capped_ages
 from qp_tangle.cohort.case_column import find_case_column
 from qp_tangle.cohort.ids import ID_KEYS, SLIDE_KEYS, one_spelling
@@ -43,6 +44,7 @@ class Cohort(Sheets):
         """Read and join, and keep the rows that `join` asks for. `names` are wanted columns."""
         cohort = cls()
         cohort.read(path, names, join.on)
+        check_counted(path, [row.text("result") or row.text("slide") for row in cohort.rows()])
         cohort._drop_unmeasured()
         for sheet in join.cases:
             cohort.read(sheet, names, join.on)

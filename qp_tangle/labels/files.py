@@ -9,12 +9,13 @@ from pathlib import Path
 import shapely
 
 from qp_tangle.annotations.annotation import Annotation
+from qp_tangle.annotations.checked import analysed_tissue, is_corrected_result, is_result
 from qp_tangle.annotations.formats import write_annotations
 from qp_tangle.annotations.pairing import AnnotationSource
 from qp_tangle.errors import InputError
 from qp_tangle.files import Paths, new_file
 from qp_tangle.geometry import shapes
-from qp_tangle.labels.roles import single_clicks
+from qp_tangle.labels.roles import is_named_region, single_clicks
 from qp_tangle.names import listing
 from qp_tangle.settings import PixelSettings
 from qp_tangle.slides.discovery import find_slides
@@ -45,11 +46,16 @@ def read_labels(
     paths = find_slides(slides)
     source = AnnotationSource(Path(labels), [path.name for path in paths])
     labelled, found = [path for path in paths if source.files_for(path.name)], {}
+    corrected = _corrected_results(source, labelled)
+    if corrected:  # a model must not learn its own guesses
+        labelled = [p for p in labelled if p in corrected or not _is_result(source, p)]
     check_mpp(((name, known_mpp.get(name, own)) for name, own in own_sizes(labelled)), settings)
     for path in labelled:
         known = known_mpp.get(path.name)
         with open_slide(path, known) if known else open_with(path, settings) as slide:
             if (annotations := source.read(path.name, slide.frame)) is not None:
+                if path in corrected and not any(map(is_named_region, annotations)):
+                    annotations = annotations + analysed_tissue(corrected[path])
                 found[path] = slide.mpp, annotations
     if not found:
         raise InputError(f"{source.path} has no labels for {paths[0].name} or any other slide.")
@@ -65,6 +71,16 @@ def read_labels(
             "Left out %d slides that have no labels: %s.", len(missing), listing(missing, 5)
         )
     return {path: (size, _valid(single_clicks(items))) for path, (size, items) in found.items()}
+
+
+def _corrected_results(source: AnnotationSource, slides: list[Path]) -> dict[Path, Path]:
+    """The objects.geojson of each slide whose labels are a corrected result."""
+    files = ((slide, file) for slide in slides for file in source.files_for(slide.name))
+    return {slide: file for slide, file in files if is_corrected_result(file)}
+
+
+def _is_result(source: AnnotationSource, slide: Path) -> bool:
+    return all(map(is_result, source.files_for(slide.name)))
 
 
 def _valid(items: list[Annotation]) -> list[Annotation]:

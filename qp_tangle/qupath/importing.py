@@ -1,18 +1,20 @@
 """Adding results and annotation files to a project."""
 
+import logging
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import shapely
 
+from qp_tangle.analysis.corrections import Corrections
 from qp_tangle.analysis.destination import has_persons_regions, is_edited, read_summary
+from qp_tangle.analysis.in_project import image_corrections
 from qp_tangle.analysis.object_store import GEOJSON
 from qp_tangle.analysis.slide import Result
 from qp_tangle.analysis.table import BURDEN
 from qp_tangle.annotations.annotation import Annotation, Frame, as_uuid, report_left_out, shifted
-from qp_tangle.annotations.formats import read_annotations
 from qp_tangle.annotations.identity import digests
 from qp_tangle.annotations.pairing import AnnotationSource, image_name
 from qp_tangle.annotations.project import open_project
@@ -32,6 +34,8 @@ from qp_tangle.qupath.results import result_changes
 from qp_tangle.qupath.writer import Writer
 from qp_tangle.slides.discovery import file_of, find_slides, fingerprint
 from qp_tangle.slides.slide import open_slide
+
+logger = logging.getLogger(__name__)
 
 
 def import_objects(
@@ -88,8 +92,7 @@ def _summary_beside(file: Path) -> Summary | None:
     summary = read_summary(file.parent) if file.name == GEOJSON else None
     if summary and is_edited(file.parent, summary):
         raise AnnotationError(
-            f"{file} has been edited. To import it as your own work, copy it to "
-            f"{summary.slide.name}.geojson, and give that."
+            f"{file} has been edited. Run `qp-tangle recount` on {file.parent}, and import it then."
         )
     return summary
 
@@ -119,18 +122,46 @@ def _result(image: Image, data: ImageData, file: Path, summary: Summary) -> Chan
                 "Run `qp-tangle qupath analyze` on the project."
             )
     x, y = image.corner_in(size_px)
-    detections = shifted(read_annotations(file), -x, -y)
+    result = Result(file.parent, summary)
+    brought = result.corrections().shifted(-x, -y)
+    found = shifted([item for batch in result.standing_objects() for item in batch], -x, -y)
+    own = image_corrections(data, summary.provenance.model)
+    own = own.applied_to(own.near(found), [item for item in own.added if item.geometry.area])
+    gone = {item.id for item in own.removed}
+    if gone or len(own.added) > len(brought.added):
+        logger.warning(
+            "%s has corrections, which are kept but are not in this result's figures. Run "
+            "`qp-tangle recount` on the project, with --out %s.",
+            image.name,
+            file.parent.parent,
+        )
+    detections = [item for item in found if item.id not in gone]
+    corrections = Corrections.joined([own, brought])
+    changes = _measured(image, data, result, detections, corrections, (x, y))
+    return replace(changes, put=[*changes.put, *_not_yet_in(data, brought.added, changes.remove)])
+
+
+def _measured(
+    image: Image,
+    data: ImageData,
+    result: Result,
+    detections: Sequence[Annotation],
+    corrections: Corrections,
+    corner_px: tuple[float, float],
+) -> Changes:
+    """The detections, and the burden of those of the image's regions that the result measured."""
+    summary, (x, y) = result.summary, corner_px
+    facts, size_px = summary.slide, (summary.slide.width_px, summary.slide.height_px)
     frame = Frame(image.size_px or size_px, facts.mpp)
     areas = chosen_regions(project_areas(data.objects, summary.provenance.model.classes, frame))
-    if outlined := Result(file.parent, summary).outlined_regions():
-        if has_persons_regions(file.parent, summary):
-            raise SlideError(
-                f"The regions in {file.parent} were corrected. Analyse it again first."
-            )
-        return outlined_changes(data, summary, detections, shifted(outlined, -x, -y), areas)
+    if outlined := result.outlined_regions():
+        if has_persons_regions(result.folder, summary):
+            raise SlideError(f"The regions in {result.folder} were corrected. Recount it first.")
+        outlined = shifted(outlined, -x, -y)
+        return outlined_changes(data, summary, detections, outlined, areas, corrections)
     regions = with_unique_names(areas)
     same = [item for item in regions if _was_measured(item, summary, detections)]
-    return result_changes(data, summary, detections, same, areas)
+    return result_changes(data, summary, detections, same, areas, corrections)
 
 
 def _was_measured(region: Annotation, summary: Summary, found: Sequence[Annotation]) -> bool:
@@ -142,15 +173,22 @@ def _was_measured(region: Annotation, summary: Summary, found: Sequence[Annotati
 
 
 def _new(image: Image, data: ImageData, file: Path) -> Changes:
-    """What the image has already, by id or else by content, stays as it is."""
     items = AnnotationSource(file).read(image.name, image.frame) or []
+    put = _not_yet_in(data, items)
+    report_left_out(file, ["object"] * (len(items) - len(put)), "the image has their ids already")
+    return Changes(put)
+
+
+def _not_yet_in(
+    data: ImageData, items: Sequence[Annotation], leaving: Collection[str] = ()
+) -> list[Annotation]:
+    """What the image has already, by id or else by content, stays as it is."""
     ids = [as_uuid(item.id or digest) for item, digest in zip(items, digests(items), strict=True)]
     repeats = Counter[str]()  # the archive's files give each part of a shape the same id
     put = []
     for item, key in zip(items, ids, strict=True):
         repeats[key] += 1
         key = key if repeats[key] == 1 else as_uuid(f"{key} {repeats[key]}")
-        if key not in data.parents:
+        if key not in data.parents or key in leaving:
             put.append(replace(item, id=key))
-    report_left_out(file, ["object"] * (len(items) - len(put)), "the image has their ids already")
-    return Changes(put)
+    return put

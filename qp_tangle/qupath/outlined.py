@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from qp_tangle.analysis.corrections import Corrections
 from qp_tangle.annotations.annotation import Annotation, stable_id
 from qp_tangle.annotations.identity import digests
 from qp_tangle.annotations.qpdata import ImageData
@@ -29,21 +30,24 @@ def outlined_changes(
     detections: Sequence[Annotation],
     outlined: Sequence[Annotation],
     parents: Sequence[Annotation],
+    corrections: Corrections,
 ) -> Changes:
     """As `result_changes`, and with the `outlined` regions in place of a model's earlier ones."""
     earlier = areas_of_classes(data, summary.provenance.outlined_classes)
     if are_corrected(earlier):
-        return result_changes(data, summary, detections, [], parents)
+        return result_changes(data, summary, detections, [], parents, corrections)
     regions = _with_ids(outlined)
     # Equal ones stay, with the detections and measurements of other models.
     new = [item for item in regions if item.id not in data.parents]
     outdated = {item.id for item in earlier} - {item.id for item in regions}
     objects = [item for item in data.objects if item.id not in outdated] + new
     parents = [item for item in parents if item.id not in outdated] + regions
-    changes = result_changes(replace(data, objects=objects), summary, detections, regions, parents)
+    data = replace(data, objects=objects)
+    changes = result_changes(data, summary, detections, regions, parents, corrections)
     measurements = dict(changes.measurements)
     measured = [replace(item, measurements=measurements.pop(item.id)) for item in new]
-    return Changes([*measured, *changes.put], changes.remove | outdated, measurements)
+    put, removed = [*measured, *changes.put], changes.remove | outdated
+    return Changes(put, removed, measurements, changes.properties)
 
 
 def _with_ids(areas: Sequence[Annotation]) -> list[Annotation]:

@@ -60,6 +60,7 @@ try {
         names.eachWithIndex { name, index -> measurements.put(name, values[index] as double) }
         measurements.close()
     }
+    steps.get('properties').each { name, value -> imageData.setProperty(name, value) }
     hierarchy.fireHierarchyChangedEvent(this)
 } finally {
     hierarchy.removeListener(listener)

@@ -6,6 +6,8 @@ from itertools import compress
 import numpy as np
 import shapely
 
+from qp_tangle.analysis.corrections import Corrections
+from qp_tangle.analysis.in_project import written_record
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.annotations.identity import model_of, sealed, unedited_ids
 from qp_tangle.annotations.qpdata import ImageData
@@ -22,6 +24,7 @@ def result_changes(
     detections: Sequence[Annotation],
     regions: Sequence[Annotation],
     parents: Sequence[Annotation],
+    corrections: Corrections,
     partial: bool = False,
 ) -> Changes:
     """Put `detections` in place of the model's earlier ones, apart from those that were edited.
@@ -31,25 +34,25 @@ def result_changes(
     data
         What the image holds now.
     summary, detections
-        The result, in the image's own pixels.
+        The result, and the model's objects that stand, in the image's own pixels.
     regions
         The shapes that were analysed. Each gets the burden that has its name.
     parents
         Each detection goes under the smallest of these that holds it.
+    corrections
+        As they apply to this result. The image keeps a record of what they removed.
     partial
         Change nothing outside `regions`.
     """
     card = summary.provenance.model
     earlier = [item for item in data.objects if model_of(item) == card.name]
     unedited = unedited_ids(data.objects)
-    edited = [item for item in earlier if item.id not in unedited]
     stale = [item for item in earlier if item.id in unedited]
     if partial:
         stale = list(compress(stale, enclosing_ids(stale, regions)))
     removed = frozenset(item.id for item in stale)
     staying = data.parents.keys() - removed
-    corrected = _corrected(detections, edited)
-    new = [item for item in detections if item.id not in corrected and item.id not in staying]
+    new = [item for item in detections if item.id not in staying]
     put = sealed(new, card.name, enclosing_ids(new, parents))
 
     names = {item.id: region_name(item) for item in regions} | ({} if partial else {"": WHOLE})
@@ -62,7 +65,10 @@ def result_changes(
         others = {k: v for k, v in values.items() if not k.startswith(f"{card.name}: ")}
         if key in names or len(others) < len(values):  # an earlier burden no longer holds
             measurements[key] = others | _burden(summary, names.get(key))
-    return Changes(put, removed, measurements)
+    left = [item for item in earlier if item.id in unedited and item.id in staying]
+    found = [*left, *put, *corrections.removed, *corrections.removed_earlier]
+    record = written_record(data, card, found, summary.corrections is not None)
+    return Changes(put, removed, measurements, record)
 
 
 def enclosing_ids(items: Sequence[Annotation], areas: Sequence[Annotation]) -> list[str]:
@@ -76,30 +82,11 @@ def enclosing_ids(items: Sequence[Annotation], areas: Sequence[Annotation]) -> l
     return result.tolist()
 
 
-def _corrected(detections: Sequence[Annotation], edited: Sequence[Annotation]) -> set[str]:
-    """The ids of the detections for which a person's version stands. Each stands for one at most.
-
-    That is the one with its id, or else the one that lies in it and overlaps it best.
-    """
-    corrected = {item.id for item in detections} & {item.id for item in edited}
-    others = [item for item in edited if item.id not in corrected]
-    if not (others and detections):
-        return corrected
-    outlines = shapes.as_array(item.geometry for item in detections)
-    tree = shapely.STRtree(shapely.point_on_surface(outlines))
-    for item in others:
-        area, overlaps = merged([item]), {}
-        for index in tree.query(area, "intersects"):
-            if (key := detections[index].id) not in corrected:
-                outline = merged([detections[index]])
-                overlaps[key] = (area & outline).area / (area | outline).area
-        if overlaps:
-            corrected.add(max(overlaps, key=overlaps.__getitem__))
-    return corrected
-
-
 def _burden(summary: Summary, region: str | None) -> dict[str, float]:
     model, values = summary.provenance.model.name, {}
+    for row in summary.corrections.model_burden if summary.corrections else ():
+        if row.region == region and row.count is not None:
+            values |= {f"{model}: Corrected": 1.0, f"{model}: {row.label} model's count": row.count}
     for row in summary.regions:
         if row.region == region:
             values[f"{model}: Tissue area mm^2"] = row.tissue_area_mm2

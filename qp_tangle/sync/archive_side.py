@@ -10,7 +10,7 @@ from qp_tangle.annotations.archive_json import SYNCED, document_class
 from qp_tangle.annotations.identity import sealed
 from qp_tangle.archive.access import readers_of, restrict_like
 from qp_tangle.archive.client import Archive, Record, attributes
-from qp_tangle.archive.document import HOTSPOT, is_edited, mark
+from qp_tangle.archive.document import HOTSPOT, is_persons, mark
 from qp_tangle.archive.transport import ArchiveError
 from qp_tangle.sync.elements import Element, joined, object_key, read_part, shapes_of, to_elements
 from qp_tangle.sync.merge import Edits, versions
@@ -187,7 +187,7 @@ class ItemAnnotations:
             items.append(joined(parts, key))
         self.documents[document] = [item.id for item in items]
         items = shifted(items, -self._corner[0], -self._corner[1])
-        if "model" in mark(record) and not is_edited(record):  # so that it is taken for no label
+        if "model" in mark(record) and not is_persons(record):  # so that it is taken for no label
             return sealed(items, mark(record)["model"], [""] * len(items))
         return items
 

@@ -1,17 +1,26 @@
 """Corrections to a result's own files. tests/bridges/test_corrected.py has the viewers'."""
 
 import csv
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 import shapely
+import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 
 import qp_tangle
 from qp_tangle import Annotation, Settings, read_annotations, write_annotations
 from qp_tangle.analysis.corrections import Corrections
+from qp_tangle.labels.dataset import load_dataset
+from qp_tangle.methods.catalogue import METHODS
+from qp_tangle.recounting import recount
+
+STORED = Path(__file__).parents[1] / "stored/0.3.0"
+MODEL = STORED / "segmenter.onnx"
 
 
 @pytest.fixture
@@ -133,3 +142,77 @@ def test_on_the_same_objects_exactly_the_deleted_ones_go(corners, deleted, drawn
     for _ in range(2):
         corrections = corrections.applied_to(corrections.near(found), drawn)
         assert [item for item in found if item not in corrections.removed] == left
+
+
+def test_cohort_refuses_a_table_that_lacks_a_correction(analyze, cli, tmp_path):
+    batch = analyze()
+    edit(batch.results[0], lambda items: items[1:])
+    (cases := tmp_path / "cases.csv").write_text("slide,grade\nslide.tif,1\n")
+    command = "cohort", "grades", batch.table, "--cases", cases, "--grade", "grade"
+    code, text = cli(*command, "--out", tmp_path / "statistics")
+    assert (code, "lacks the latest corrections to slide.tif" in text) == (2, True), text
+    assert cli("recount", batch.results[0].folder)[0] == 0
+    assert "lacks the latest" not in cli(*command, "--out", tmp_path / "statistics")[1]
+
+
+def test_a_slide_that_has_moved_is_asked_for(analyze, slide, cli, tmp_path):
+    batch = analyze()
+    edit(batch.results[0], lambda items: items[1:])
+    (tmp_path / "moved").mkdir()
+    slide.rename(tmp_path / "moved" / slide.name)
+    assert "Give it with --slides" in cli("recount", tmp_path / "out")[1]
+    assert cli("recount", tmp_path / "out", "--slides", tmp_path / "moved")[0] == 0
+    assert first_row(batch)["count"] == "8"
+
+
+def test_tissue_that_no_network_has_searched_is_left_out_until_one_does(tmp_path):
+    def region(width):
+        return [Annotation(shapely.box(0, 0, width, 512), "CA1")]
+
+    def analyze():
+        options = {"regions": tmp_path / "drawn.geojson", "settings": Settings(tissue="none")}
+        return qp_tangle.analyze(STORED / "slide.tif", MODEL, tmp_path / "out", **options)
+
+    write_annotations(tmp_path / "drawn.geojson", region(256))
+    (half,) = analyze().results
+    write_annotations(half.folder / "regions.geojson", region(512))
+    (recounted,) = recount(tmp_path / "out").results
+    assert recounted.summary.counts == half.summary.counts
+    assert recounted.summary.tissue_area_mm2 == pytest.approx(
+        half.summary.tissue_area_mm2, rel=0.02
+    )
+    assert any("has not searched" in warning for warning in recounted.summary.warnings)
+    (whole,) = analyze().results
+    assert whole.summary.tissue_area_mm2 == pytest.approx(2 * half.summary.tissue_area_mm2)
+
+
+@pytest.mark.parametrize("kind", ["detector", "classifier"])
+def test_other_kinds_of_model_are_recounted_without_running(kind, tmp_path, monkeypatch):
+    settings, model = Settings(tissue="none", region="cortex"), STORED / f"{kind}.onnx"
+    (before,) = qp_tangle.analyze(STORED / "slide.tif", model, tmp_path, settings=settings).results
+    edit(
+        before, lambda items: [*items[2:], replace(items[1], geometry=items[1].geometry.buffer(1))]
+    )
+    monkeypatch.setattr(METHODS[kind], "find", None)
+    (after,) = recount(tmp_path).results
+    assert len(after.objects()) == len(read_annotations(after.folder / "objects.geojson"))
+    assert after.summary.corrections.describe() == "1 deleted, 1 changed"
+    assert after.summary.corrections.model_burden == before.summary.regions
+    assert after.summary.calibration == before.summary.calibration
+
+
+def test_a_result_of_0_3_0_is_recounted(tmp_path):
+    shutil.copytree(STORED / "results/segmenter", tmp_path / "out")
+    file = tmp_path / "out/slide.tif/objects.geojson"
+    write_annotations(file, left := read_annotations(file)[1:])
+    (result,) = recount(tmp_path / "out", slides=STORED / "slide.tif").results
+    assert (result.summary.counts, result.summary.corrections.deleted) == ({"NFT": len(left)}, 1)
+
+
+def test_only_corrected_results_are_labels(slide, write_slide, tmp_path):
+    slides = slide, write_slide(tifffile.imread(slide)[::-1], name="unchecked.tif")
+    batch = qp_tangle.analyze(slides, "stain", tmp_path / "out", settings=Settings(tissue="none"))
+    edit(batch.results[0], lambda items: items[2:])
+    (labelled,) = load_dataset(slides, tmp_path / "out").slides
+    assert (labelled.path, len(labelled.targets)) == (slide, 7)
+    assert [(name, area.area) for name, area in labelled.regions] == [("Region 1", 300**2)]

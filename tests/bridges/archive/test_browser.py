@@ -121,8 +121,9 @@ def test_click_train_run_and_correct(viewer, page, clicked, upload, draw, folder
     page.locator(".h-element .h-delete-element").first.click()
     until(lambda: stored(item)[0]["_elementCount"] == first["_elementCount"] - 1)
     viewer.submit()
-    corrected, third = stored(item)
-    assert (corrected["_id"], third["_elementCount"]) == (second["_id"], first["_elementCount"])
+    (corrected,) = stored(item)
+    assert corrected["_id"] == second["_id"]
+    assert corrected["_elementCount"] == first["_elementCount"] - 1
     viewer.keep_picture("corrected")
 
 

@@ -101,17 +101,15 @@ def test_without_a_token_the_server_ingests_files(spotted, upload, submit, store
     assert sorted(record["groups"]) == ["DAB", "Densest 1 mm²"]
 
 
-def test_a_rerun_replaces_only_the_unedited_result_of_that_region(
-    call, spotted, upload, stored, correct
-):
+def test_a_rerun_replaces_only_the_result_of_that_region(call, spotted, upload, stored, correct):
     item = upload(path := spotted())
     whole, left, top = "-1, -1, -1, -1", "0, 0, 100, 300", "0, 0, 300, 200"
     for region in (whole, left, top, left, whole):
         assert call("MeasureStain", path, item, regions=region)[0] == 0
     assert [record["_elementCount"] for record in stored(item)] == [6, 3, 9]
     correct(stored(item)[-1])
-    assert "has been edited, and is kept" in call("MeasureStain", path, item)[1]
-    assert [record["_elementCount"] for record in stored(item)] == [6, 3, 8, 9]
+    assert "corrected" in call("MeasureStain", path, item)[1]
+    assert [record["_elementCount"] for record in stored(item)] == [6, 3, 8]
     assert len(stored(item, maps=True)) == 3
 
 
