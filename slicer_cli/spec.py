@@ -12,9 +12,9 @@ from .form import ADVANCED, CONNECTION, Form, Input, inputs_of
 
 RECOUNT, MASKS, TRAIN = "Recount", "PointsToMasks", "TrainModel"
 NO_REGIONS, ANY_BRAIN_REGION = "None", "From the annotations' names, or the metadata"
-FILE_ONLY, FILE_OR = "The model file below", "The file below if chosen, or else "
+FILE_ONLY, OR_FILE = "The model file below", ", or the file below"
 """HistomicsUI cannot clear a chosen file, so the list says whether it is used."""
-NEW_NETWORK = "a new network"
+NEW_NETWORK = "A new network"
 _REGION_MODELS = [name for name in bundled_files() if name == "cortex"]
 """Known by name, since reading a card would load a runtime."""
 
@@ -78,8 +78,8 @@ def _resolutions(models: Sequence[str]) -> str:
 
 def _analysis(title: str, description: str, models: Sequence[str]) -> Form:
     """`models` are the bundled ones on offer. With several, none is the default."""
-    first = FILE_OR + models[0] if len(models) == 1 else FILE_ONLY
-    about = "Choose a bundled model by its name alone to set a chosen file aside."
+    first = models[0] + OR_FILE if len(models) == 1 else FILE_ONLY
+    about = "The first entry uses the file, if one is chosen. A name alone sets the file aside."
     folded = inputs_of(Settings, [name for name in Settings.model_fields if name != "region"])
     inputs = [
         *_SLIDE,
@@ -141,7 +141,7 @@ def _masks() -> Form:
 
 def _training() -> Form:
     start = "Improving a model needs fewer labels and less time than a new network."
-    starts = FILE_OR + NEW_NETWORK, "nft-simulated", NEW_NETWORK
+    starts = NEW_NETWORK + OR_FILE, "nft-simulated", NEW_NETWORK
     inputs = [
         Input(
             "directory",

@@ -31,7 +31,7 @@ from qp_tangle.slides.given_mpp import contradiction, open_with, own_sizes
 from qp_tangle.training.options import TrainSettings
 
 from .form import settings_from
-from .spec import ANY_BRAIN_REGION, FILE_ONLY, FILE_OR, NEW_NETWORK, NO_REGIONS
+from .spec import ANY_BRAIN_REGION, FILE_ONLY, NEW_NETWORK, NO_REGIONS, OR_FILE
 
 logger = logging.getLogger(__name__)
 
@@ -142,8 +142,8 @@ def _log_result(result: Result) -> None:
 def _chosen_model(arguments: Namespace) -> str:
     """A name or a file, as the list says."""
     choice, file = arguments.model, arguments.modelFile
-    if choice == FILE_ONLY or choice.startswith(FILE_OR):
-        return file or choice.removeprefix(FILE_OR)
+    if choice == FILE_ONLY or choice.endswith(OR_FILE):
+        return file or choice.removesuffix(OR_FILE)
     if file:
         logger.warning("%s is not used, since the list says %s.", Path(file).name, choice)
     return choice
