@@ -31,6 +31,7 @@ METHODS: dict[str, type[Method]] = {
     "regions": RegionMethod,
 }
 """By the `kind` of a card."""
+_BUNDLED_IN_0_3 = "stain", "amyloid", "psp-simulated"
 MODEL_SIZE_LIMIT = SizeLimit(2 * GIB, "Save its weights alone", ModelError)
 """The most that one ONNX file holds. A ResNet-152 U-Net with its optimiser's state takes 0.8 GB."""
 QUPATH_STAIN = Card(
@@ -72,7 +73,9 @@ class Model:
 
     def succeeds(self, sha256: str, was_bundled: bool | None) -> bool:
         """Whether a model of this name and that hash is this one, or another bundled version."""
-        return sha256 == self.sha256 or (self.is_bundled and was_bundled is not False)
+        if was_bundled is None:  # in results of 0.3.0, when a user's own model could be `tangles`
+            was_bundled = self.card.name in _BUNDLED_IN_0_3
+        return sha256 == self.sha256 or (self.is_bundled and was_bundled)
 
     @cached_property
     def method(self) -> Method:
