@@ -24,7 +24,7 @@ from qp_tangle.archive.results import Slot, publish
 from qp_tangle.archive.slides import find_slides
 from qp_tangle.progress import silent
 
-MODEL, TASK_REPEATS = "nft-simulated", 5
+MODEL, TASK_REPEATS = "tangles", 5
 
 
 @contextmanager

@@ -17,7 +17,7 @@ def run(work: Path) -> None:
         with open_slide(path := mosaic(work, side_px)) as slide:
             pieces = [Annotation(piece) for piece in find_tissue(slide).geoms]
         write_annotations(tissue := work / "mosaic-tissue.geojson", pieces)
-        ours = measure_analysis(path, "nft-simulated", work / "results" / "peer", "--device", "cpu")
+        ours = measure_analysis(path, "tangles", work / "results" / "peer", "--device", "cpu")
         print(f"{side_px} px: {ours}", flush=True)
         for runtime, overlap in ways:
             arguments = path, tissue, runtime, overlap, work / "peer.geojson"

@@ -1,4 +1,4 @@
-"""LazySlide's side of `benchmarks.peer`: nft-simulated over given tissue, written as GeoJSON."""
+"""LazySlide's side of `benchmarks.peer`: tangles over given tissue, written as GeoJSON."""
 
 import sys
 from collections.abc import Callable
@@ -43,7 +43,7 @@ class Adapter(SegmentationModel):
 
 
 def main(slide: str, tissue: str, runtime: str, overlap: str, out: str) -> None:
-    model, image = load_model("nft-simulated", "cpu"), wsidata.open_wsi(slide, store=None)
+    model, image = load_model("tangles", "cpu"), wsidata.open_wsi(slide, store=None)
     image.set_mpp(model.card.mpp)
     wsidata.io.add_tissues(image, "tissues", list(geopandas.read_file(tissue).geometry))
     lazyslide.pp.tile_tissues(image, TILE_PX, mpp=model.card.mpp, overlap=float(overlap) or None)

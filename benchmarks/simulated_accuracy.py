@@ -1,4 +1,4 @@
-"""Object F1 of nft-simulated on unseen simulated slides.
+"""Object F1 of tangles on unseen simulated slides.
 
 Each slide has its own stain, blur and thread load. The truth is the simulator's own outlines.
 """
@@ -48,7 +48,7 @@ def run(work: Path) -> None:
                 write_annotations(
                     truth, simulate_slide(path, (side, side), mpp, seed, distinct_fields=9).tangles
                 )
-            (result,) = analyze(path, "nft-simulated", work / "unseen-results", redo=True).results
+            (result,) = analyze(path, "tangles", work / "unseen-results", redo=True).results
             counts.append(object_counts(result.objects(), read_annotations(truth), mpp))
         totals.append(np.sum(counts, axis=0))
         print(f"{mpp} µm/px: {describe(totals[-1])}", flush=True)

@@ -50,7 +50,7 @@ def paper_size_slide(work: Path) -> tuple[Path, list[Annotation]]:
 def run(work: Path) -> None:
     (slide, tangles), out = paper_size_slide(work), work / "results" / "whole-slide"
     for device in ("cpu", "cuda") if torch.cuda.is_available() else ("cpu",):
-        ours = measure_analysis(slide, "nft-simulated", out, "--device", device)
+        ours = measure_analysis(slide, "tangles", out, "--device", device)
         found = read_annotations(out / slide.name / "objects.geojson")
         print(f"{device}: {ours}; {describe(object_counts(found, tangles, MPP))}")
         baseline = baseline_seconds(device)

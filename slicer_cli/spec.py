@@ -141,7 +141,7 @@ def _masks() -> Form:
 
 def _training() -> Form:
     start = "Improving a model needs fewer labels and less time than a new network."
-    starts = NEW_NETWORK + OR_FILE, "nft-simulated", NEW_NETWORK
+    starts = NEW_NETWORK + OR_FILE, "tangles", NEW_NETWORK
     inputs = [
         Input(
             "directory",
@@ -173,7 +173,7 @@ FORMS = {
     "SegmentTangles": _analysis(
         "Segment tangles",
         "Outline and count neurofibrillary tangles on a tau slide, and grade their density.",
-        ["nft-simulated"],
+        ["tangles"],
     ),
     "DetectAmyloid": _analysis(
         "Detect amyloid",

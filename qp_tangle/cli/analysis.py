@@ -37,7 +37,7 @@ def demo(*, out: Path = Path("qp-tangle-demo"), study: bool = False) -> int:
     with console.showing_progress() as progress:
         truth = simulate_demo(path, progress)
     console.out.print(f"Simulated {path}, with {len(truth.tangles)} tangles.")
-    return analyze([path], model="nft-simulated", out=out / "results")
+    return analyze([path], model="tangles", out=out / "results")
 
 
 def _demo_study(folder: Path) -> int:

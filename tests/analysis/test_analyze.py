@@ -176,7 +176,7 @@ def test_what_a_run_refuses_to_replace(analyze, cli, write_slide, spots, tmp_pat
     path = write_slide(spots)
     assert "in the way" in cli("analyze", path, "--model", "stain", "--out", tmp_path)[1]
     analyze(path)
-    assert "result of the model stain" in analyze(path, model="nft-simulated")[1]
+    assert "result of the model stain" in analyze(path, model="tangles")[1]
     with FileLock(tmp_path / "out/.lock"):
         assert "Another run" in analyze(path)[1]
 
@@ -193,18 +193,23 @@ def test_names_stay_text(analyze, write_slide, spots, tmp_path):
 
 
 def test_a_slide_too_coarse_for_the_model(analyze, write_slide, spots):
-    code, text = analyze(write_slide(spots, 2), model="nft-simulated")
+    code, text = analyze(write_slide(spots, 3), model="tangles")
     assert (code, "too coarse" in text) == (1, True)
 
 
 def test_python_gives_tangles_a_grade(simulated, tmp_path):
     path, truth = simulated
     settings = qp_tangle.Settings(tissue="none")
-    (result,) = qp_tangle.analyze(path, "nft-simulated", tmp_path, settings=settings).results
+    (result,) = qp_tangle.analyze(path, "tangles", tmp_path, settings=settings).results
     (row,) = result.summary.regions
     assert row.count == len(result.objects()) == pytest.approx(len(truth.tangles), rel=0.25)
     assert row.cerad_like_grade == ("frequent" if row.hotspot_count > 20 else "moderate")
-    assert "simulated lesions" in result.report.read_text("utf-8")
+    assert row.grade_note == "includes pre-tangles"
+    page = result.report.read_text("utf-8")
+    assert ("no pathologist has validated it" in page, "includes pre-tangles" in page) == (
+        True,
+        True,
+    )
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,7 @@ def in_folder(out):
 
 
 @pytest.mark.parametrize("drawn", [[], DRAWN], ids=["whole", "regions"])
-@pytest.mark.parametrize("model", ["stain", "nft-simulated"])
+@pytest.mark.parametrize("model", ["stain", "tangles"])
 def test_one_answer(
     model,
     drawn,

@@ -25,7 +25,7 @@ def test_the_demo_names_its_report(cli, tmp_path):
         (["--out", "o", "--model", "tangles"], "neither a file nor a bundled model (stain, "),
         (["--out", "o", "--model", "stain", "--mpp", "-1"], "mpp"),
         (["--out", "o", "--model", "stain", "--dab", "0.65", "0.7", "0.29"], "must differ"),
-        (["--out", "o", "--model", "nft-simulated", "--threshold", "50"], "probability"),
+        (["--out", "o", "--model", "tangles", "--threshold", "50"], "probability"),
         (["--out", "o", "--model", "stain", "--regions", "absent"], "does not exist"),
     ],
 )
@@ -38,8 +38,8 @@ def test_bad_usage(cli, simulated, monkeypatch, tmp_path, arguments, cause):
 
 def test_info_and_models(cli, simulated):
     assert "3072 x 2048 px Pixel size 0.5 µm" in cli("info", simulated[0])[1]
-    assert "nft-simulated" in cli("models", "list")[1]
-    assert "Tested on" in cli("models", "show", "nft-simulated")[1]
+    assert "tangles" in cli("models", "list")[1]
+    assert "Tested on" in cli("models", "show", "tangles")[1]
 
 
 def test_convert_picks_one_image_of_a_table(cli, data, tmp_path):

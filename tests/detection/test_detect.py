@@ -62,9 +62,7 @@ def test_a_spiral_across_many_tiles_is_one_object(write_slide):
     assert spiral.geometry.area == (pixels[..., 0] == BROWN[0]).sum()
 
 
-@pytest.mark.parametrize(
-    ("model", "mpp"), [("stain", None), ("nft-simulated", None), ("nft-simulated", 0.44)]
-)
+@pytest.mark.parametrize(("model", "mpp"), [("stain", None), ("tangles", None), ("tangles", 0.44)])
 def test_the_tile_grid_changes_nothing(simulated, model, mpp):
     region = [Annotation(shapely.Point(1500, 1000).buffer(700))]
     small, large = (find(simulated[0], model, mpp, region, tile_px=side) for side in (320, 1024))
@@ -96,7 +94,7 @@ def test_the_bundled_model_finds_the_simulated_tangles(simulated):
     path, truth = simulated
     found, true = (
         shapes.as_array(a.geometry for a in group)
-        for group in (find(path, "nft-simulated"), truth.tangles)
+        for group in (find(path, "tangles"), truth.tangles)
     )
     hits = (match_boxes(shapely.envelope(found), shapely.envelope(true), 0.3) >= 0).sum()
     assert 2 * hits / (len(found) + len(true)) > 0.85

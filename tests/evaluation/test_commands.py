@@ -164,7 +164,7 @@ def test_a_class_named_like_a_flag_survives_a_review(cli, arguments, tmp_path):
     assert "was not written by" in cli("review", "import", review, "--out", tmp_path / "new")[1]
 
 
-@pytest.mark.parametrize("model", ["stain", "nft-simulated", "amyloid", "psp-simulated"])
+@pytest.mark.parametrize("model", ["stain", "tangles", "amyloid", "psp-simulated"])
 def test_a_field_without_labels_or_predictions_is_a_result(cli, write_slide, tmp_path, model):
     slide, labels = write_slide(np.full((99, 99, 3), 225, np.uint8), 0.5), tmp_path / "slide.csv"
     labels.touch()

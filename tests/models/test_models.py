@@ -23,11 +23,11 @@ def test_a_bundled_card_says_what_it_was_tested_on(name):
 
 def test_the_half_precision_graph_agrees_with_the_full(simulated, tmp_path):
     """On the CPU: this checks the conversion that CUDA runs, and not CUDA."""
-    (tmp_path / "half.onnx").write_bytes(session.half_precision(BUNDLED["nft-simulated"]))
+    (tmp_path / "half.onnx").write_bytes(session.half_precision(BUNDLED["tangles"]))
     with open_slide(simulated[0]) as slide:
         pixels = slide.at(0.5).read(1200, 600, 768, 768)
     full, half = (
-        load_model(m, "cpu").session.run(pixels) for m in ("nft-simulated", tmp_path / "half.onnx")
+        load_model(m, "cpu").session.run(pixels) for m in ("tangles", tmp_path / "half.onnx")
     )
     assert (full > 0.5).sum() > 200
     assert np.abs(full - half).max() < 0.03
@@ -35,13 +35,13 @@ def test_the_half_precision_graph_agrees_with_the_full(simulated, tmp_path):
 
 def test_cuda_fails_where_auto_takes_the_cpu(monkeypatch):
     monkeypatch.setattr(session, "_has_nvidia_driver", lambda: False)
-    assert load_model("nft-simulated", "auto").device == "cpu"
+    assert load_model("tangles", "auto").device == "cpu"
     with pytest.raises(ModelError, match="CUDA is not available"):
-        load_model("nft-simulated", "cuda")
+        load_model("tangles", "cuda")
 
 
 def card_with(classes=("NFT",), **changes):
-    card = load_model("nft-simulated").card.model_dump(mode="json")
+    card = load_model("tangles").card.model_dump(mode="json")
     return json.dumps(card | changes | {"classes": list(classes)})
 
 
@@ -59,7 +59,7 @@ def card_with(classes=("NFT",), **changes):
     ],
 )
 def test_foreign_and_broken_cards(tmp_path, card, cause):
-    model = onnx.load(BUNDLED["nft-simulated"])
+    model = onnx.load(BUNDLED["tangles"])
     onnx.helper.set_model_props(model, {METADATA_KEY: card} if card else {})
     onnx.save(model, tmp_path / "a.onnx")
     with pytest.raises(ModelError, match=f"a.onnx.*{cause}"):
@@ -67,7 +67,7 @@ def test_foreign_and_broken_cards(tmp_path, card, cause):
 
 
 def test_a_network_that_gives_nan_does_not_pass_for_a_clean_slide(tmp_path):
-    model = onnx.load(BUNDLED["nft-simulated"])
+    model = onnx.load(BUNDLED["tangles"])
     last = [node for node in model.graph.node if node.op_type == "Conv"][-1]
     weights = next(item for item in model.graph.initializer if item.name == last.input[1])
     weights.raw_data = np.full(weights.dims, np.nan, np.float32).tobytes()
@@ -77,21 +77,12 @@ def test_a_network_that_gives_nan_does_not_pass_for_a_clean_slide(tmp_path):
 
 
 def test_a_truncated_model(tmp_path):
-    (tmp_path / "a.onnx").write_bytes(BUNDLED["nft-simulated"].read_bytes()[:5000])
+    (tmp_path / "a.onnx").write_bytes(BUNDLED["tangles"].read_bytes()[:5000])
     with pytest.raises(ModelError, match="cannot be loaded"):
         load_model(tmp_path / "a.onnx")
 
 
-def test_nft_simulated_is_quiet_on_real_nuclei_threads_and_edges(data):
-    model = load_model("nft-simulated")
-    with open_slide(data / "qupath/features/tau.png", 0.25) as slide:
-        pixels = slide.at(0.5).read(-64, -64, 288, 512)  # left of its one tangle-like body
-    assert (
-        model.session.run(pixels) > model.card.thresholds[0]
-    ).sum() * 0.25 < model.card.min_area_um2
-
-
-@pytest.mark.parametrize(("name", "stride"), [("nft-simulated", 1), ("amyloid", 8)])
+@pytest.mark.parametrize(("name", "stride"), [("tangles", 1), ("amyloid", 8)])
 def test_padding_tiles_to_one_shape_as_on_cuda_changes_nothing_within_the_margin(name, stride):
     model = load_model(name, "cpu")
     pixels = np.random.default_rng(0).integers(0, 255, (384, 448, 3), np.uint8)

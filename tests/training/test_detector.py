@@ -77,7 +77,7 @@ def test_folds_score_every_case_once(cli, clicked, tmp_path, monkeypatch):
     [
         (("--check", "CAA"), "CAA is not one of the classes"),
         (("--folds", 5), "only 4 cases"),
-        (("--init", "nft-simulated"), "cannot be fine-tuned as a detector"),
+        (("--init", "tangles"), "cannot be fine-tuned as a detector"),
     ],
 )
 def test_impossible_options_are_refused(cli, clicked, tmp_path, options, cause):

@@ -24,7 +24,7 @@ def refusal(cli, clicked, tmp_path):
 
 
 def test_only_the_network_that_a_card_names_is_fine_tuned(refusal, tmp_path):
-    model, path = load_model("nft-simulated", "cpu"), tmp_path / "parent.onnx"
+    model, path = load_model("tangles", "cpu"), tmp_path / "parent.onnx"
     graph = onnx.load(model.session.path)
     for changes in ({"encoder": "unheard-of"}, {"decoder_channels": (8, 8)}):
         architecture = model.card.architecture.model_copy(update=changes)

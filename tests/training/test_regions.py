@@ -47,7 +47,5 @@ def test_regions_are_learned_from_samples_and_bound_an_analysis(cli, section, tm
 
 
 def test_a_model_of_objects_gives_no_regions(cli, section, tmp_path):
-    code, text = cli(
-        "regions", section, "--model", "nft-simulated", "--out", tmp_path / "a.geojson"
-    )
+    code, text = cli("regions", section, "--model", "tangles", "--out", tmp_path / "a.geojson")
     assert (code, "finds objects, and not regions" in text) == (2, True)

@@ -17,6 +17,7 @@ from qp_tangle.labels.dataset import LabelledSlide, load_dataset
 from qp_tangle.labels.targets import Target
 from qp_tangle.progress import silent
 from qp_tangle.training.job import train
+from qp_tangle.training.model_file import rewrite_card
 from qp_tangle.training.networks.architectures import Segmenter
 from qp_tangle.training.networks.devices import Worker
 from qp_tangle.training.networks.export import inherit
@@ -74,7 +75,7 @@ def test_a_fold_is_scored_at_the_cuts_of_the_others():
 
 
 def test_fine_tuning_on_few_cases_learns_from_them_all(clicked, tmp_path):
-    settings = TrainSettings(init="nft-simulated", steps=4, learning_rate=1e-5)
+    settings = TrainSettings(init="tangles", steps=4, learning_rate=1e-5)
     card = train(*clicked, tmp_path / "ours.onnx", settings)
     assert "4 images from 4 cases" in card.trained_on
     assert "3-fold cross-validation" in card.tested_on[0].data
@@ -190,14 +191,14 @@ def test_fine_tuning_with_a_search_in_two_processes(clicked, tmp_path):
     launch = "-m torch.distributed.run --nproc-per-node=2 --rdzv-backend=c10d"
     launch += " --rdzv-endpoint=127.0.0.1:0 --local-addr=127.0.0.1 -m qp_tangle train segmenter"
     command = clicked[0], "--labels", clicked[1], "--out", out
-    options = "--init", "nft-simulated", "--steps", "8", "--search", "2", "--learning-rate", "1e-5"
+    options = "--init", "tangles", "--steps", "8", "--search", "2", "--learning-rate", "1e-5"
     subprocess.run([sys.executable, *launch.split(), *command, *options], check=True, timeout=600)
     tuned = load_model(out)
-    assert "Fine-tuned from nft-simulated" in tuned.card.trained_on
-    assert tuned.card.simulated  # as are the slides that it was tuned on
+    assert "Fine-tuned from tangles" in tuned.card.trained_on
+    assert not tuned.card.simulated  # its parent has seen real tangles
     assert tuned.card.tested_on[0].scores["object_f1"] > 0.7
     before, after = (Segmenter(FAST.architecture, 1) for _ in "ab")
-    inherit(before, load_model("nft-simulated").session.path)
+    inherit(before, load_model("tangles").session.path)
     inherit(after, out)
     heads = [network.model.segmentation_head[0].weight for network in (before, after)]
     assert 0 < (heads[0] - heads[1]).abs().max() < 0.01
@@ -206,8 +207,10 @@ def test_fine_tuning_with_a_search_in_two_processes(clicked, tmp_path):
 
 def test_distilling_reports_agreement_and_speed(cli, clicked, tmp_path):
     out = tmp_path / "student.onnx"
-    options = "--init", "nft-simulated", "--steps", 4, "--learning-rate", 1e-5
-    code, text = cli("models", "distill", "nft-simulated", clicked[0], "--out", out, *options)
+    options = "--init", "tangles", "--steps", 4, "--learning-rate", 1e-5
+    bundled, teacher = load_model("tangles"), tmp_path / "teacher.onnx"
+    rewrite_card(bundled.session.path, bundled.card.model_copy(update={"simulated": True}), teacher)
+    code, text = cli("models", "distill", teacher, clicked[0], "--out", out, *options)
     assert code == 0, text
     agreement, speed = load_model(out).card.tested_on
     assert "not accuracy" in agreement.data

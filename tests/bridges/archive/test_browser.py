@@ -91,7 +91,7 @@ def test_click_train_run_and_correct(viewer, page, clicked, upload, draw, folder
     expect(page.locator("input#folder")).to_have_value("Slides")
     viewer.type("name", "our-tangles")
     viewer.type("steps", "2")
-    page.select_option("select#model", "nft-simulated")
+    page.select_option("select#model", "tangles")
     viewer.keep_picture("training")
     viewer.submit()
 

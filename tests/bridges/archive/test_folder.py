@@ -144,7 +144,7 @@ def test_each_slides_own_regions(analyze, burden, upload, spotted, draw):
 def test_a_model_outlines_the_regions_as_it_does_on_disk(
     analyze, burden, upload, clicked, cli, tmp_path
 ):
-    graph = onnx.load(bundled_files()["nft-simulated"])
+    graph = onnx.load(bundled_files()["tangles"])
     (card,) = (entry for entry in graph.metadata_props if entry.key == METADATA_KEY)
     card.value = json.dumps(json.loads(card.value) | {"kind": "regions", "classes": ["Patch"]})
     onnx.save(graph, model := tmp_path / "patches.onnx")

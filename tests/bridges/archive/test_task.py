@@ -38,7 +38,7 @@ def submit(girder, until):
 
 
 def test_a_model_file_on_a_whole_slide(simulated, upload, submit, stored, girder):
-    item, model = upload(simulated[0]), upload(bundled_files()["nft-simulated"])
+    item, model = upload(simulated[0]), upload(bundled_files()["tangles"])
     (file,) = girder.listFile(model["_id"])
     job = submit("MeasureStain", item, modelFile=file["_id"], **AS_THE_FORM_SENDS)
     assert job["status"] == SUCCESS, job["log"]
@@ -50,7 +50,7 @@ def test_a_model_file_on_a_whole_slide(simulated, upload, submit, stored, girder
     cell_mm2 = grid["dx"] * grid["dy"] * 0.5**2 / 1e6
     assert sum(grid["values"]) * cell_mm2 == pytest.approx(count, rel=0.02)
     plotted = {c["title"]: c for c in girder.post(f"annotation/item/{item['_id']}/plot/list")}
-    assert plotted["qp-tangle nft-simulated NFT count"]["max"] == count
+    assert plotted["qp-tangle tangles NFT count"]["max"] == count
 
 
 def test_amyloid_is_detected_on_a_real_field(call, data, write_slide, upload, stored):
@@ -172,7 +172,7 @@ def test_training_stores_a_model_that_runs(call, archive, folder, clicked, uploa
         marks = qp_tangle.read_annotations(clicks / f"{path.stem}.geojson")
         points = [(mark.geometry.x, mark.geometry.y) for mark in marks]
         draw(upload(path, at=f"{path.stem}/tau.tif"), "Clicks", points=points)
-    options = {"name": "ours", "model": "nft-simulated", "steps": 1, "batch_size": 2}
+    options = {"name": "ours", "model": "tangles", "steps": 1, "batch_size": 2}
     code, log = call("TrainModel", folder["_id"], **options)
     assert (code, "Stored Slides/Models/ours.onnx. Finds NFT" in log) == (0, True), log
     report, model = archive.items(archive.folder(folder["path"] + "/Models"))
