@@ -16,15 +16,15 @@ _BLUE, _GREEN, _PINK, _MINT = (0, 0, 255), (68, 187, 17), (255, 119, 255), (0, 2
 _PURPLE, _VIOLET, _LIME = (170, 68, 238), (85, 0, 136), (170, 255, 68)
 VIVID = _BLUE, _GREEN, _PINK, _MINT, _PURPLE, _VIOLET, _LIME
 _OF_CLASS: dict[str, Color] = {
-    "Tangle": _BLUE,
-    "Coiled body": _GREEN,
+    "Tangle": _LIME,
+    "Coiled body": _BLUE,
     "Tufted astrocyte": _PINK,
     "Fragment": _VIOLET,
     "Cored plaque": _PURPLE,
-    "CAA": _LIME,
+    "CAA": _GREEN,
     "DAB": _MINT,
     "Pre-tangle": _PINK,
-    "Diffuse plaque": _GREEN,
+    "Diffuse plaque": _BLUE,
     "Grey matter": _GREEN,
     "White matter": _BLUE,
     # Muted, as they are no lesions.

@@ -13,6 +13,8 @@ from qp_tangle.geometry import shapes
 from qp_tangle.slides.slide import Slide
 
 _SUBPIXEL_BITS = 3
+_MAX_CLEARED_VERTICES = 400
+"""An object with more is too large for a line to colour it, and takes long to widen."""
 
 
 @dataclass
@@ -57,10 +59,12 @@ class View:
 
     def outline(self, geometries: Any, color: Color, thickness: int = 1, gap_px: int = 0) -> None:
         """With `gap_px`, the line runs that far outside each shape, and leaves its colour alone."""
-        placed = self.place(geometries)
+        parts = shapes.polygon_parts(self.place(geometries))[0]
         if gap_px:
-            placed = shapely.buffer(shapely.simplify(placed, 0.5), gap_px, quad_segs=3)
-        rings = shapely.get_rings(shapes.polygon_parts(placed)[0])
+            is_small = shapely.get_num_coordinates(parts) <= _MAX_CLEARED_VERTICES
+            simple = shapely.simplify(parts[is_small], 0.5)
+            parts[is_small] = shapely.buffer(simple, gap_px, quad_segs=3)
+        rings = shapely.get_rings(shapes.polygon_parts(parts)[0])
         xy = (shapely.get_coordinates(rings) - 0.5).clip(-1e7, 1e7) * 2**_SUBPIXEL_BITS
         paths = np.split(xy.astype(np.int32), shapely.get_num_coordinates(rings).cumsum())[:-1]
         cv2.polylines(self.pixels, paths, True, color, thickness, cv2.LINE_AA, _SUBPIXEL_BITS)

@@ -12,8 +12,8 @@ from qp_tangle.sync.state import State
 
 RING = shapely.box(0, 0, 9.5, 9) - shapely.box(1, 1, 2, 2)
 OBJECTS = [
-    Annotation(RING, "NFT", id="1", measurements={"Area": 1.0}),
-    Annotation(shapely.Point(1, 2.25)),
+    Annotation(RING, "NFT", id="1", color=(23, 230, 195), measurements={"Area": 1.0}),
+    Annotation(shapely.Point(1, 2.25), color=(89, 230, 23)),
 ]
 STATE = (
     '{"format_version":1,"image":"1 a","item":"b","base":{"c":"f"},"documents":{"e":["c"]},'
