@@ -1,3 +1,4 @@
+from .analysis.arrays import analyze_array as analyze_array
 from .analysis.batch import Batch as Batch
 from .analysis.disk import analyze as analyze
 from .analysis.result import Result as Result
@@ -10,6 +11,7 @@ from .errors import QpTangleError as QpTangleError
 from .evaluation.evaluate import evaluate as evaluate
 from .labels.outline import make_masks as make_masks
 from .methods.catalogue import load_model as load_model
+from .recounting import recount as recount
 from .settings import ExampleSettings as ExampleSettings
 from .settings import LabelSettings as LabelSettings
 from .settings import MaskSettings as MaskSettings

@@ -13,6 +13,7 @@ from qp_tangle.analysis.backend import Backend
 from qp_tangle.analysis.job import Job, cause_of
 from qp_tangle.analysis.local import run_locally
 from qp_tangle.analysis.result import Result, as_dataframe
+from qp_tangle.analysis.slide import objects_saved_ns
 from qp_tangle.analysis.slide_jobs import Outcome, Outcomes, SlideJobs, by_slide
 from qp_tangle.analysis.table import BURDEN, INDEX, BurdenTable
 from qp_tangle.parallel import ordered_map
@@ -77,9 +78,13 @@ def run_batch(
     def plan_of(job: Job) -> _Plan:
         handler = backend.handler(job)
         try:
-            return _plan_recount(handler, job) if recount else _plan(handler, job, redo)
+            place = job.folder.relative_to(backend.out).as_posix()
+            saved_ns = objects_saved_ns(job.folder)
+            plan = _plan_recount(handler, job) if recount else _plan(handler, job, redo)
         except Exception as error:  # noqa: BLE001
             return _Plan(job, failure=cause_of(error, job))
+        origin = replace(plan.job.origin, place=place, objects_saved_ns=saved_ns)
+        return replace(plan, job=replace(plan.job, origin=origin))
 
     jobs, batch = backend.list_slides(progress), Batch([], {}, backend.out / BURDEN)
     check_mpp(backend.own_pixel_sizes(), backend.analysis.settings)
@@ -109,7 +114,7 @@ def run_batch(
 def _plan(backend: Backend, job: Job, redo: bool) -> _Plan:
     analysis = backend.analysis
     earlier = destination.earlier_result(job.folder, analysis.model)
-    job = _placed(analysis.completed(backend.prepare(job)), backend.out)
+    job = analysis.completed(backend.prepare(job))
     alike = None
     if earlier and not redo and backend.is_of_slide(earlier, job):
         alike = destination.up_to_date(job.folder, earlier, analysis.setups(job))
@@ -134,11 +139,7 @@ def _plan_recount(backend: Backend, job: Job) -> _Plan:
         return _Plan(job, Result(job.folder, earlier) if earlier else None, is_done=True)
     backend.check_publishable(changed)
     destination.protect_edits(job.folder, earlier, changed.origin)
-    return _Plan(_placed(changed, backend.out))
-
-
-def _placed(job: Job, out: Path) -> Job:
-    return replace(job, origin=replace(job.origin, place=job.folder.relative_to(out).as_posix()))
+    return _Plan(changed)
 
 
 def _with_slide(result: Result, job: Job) -> Result:

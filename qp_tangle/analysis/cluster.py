@@ -27,9 +27,9 @@ from filelock import BaseFileLock, FileLock, Timeout
 from qp_tangle import __version__
 from qp_tangle.analysis.backend import Backend
 from qp_tangle.analysis.job import Analysis, Job
-from qp_tangle.analysis.slide import OPTIONAL_FILES, Result
+from qp_tangle.analysis.slide import OPTIONAL_FILES, Result, check_not_saved_since
 from qp_tangle.analysis.slide_jobs import Outcome, Outcomes, SlideJobs
-from qp_tangle.errors import InputError
+from qp_tangle.errors import InputError, SlideError
 from qp_tangle.files import staged
 from qp_tangle.methods.catalogue import Model, load_model
 from qp_tangle.progress import Progress
@@ -136,7 +136,11 @@ def _outcomes(slide: SlideJobs, future: Future) -> list[Outcome]:
         future.release()
 
 
-def _store(job: Job, result: Result, files: dict[str, bytes]) -> Result:
+def _store(job: Job, result: Result, files: dict[str, bytes]) -> Result | str:
+    try:
+        check_not_saved_since(job.folder, job.origin)
+    except SlideError as error:
+        return str(error)
     with staged(job.folder, dropped=[*OPTIONAL_FILES, *named_reports(job.folder)]) as draft:
         draft.mkdir()
         for name, content in files.items():

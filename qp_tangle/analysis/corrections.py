@@ -5,7 +5,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import shapely
@@ -66,7 +66,8 @@ class Corrections:
         return cls(added, removed, removed_earlier, neighbors)
 
     def shifted(self, x: float, y: float) -> Self:
-        return replace(self, **{role: shifted(getattr(self, role), x, y) for role in _ROLES})
+        moved: dict[str, Any] = {role: shifted(getattr(self, role), x, y) for role in _ROLES}
+        return replace(self, **moved)
 
     def among(self, standing: Sequence[Annotation]) -> Self:
         """With the `neighbors` from the model's objects that are `standing`."""
@@ -142,7 +143,8 @@ class Corrections:
             for role in _ROLES
             for item in getattr(self, role)
         ]
-        return b'{"type":"FeatureCollection","features":[%b\n]}\n' % geojson.encode(items)[1:]
+        features = bytes(geojson.encode(items)[1:])
+        return b'{"type":"FeatureCollection","features":[%b\n]}\n' % features
 
     @classmethod
     def from_geojson(cls, content: bytes) -> Self:

@@ -2,12 +2,16 @@
 
 import re
 
+import shapely
+
 from qp_tangle.burden.quality import LITTLE_TISSUE, OUT_OF_FOCUS, Quality
 from qp_tangle.detection.regions import Regions
+from qp_tangle.errors import SlideError
 from qp_tangle.models.card import Card
 from qp_tangle.names import name_key
 from qp_tangle.slides.calibration import HIGH_BACKGROUND, CalibrationRecord
 from qp_tangle.slides.quality import Artefact, Inspection
+from qp_tangle.slides.slide import Slide
 
 _ARTEFACTS: dict[Artefact, tuple[str, str]] = {
     "blur": (OUT_OF_FOCUS, "is out of focus"),
@@ -16,6 +20,7 @@ _ARTEFACTS: dict[Artefact, tuple[str, str]] = {
     "pen": ("pen marks", "lies under pen ink"),
 }
 """Each one's flag, and what its warning says of the tissue."""
+_MAX_WARNINGS = 5
 _FLAGGED_SHARE = 0.02
 """Most sections have a crease somewhere. Less than this of one artefact gets only a warning."""
 _MIN_TISSUE_MM2 = 0.1
@@ -65,6 +70,39 @@ def judge_quality(
         flags=[flag for flag, _ in findings if flag],
     )
     return quality, [warning for _, warning in findings if warning]
+
+
+def check_regions(slide: Slide, regions: Regions) -> list[str]:
+    """Regions that miss the tissue were probably drawn on another slide, or in another frame."""
+    bounds = shapely.box(0, 0, slide.width, slide.height)
+    on_slide = {name: (area & bounds).area for name, area in regions.drawn.items()}
+    if on_slide and not any(area.area for area in regions.drawn.values()):
+        raise SlideError(f"The regions for {slide.name} enclose no area. Draw them again.")
+    if on_slide and not any(on_slide.values()):
+        raise SlideError(
+            f"The regions for {slide.name} lie off the slide, which is {slide.width} by "
+            f"{slide.height} px. Check that they were drawn on it, in full-resolution pixels."
+        )
+    warnings = []
+    for name, area in regions.drawn.items():
+        tissue = regions.tissue_px2(regions.zones_of(name))
+        if not tissue:
+            warnings.append(f"The region {name} holds no tissue, and was not measured.")
+        elif on_slide[name] < 0.9 * area.area:
+            warnings.append(
+                f"{1 - on_slide[name] / area.area:.0%} of the region {name} is off the slide."
+            )
+        elif (share := tissue / (area - regions.excluded).area) < 0.25:
+            warnings.append(f"Only {share:.0%} of the region {name} is tissue.")
+    if len(warnings) > _MAX_WARNINGS + 1:
+        more = len(warnings) - _MAX_WARNINGS
+        warnings[_MAX_WARNINGS:] = [f"{more:,} more regions lie wholly or partly off the tissue."]
+    if not all(bounds.intersects(part) for part in shapely.get_parts(regions.excluded)):
+        warnings.append("An exclusion lies off the slide.")
+    if not regions.drawn and regions.analysed.is_empty:
+        place = "" if regions.excluded.is_empty else " outside the exclusions"
+        warnings.append(f"No tissue was found{place}, so nothing was measured. See --tissue.")
+    return warnings
 
 
 def _staining_findings(calibration: CalibrationRecord, card: Card) -> list[tuple[str | None, str]]:

@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-import shapely
-
 from qp_tangle import __version__
 from qp_tangle.analysis.correcting import Corrector
 from qp_tangle.analysis.corrections import CORRECTIONS, NO_CORRECTIONS, Corrections
@@ -16,7 +14,7 @@ from qp_tangle.analysis.object_store import (
     MODEL_PARQUET,
     write_objects,
 )
-from qp_tangle.analysis.quality import judge_quality
+from qp_tangle.analysis.quality import check_regions, judge_quality
 from qp_tangle.analysis.regions_file import REGIONS, write_regions
 from qp_tangle.analysis.report import write_reports
 from qp_tangle.analysis.result import Result
@@ -26,6 +24,7 @@ from qp_tangle.analysis.stored import (
     measures_pixels,
     regions_sha256,
     searched_area,
+    searched_regions,
 )
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.annotations.checked import SUMMARY
@@ -54,9 +53,6 @@ from qp_tangle.slides.stains import Stains
 DEPTH_TABLE = "depth.csv"
 OPTIONAL_FILES = DEPTH_TABLE, CORRECTIONS, MODEL_PARQUET
 """An earlier result's must go if the new one lacks them."""
-_MAX_WARNINGS = 5
-_UNSEARCHED_SHARE = 0.001
-"""Less than this is a sliver along a border that was drawn again."""
 _UNDIVIDED = "The model {} could not divide this tissue into regions, so it was measured whole."
 _CONFLUENT = (
     "Stain is confluent over a wide area, and was outlined there in squares. Areas hold, but "
@@ -78,6 +74,8 @@ class Origin:
     place: str = ""
     """The result's folder as a path from the index, to which the report links back."""
     has_corrected_regions: bool = False
+    objects_saved_ns: int | None = None
+    """When the folder's objects.geojson was last written, as the run began."""
     reads_objects_file: bool = False
     """Whether the corrections come from the folder, rather than from a viewer."""
     keeps_objects_file: bool = False
@@ -125,7 +123,7 @@ def analyze_slide(
     inspection = inspect_slide(slide, settings.tissue, progress, wanted)
     regions, stains = Regions.within(inspection.usable, areas), Stains.of(settings)
     reused = None if measures_pixels(method) else stored
-    regions, unsearched = _searched_part(regions, reused)
+    regions, unsearched = searched_regions(regions, reused)
     if unsearched or (reused and reused.has_other_regions and method.cuts_at_borders):
         provenance = provenance.model_copy(update={"regions_id": "awaits a run"})
     calibration = calibrate(slide, stains).record
@@ -133,7 +131,7 @@ def analyze_slide(
         inspection, regions, slide.mpp, calibration, model.card, excludes=settings.tissue != "none"
     )
     is_out_of_focus = regions.analysed.is_empty and bool(quality.blur_mm2)
-    warnings = doubts if is_out_of_focus else _check_regions(slide, regions) + doubts
+    warnings = doubts if is_out_of_focus else check_regions(slide, regions) + doubts
     warnings = inspection.warnings + unsearched + warnings
     section = inspection.usable if settings.tissue == "none" else inspection.tissue
     by_depth = count_by_depth(slide, regions, section)
@@ -202,7 +200,18 @@ def analyze_slide(
             write_reports(
                 draft, slide, summary, regions, inspection.artefacts, counter, origin.place
             )
+        check_not_saved_since(folder, origin)
     return Result(folder, summary)
+
+
+def objects_saved_ns(folder: Path) -> int | None:
+    return (folder / GEOJSON).stat().st_mtime_ns if (folder / GEOJSON).exists() else None
+
+
+def check_not_saved_since(folder: Path, origin: Origin) -> None:
+    """The new result would replace what a person corrected while it was made."""
+    if origin.objects_saved_ns and objects_saved_ns(folder) not in (None, origin.objects_saved_ns):
+        raise SlideError(f"{folder / GEOJSON} was edited meanwhile, and is left. Run this again.")
 
 
 def _find(
@@ -213,22 +222,6 @@ def _find(
         return
     for batch in stored.objects():
         yield from as_objects(batch, method, search)
-
-
-def _searched_part(regions: Regions, stored: StoredRun | None) -> tuple[Regions, list[str]]:
-    """Tissue that the model never saw must not count as tissue without objects. With a warning."""
-    if stored is None:
-        return regions, []
-    searched = stored.searched_part(regions.analysed)
-    lost_px2 = regions.analysed.area - searched.area
-    if lost_px2 <= _UNSEARCHED_SHARE * regions.analysed.area:
-        return regions, []
-    warning = (
-        f"The regions now take in {lost_px2 * stored.mpp**2 / 1e6:.3g} mm² of tissue that the "
-        "model has not searched, which is left out. To include it, analyse the slide again, which "
-        "keeps the corrections."
-    )
-    return regions.cut_to(searched), [warning]
 
 
 def _without_corrections(
@@ -244,39 +237,6 @@ def _counts(burden: list[Burden], model: Model) -> dict[str, int]:
     """Without totals, and without the classes that were not sought."""
     rows = (row for row in burden if row.region == WHOLE and row.label not in model.method.totals)
     return {r.label: r.count or 0 for r in rows if r.count is not None or not r.tissue_area_mm2}
-
-
-def _check_regions(slide: Slide, regions: Regions) -> list[str]:
-    """Regions that miss the tissue were probably drawn on another slide, or in another frame."""
-    bounds = shapely.box(0, 0, slide.width, slide.height)
-    on_slide = {name: (area & bounds).area for name, area in regions.drawn.items()}
-    if on_slide and not any(area.area for area in regions.drawn.values()):
-        raise SlideError(f"The regions for {slide.name} enclose no area. Draw them again.")
-    if on_slide and not any(on_slide.values()):
-        raise SlideError(
-            f"The regions for {slide.name} lie off the slide, which is {slide.width} by "
-            f"{slide.height} px. Check that they were drawn on it, in full-resolution pixels."
-        )
-    warnings = []
-    for name, area in regions.drawn.items():
-        tissue = regions.tissue_px2(regions.zones_of(name))
-        if not tissue:
-            warnings.append(f"The region {name} holds no tissue, and was not measured.")
-        elif on_slide[name] < 0.9 * area.area:
-            warnings.append(
-                f"{1 - on_slide[name] / area.area:.0%} of the region {name} is off the slide."
-            )
-        elif (share := tissue / (area - regions.excluded).area) < 0.25:
-            warnings.append(f"Only {share:.0%} of the region {name} is tissue.")
-    if len(warnings) > _MAX_WARNINGS + 1:
-        more = len(warnings) - _MAX_WARNINGS
-        warnings[_MAX_WARNINGS:] = [f"{more:,} more regions lie wholly or partly off the tissue."]
-    if not all(bounds.intersects(part) for part in shapely.get_parts(regions.excluded)):
-        warnings.append("An exclusion lies off the slide.")
-    if not regions.drawn and regions.analysed.is_empty:
-        place = "" if regions.excluded.is_empty else " outside the exclusions"
-        warnings.append(f"No tissue was found{place}, so nothing was measured. See --tissue.")
-    return warnings
 
 
 def _provenance(

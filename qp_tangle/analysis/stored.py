@@ -22,6 +22,8 @@ from qp_tangle.slides.slide import Slide
 
 _TOLERANCE_UM = 1
 """Of the outline of the searched area, as a result stores it."""
+_UNSEARCHED_SHARE = 0.001
+"""Less than this is a sliver along a border that was drawn again."""
 _BORDER_UM = 1
 """A centre this near its former region is still in it: methods place centres slightly otherwise."""
 
@@ -89,6 +91,22 @@ def measures_pixels(method: Method) -> bool:
 def regions_sha256(drawn: Sequence[Annotation]) -> str | None:
     outlines = repr([(item.label, item.name, item.geometry.wkb) for item in drawn])
     return hashlib.sha256(outlines.encode()).hexdigest() if drawn else None
+
+
+def searched_regions(regions: Regions, stored: StoredRun | None) -> tuple[Regions, list[str]]:
+    """Tissue that the model never saw must not count as tissue without objects. With a warning."""
+    if stored is None:
+        return regions, []
+    searched = stored.searched_part(regions.analysed)
+    lost_px2 = regions.analysed.area - searched.area
+    if lost_px2 <= _UNSEARCHED_SHARE * regions.analysed.area:
+        return regions, []
+    warning = (
+        f"The regions now take in {lost_px2 * stored.mpp**2 / 1e6:.3g} mm² of tissue that the "
+        "model has not searched, which is left out. To include it, analyse the slide again, which "
+        "keeps the corrections."
+    )
+    return regions.cut_to(searched), [warning]
 
 
 def searched_area(slide: Slide, regions: Regions, earlier: Searched | None = None) -> str:

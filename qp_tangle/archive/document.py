@@ -115,7 +115,7 @@ def runs_of(records: Iterable[Record]) -> list[list[Record]]:
     for record in records:
         own = mark(record)
         key = repr([own.get(name) for name in ("slot", "result", "finished")])
-        if key not in latest or own.get("part", 0) <= mark(latest[key][-1]).get("part", 0):
+        if key not in latest or own.get("part") in [mark(a).get("part") for a in latest[key]]:
             latest[key] = []
             runs.append(latest[key])
         latest[key].append(record)

@@ -164,7 +164,9 @@ class ArchiveBackend(Backend):
     def is_done(self, job: Job, result: Result | None) -> bool:
         item = self._items[job.folder]
         counted = (item.metadata or {}).get("corrections_id", "")
-        if item.held.is_edited or counted != job.corrections.id:
+        local = destination.read_summary(job.folder)
+        is_behind = local and not job.corrections.are_counted_in(local)  # after the Recount task
+        if item.held.is_edited or counted != job.corrections.id or is_behind:
             return False
         ids = self._result_ids(job)
         return any(is_stored(item.slide.item, item.annotations, item.slot, key) for key in ids)

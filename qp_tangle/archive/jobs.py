@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import shapely
 
+from qp_tangle.analysis.destination import read_summary
 from qp_tangle.analysis.job import Analysis, Job
 from qp_tangle.analysis.slide import Origin
 from qp_tangle.annotations.annotation import Annotation
@@ -78,6 +79,8 @@ def prepare_recount(
     stored = stored.within(drawn := [*drawn, *(corrected or [])], outlined)
     metadata = slide.item.get("meta", {}).get(slot.metadata_key) or {}
     is_counted = metadata.get("provenance", {}).get("finished") == run.finished
+    if local := read_summary(job.folder):  # the Recount task leaves this machine's files behind
+        is_counted &= local.provenance.finished == run.finished
     if is_counted and not (held.is_edited or stored.has_other_regions):
         return None
     origin = Origin(stamp=_stamp(slide), has_corrected_regions=corrected is not None)

@@ -83,7 +83,7 @@ def enclosing_ids(items: Sequence[Annotation], areas: Sequence[Annotation]) -> l
 
 
 def _burden(summary: Summary, region: str | None) -> dict[str, float]:
-    model, values = summary.provenance.model.name, {}
+    model, values = summary.provenance.model.name, dict[str, float]()
     for row in summary.corrections.model_burden if summary.corrections else ():
         if row.region == region and row.count is not None:
             values |= {f"{model}: Corrected": 1.0, f"{model}: {row.label} model's count": row.count}

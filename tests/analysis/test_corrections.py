@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 import qp_tangle
 from qp_tangle import Annotation, Settings, read_annotations, write_annotations
+from qp_tangle.analysis import slide as one_slide
 from qp_tangle.analysis.corrections import Corrections
 from qp_tangle.labels.dataset import load_dataset
 from qp_tangle.methods.catalogue import METHODS
@@ -142,6 +143,14 @@ def test_on_the_same_objects_exactly_the_deleted_ones_go(corners, deleted, drawn
     for _ in range(2):
         corrections = corrections.applied_to(corrections.near(found), drawn)
         assert [item for item in found if item not in corrections.removed] == left
+
+
+def test_an_edit_during_a_rerun_is_not_overwritten(analyze, monkeypatch):
+    (result,) = analyze().results
+    with monkeypatch.context() as patch:
+        patch.setattr(one_slide, "write_reports", lambda *_: edit(result, lambda items: items[1:]))
+        assert "was edited meanwhile" in analyze(redo=True).failures["slide.tif"]
+    assert first_row(analyze())["count"] == "8"
 
 
 def test_cohort_refuses_a_table_that_lacks_a_correction(analyze, cli, tmp_path):

@@ -16,6 +16,7 @@ from qp_tangle import Annotation, read_annotations, write_annotations
 from qp_tangle.annotations import archive_json
 from qp_tangle.annotations.project import open_project
 from qp_tangle.archive.client import Archive as Client
+from qp_tangle.labels.dataset import load_dataset
 from qp_tangle.methods.catalogue import METHODS
 from qp_tangle.qupath.changes import Changes
 from qp_tangle.qupath.writer import Writer
@@ -200,3 +201,24 @@ def test_deleted_detections_come_back_only_when_asked_for(backend, run):
     text, row = run()
     assert (row["count"], backend.shapes(), "with --restore" in text) == ("0", [], True)
     assert run("--restore")[1]["count"] == found == str(len(backend.shapes()))
+
+
+@pytest.mark.parametrize("backend", [Disk], indirect=True)
+def test_an_imported_result_keeps_its_corrections_and_is_a_label(
+    backend, run, slide, cli, request, tmp_path
+):
+    found = int(run()[1]["count"])
+    first, second, third, *_ = from_the_left(backend.shapes())
+    click = Annotation(second.geometry.representative_point(), "NFT")
+    backend.correct({first.id, second.id}, [click])
+    run(recount=True)
+    viewer = QuPath(request, slide, tmp_path / "out")
+    for _ in range(2):
+        code, text = cli("qupath", "import", viewer.project, tmp_path / "out")
+        assert (code, "Warning" in text, len(viewer.shapes())) == (0, False, found - 1), text
+
+    viewer.correct({third.id}, [])
+    text = cli("recount", *viewer.place)[1]
+    assert "2 deleted, 1 changed" in text, text
+    (labelled,) = load_dataset(viewer.project, viewer.project).slides
+    assert len(labelled.targets) == found - 2

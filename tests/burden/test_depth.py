@@ -53,6 +53,14 @@ def test_objects_and_bands_get_their_depth(analysed):
     assert "Cortical depth" in result.report.read_text("utf-8")
 
 
+def test_the_bands_follow_a_correction(analysed):
+    file = analysed(grey=GREY, white=WHITE).folder / "objects.geojson"
+    left = [item for item in qp_tangle.read_annotations(file) if item.geometry.centroid.x > 450]
+    write_annotations(file, [*left, Annotation(shapely.box(1000, 120, 1010, 130), "DAB")])
+    bands = analysed(grey=GREY, white=WHITE).summary.depth.bands
+    assert [band.count for band in bands[:3]] == [1, 0, 9]
+
+
 def test_a_rerun_without_white_matter_leaves_no_depths(analysed):
     analysed(grey=GREY, white=WHITE)
     result = analysed(grey=GREY)
