@@ -59,10 +59,10 @@ def test_each_class_is_shown_and_drawn_by_itself(
         assert record["annotation"]["name"] == f"qp-tangle psp-simulated: {label}"
         assert record["annotation"]["elements"][0]["lineColor"] == colors[label]
 
-    # The classes that needed no correction stay with the one that did, and training reads all.
+    # After a rerun too, training reads the classes that needed no correction with the other.
     correct(max(first, key=lambda record: record["_elementCount"]))
     call("ClassifyPspLesions", path, item, region=PUTAMEN, tissue="none")
-    assert {record["_id"] for record in first} <= {record["_id"] for record in stored(item)}
+    assert len(stored(item)) == len(first)
     dataset = download_dataset(find_slides(archive, folder), "", LabelSettings(), tmp_path, silent)
     assert len(dataset.slides[0].annotations) == sum(r["_elementCount"] for r in first) - 1
 
