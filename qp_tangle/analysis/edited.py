@@ -23,6 +23,8 @@ def folder_corrections(result: Result) -> Corrections:
     earlier, digest = result.corrections(), sha256(file)
     if digest == result.summary.geojson_sha256:
         return replace(earlier, file_sha256=digest) if earlier else earlier
+    if not file.stat().st_size:  # as a failed export leaves it
+        raise SlideError(f"{file} is empty. Save it again, or move it away to start afresh.")
     try:
         current = read_annotations(file)
         found = [item for batch in result.stored_run().objects() for item in batch]

@@ -1,8 +1,10 @@
 """What people have changed in a model's objects on an image of a QuPath project."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from qp_tangle.analysis.corrections import Corrections
+from qp_tangle.analysis.result import Result
 from qp_tangle.annotations.annotation import Annotation, stable_id
 from qp_tangle.annotations.identity import model_of, unedited_ids
 from qp_tangle.annotations.qpdata import ImageData
@@ -28,6 +30,18 @@ def image_corrections(data: ImageData, card: Card, restore: bool = False) -> Cor
         added += [item for item in _marked(data, card) if _label_id(item) not in known]
     standing = [item for item in own if item.id in unedited]
     return Corrections(added, list(removed.values())).among(standing)
+
+
+def with_record_of(data: ImageData, result: Result) -> ImageData:
+    """0.3.0 kept no record in an image. Its result gives one, if the detections are from that."""
+    card = result.summary.provenance.model
+    own = {item.id for item in data.objects if model_of(item) == card.name}
+    if not own or result.summary.searched or Written.read(data, card.name):
+        return data
+    found = [item for batch in result.standing_objects() for item in batch]
+    if not unedited_ids(data.objects) & own <= {item.id for item in found}:
+        return data
+    return replace(data, properties={**data.properties, **written_record(data, card, found, False)})
 
 
 def written_record(

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any, Self
 
 from qp_tangle.analysis.batch import Batch, run_batch
+from qp_tangle.analysis.destination import read_summary
 from qp_tangle.analysis.disk import DiskBackend
 from qp_tangle.analysis.edited import stored_regions
-from qp_tangle.analysis.in_project import image_corrections
+from qp_tangle.analysis.in_project import image_corrections, with_record_of
 from qp_tangle.analysis.job import Analysis, Job
 from qp_tangle.analysis.result import Result
 from qp_tangle.analysis.slide import Origin, analyze_slide
@@ -191,6 +192,8 @@ class QuPathBackend(DiskBackend):
         try:
             data = image.read()
             areas = self._areas[job.name] = _Areas.of(image, data, analysis, request)
+            if earlier := read_summary(job.folder):
+                data = with_record_of(data, Result(job.folder, earlier))
             corrections = image_corrections(data, card, self.restores)
         except AnnotationError as error:
             raise SlideError(str(error)) from None

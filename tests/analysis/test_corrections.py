@@ -120,10 +120,11 @@ def test_an_exclusion_among_the_objects_applies(analyze):
     assert (row["count"], row["tissue_area_mm2"], row["corrected"]) == ("6", "0.06", "yes")
 
 
-def test_a_damaged_file_fails_its_slide_and_is_left(analyze):
-    (file := analyze().results[0].folder / "objects.geojson").write_text("{ oops")
-    assert "objects.geojson is malformed" in analyze().failures["slide.tif"]
-    assert file.read_text() == "{ oops"
+@pytest.mark.parametrize(("text", "cause"), [("{ oops", "is malformed"), ("", "is empty")])
+def test_a_damaged_file_fails_its_slide_and_is_left(text, cause, analyze):
+    (file := analyze().results[0].folder / "objects.geojson").write_text(text)
+    assert f"objects.geojson {cause}" in analyze().failures["slide.tif"]
+    assert file.read_text() == text
 
 
 CORNERS = st.lists(st.tuples(st.integers(0, 30), st.integers(0, 30)), unique=True, max_size=12)

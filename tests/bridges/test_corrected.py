@@ -4,6 +4,7 @@ The archive is real. Without PAQUO_QUPATH_DIR, a stand-in writes the project's d
 """
 
 import csv
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +15,7 @@ import tifffile
 
 from qp_tangle import Annotation, read_annotations, write_annotations
 from qp_tangle.annotations import archive_json
+from qp_tangle.annotations.identity import sealed
 from qp_tangle.annotations.project import open_project
 from qp_tangle.archive.client import Archive as Client
 from qp_tangle.labels.dataset import load_dataset
@@ -222,3 +224,13 @@ def test_an_imported_result_keeps_its_corrections_and_is_a_label(
     assert "2 deleted, 1 changed" in text, text
     (labelled,) = load_dataset(viewer.project, viewer.project).slides
     assert len(labelled.targets) == found - 2
+
+
+def test_what_was_deleted_from_a_result_of_0_3_0_stays_deleted(new_project, cli, tmp_path):
+    out = shutil.copytree(STORED / "results/segmenter", tmp_path / "out")
+    left = read_annotations(out / "slide.tif/objects.geojson")[1:]
+    image = "slide.tif", STORED / "slide.tif", sealed(left, "segmenter", [""] * len(left))
+    project = new_project(image)
+    text = cli("qupath", "analyze", project, "--model", MODEL, "--tissue", "none", "--out", out)[1]
+    assert "is corrected: 1 deleted." in text, text
+    assert len(open_project(project).images[0].read().objects) == len(left)
