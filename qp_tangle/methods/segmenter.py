@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 
+import numpy as np
 import shapely
 
 from qp_tangle.detection.engine import Scorer, find_blobs
@@ -26,10 +28,19 @@ class SegmenterMethod(Method):
         card, session, area = self.card, self.session, search.regions.analysed
         raster = network_raster(search.slide, card, search.stains.given_background)
         outlined_at = tuple(min(card.outline_threshold, minimum) for minimum in search.thresholds)
-        scorer = Scorer(session.run, outlined_at, card.context_px, session.workers)
+        scorer = Scorer(self._probabilities, outlined_at, card.context_px, session.workers)
         found = find_blobs(raster, scorer, area, search.progress, search.tile_px, search.observe)
         for blobs in found:
             yield self._objects(blobs, raster, search)
+
+    def _probabilities(self, pixels: np.ndarray) -> np.ndarray:
+        if not self.card.averages_flips:
+            return self.session.run(pixels)
+        views = []
+        for turns, step in product(range(4), (1, -1)):
+            scores = self.session.run(np.ascontiguousarray(np.rot90(pixels[::step], turns)))
+            views.append(np.rot90(scores, -turns, axes=(1, 2))[:, ::step])
+        return np.mean(views, axis=0)
 
     def _objects(self, blobs: Blobs, raster: Raster, search: Search) -> Objects:
         """Objects stay whole, and belong to the zone that holds their centre."""

@@ -101,6 +101,8 @@ class Card(_Record):
     """Whether it learned from pixels that were multiplied by 255 over their glass's colour."""
     reinhard: ColorStatistics | None = None
     """What each slide's colours are normalised to, before the network sees them."""
+    averages_flips: bool = False
+    """Whether a segmenter's probabilities are the mean over all eight turns and flips of a tile."""
     includes_pretangles: bool = False
     """Whether its tangles can be pre-tangles, which the paper's grades leave out."""
     remainder: str = ""

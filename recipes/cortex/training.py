@@ -59,6 +59,7 @@ def train_network(
         thresholds=(0.35, 0.35),
         outline_threshold=0.35,  # below one half, so that no gap opens where the two meet
         min_area_um2=500_000,
+        averages_flips=True,
         remainder="Other tissue",
         min_tissue_mm2=20,
         **of_network(RECIPE),
