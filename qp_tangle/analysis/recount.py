@@ -68,13 +68,17 @@ def _exists(slide: Path) -> bool:
 
 
 def check_counted(table: Path, rows: Sequence[str]) -> None:
-    """Refuse a burden.csv whose results have been corrected since it was written.
+    """Refuse a burden.csv, or a study's donors.csv, that lacks its results' latest corrections.
 
     `rows` are the results' folders, as paths from the table's.
     """
-    if not (table.match("burden*.csv") and (table.parent / BURDEN).exists()):
+    is_of_donors = table.stem == "donors"
+    if not ((is_of_donors or table.match("burden*.csv")) and (table.parent / BURDEN).exists()):
         return
-    paths, stale = read_record(table.parent).paths, []
+    record, stale = read_record(table.parent), []
+    paths = record.paths
+    if is_of_donors:  # a study's, which pools all its results
+        rows = list(paths) if record.source.startswith("a study") else []
     for place in dict.fromkeys(rows):
         with suppress(OSError, ValueError):  # the cell need not be a path
             if place and (summary := read_summary(table.parent / place)):

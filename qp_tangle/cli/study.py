@@ -67,7 +67,7 @@ def study(
             cache_gb=cache_gb,
             progress=progress,
         )
-    batch, states = done.batch, {}
+    batch, states = done.batch, dict[str, str]()
     for state, names in (
         ("already done", batch.skipped),
         ("recounted", batch.recounted),
@@ -92,8 +92,8 @@ def _show_plan(plan: "StudyPlan", list_all: bool) -> None:
         ]
         console.show_table(rows, ("Slide", "Donor", *header))
     elif slides:
-        rows = [(*kind, str(count)) for kind, count in sorted(Counter(kinds).items())]
-        console.show_table(rows, (*header, "Slides"))
+        tally = [(*kind, count) for kind, count in sorted(Counter(kinds).items())]
+        console.show_table(tally, (*header, "Slides"))
     console.out.print(
         f"Understood {len(slides):,} of {len(plan.source.entries):,} slides. "
         f"Donors: {len(plan.donors):,}."

@@ -32,7 +32,6 @@ from qp_tangle.reports import figures
 from qp_tangle.reports.findings import Findings
 from qp_tangle.reports.page import format_number
 from qp_tangle.reports.prose import in_words
-from qp_tangle.reports.titles import plain_header
 
 _EVIDENCE = 3
 _VERDICTS = {
@@ -99,11 +98,9 @@ def regress_score(
     scores = cohort.per_case(score, cohort.numbers(score))
     if scores.nunique() < 2:
         raise InputError(f"{score} is the same for all {len(scores)} cases.")
-    y_title = titles.y_title or plain_header(cohort.title(score))
+    y_title = titles.y_title or cohort.title(score)
     x_title = titles.x_title or (
-        plain_header(cohort.title(stage))
-        if stage
-        else measure_title(cohort, predictor, "", "").subject
+        cohort.title(stage) if stage else measure_title(cohort, predictor, "", "").subject
     )
     models = _ClinicalModels(
         Findings("cohort clinical", titles.title or f"{y_title} against {x_title}", out),

@@ -18,7 +18,6 @@ from qp_tangle.errors import InputError
 from qp_tangle.reports import figures
 from qp_tangle.reports.findings import STARS, Findings, format_p
 from qp_tangle.reports.prose import p_in_words
-from qp_tangle.reports.titles import plain_header
 
 RESAMPLES = 4000
 
@@ -66,7 +65,7 @@ def compare_grades(
     repeated = found["cases"] < found["rows"]
 
     named = measure_title(cohort, measure)
-    x_title, subject = titles.x_title or plain_header(cohort.title(grade)), titles.y_title
+    x_title, subject = titles.x_title or cohort.title(grade), titles.y_title
     title = titles.title or f"{subject or named.subject} against {x_title}"
     findings = Findings("cohort grades", title, out)
     trend = statistics.trend(found["rho"], found["p"])

@@ -26,7 +26,6 @@ from qp_tangle.errors import InputError
 from qp_tangle.names import listing
 from qp_tangle.reports import figures
 from qp_tangle.reports.findings import STARS, Findings, stars
-from qp_tangle.reports.titles import plain_header
 
 _MAX_PANELS = 24
 _SPOKES = range(3, 41)
@@ -76,7 +75,7 @@ def compare_regions(
     slides = read_densities(cohort, measure)
     stages = cohort.per_case(stage, cohort.grades(stage))
     columns = {"measure": measure, "stage": stage}
-    stage = titles.x_title or plain_header(cohort.title(stage))
+    stage = titles.x_title or cohort.title(stage)
     named = measure_title(cohort, measure, None if slides.lesion.nunique() == 1 else "", "")
     slides["stage"] = stages[slides.case].array
     rows = average_slides(slides, "stage")

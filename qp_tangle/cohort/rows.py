@@ -19,15 +19,11 @@ from qp_tangle.cohort.ordinal import Grade, not_graded, parse_grade
 from qp_tangle.cohort.sheets import Column, Sheets
 from qp_tangle.errors import InputError
 from qp_tangle.names import id_key, listing
+from qp_tangle.reports.titles import plain_header
 from qp_tangle.tables import column_key, is_summary, parse_number
 
 _MAX_GRADES = 100
 _UNMEASURED = ("failed:", "no tissue", "out of focus", "not analysed yet")
-_TITLES = {
-    "densitypermm2": "Density per mm²",
-    "areapercent": "Area %",
-    "stainedpercent": "Stained %",
-}
 
 
 @dataclass
@@ -94,9 +90,8 @@ class Cohort(Sheets):
         return found[0]
 
     def title(self, name: str) -> str:
-        """A column's name for an axis."""
-        column = self.column(name)
-        return _TITLES.get(column.key, column.header)
+        """A column's header, as words."""
+        return plain_header(self.column(name).header)
 
     def choose(self, what: str, wanted: Sequence[str], *names: Iterable[str]) -> None:
         """Keep the records that have a wanted value in any of `names`."""

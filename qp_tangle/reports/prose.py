@@ -121,5 +121,4 @@ def _detection(summary: Summary) -> tuple[str, ...]:
     if given or run.given_defaults:
         settings.append("given stain vectors")
     text = f"the model {card.name} ({', '.join(settings)}) found {in_words(card.classes)}"
-    pretangles = ["Its tangles include pre-tangles."] if card.includes_pretangles else []
-    return f"{text} {method.procedure}.", *pretangles, *card.warnings
+    return f"{text} {method.procedure}.", *card.warnings

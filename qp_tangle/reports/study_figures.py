@@ -27,6 +27,7 @@ def heat_map(values: pd.DataFrame, donor_title: str, measure: str) -> Figure:
     axes.patch.set(facecolor="white", edgecolor="#b0b0b0", hatch="////", linewidth=0)
     colors = matplotlib.colormaps["viridis"]
     mesh = axes.pcolormesh(np.ma.masked_invalid(numbers), cmap=colors, vmin=0, vmax=highest)
+    mesh.set(edgecolor="face", linewidth=0.4)  # or the hatching shows between the cells
     figure.colorbar(mesh, ax=axes, label=wrapped(measure, 36))
     is_named = rows <= _MAX_NAMED_DONORS
     for (row, column), value in np.ndenumerate(numbers):

@@ -24,7 +24,7 @@ from qp_tangle.study.slide_page import refresh_slide_page
 logger = logging.getLogger(__name__)
 
 SLIDES = "slides"
-MORE_COLUMNS = {
+MORE_COLUMNS: dict[str, str] = {
     "donor": "The person whom the slide is of.",
     "brain_region": "Where the section was taken.",
     "stain": "The antibody or stain.",
@@ -90,6 +90,9 @@ class StudyBackend(Backend):
         self.table = BurdenTable(
             self.out, self.analysis, title, f"a study of {source.kind}", list(MORE_COLUMNS)
         )
+        self.table.record.paths = {
+            self._place(job): str(job.slide) for job in jobs if isinstance(job.slide, Path)
+        }
         for slide in [] if source.holds_regions else self._plan.slides:
             _share_corrected_regions([self.result_folder(slide, model) for model in slide.models])
         for job in jobs:
@@ -109,13 +112,16 @@ class StudyBackend(Backend):
             "donor": slide.identity.donor,
             "brain_region": slide.identity.region,
             "stain": slide.identity.stain,
-            "result": job.folder.relative_to(self.out).as_posix(),
+            "result": self._place(job),
         }
         links = {text: address for text, address in own.links.items() if text != "Report"}
         parts = {model.card.name: self.result_folder(slide, model) for model in slide.models}
         if page := refresh_slide_page(self.out, slide, parts):
             links = {"Report": quote(page.relative_to(self.out).as_posix())} | links
         return replace(own, cells=cells, links=links)
+
+    def _place(self, job: Job) -> str:
+        return job.folder.relative_to(self.out).as_posix()
 
     @contextmanager
     def for_workers(self) -> Iterator[Callable[[Job], Job]]:

@@ -120,7 +120,7 @@ def _read_sheet(path: Path, entries: Sequence[Entry]) -> _Listed:
         (sheet.cells(column) for column in slide_columns),
         key=lambda names: sum(bool(_entries_named(name, by_stem)) for name in names),
     )
-    listed, lines = _Listed(), {}
+    listed, lines = _Listed(), dict[str, int]()
     for place, (row, name) in enumerate(zip(sheet.rows(), names, strict=True)):
         matches = _entries_named(name, by_stem)
         if len(matches) != 1:

@@ -11,8 +11,9 @@ import pytest
 import shapely
 from distributed import LocalCluster
 
-from qp_tangle import Annotation, read_annotations, write_annotations
+from qp_tangle import Annotation, Settings, read_annotations, write_annotations
 from qp_tangle.analysis import job
+from qp_tangle.methods.regions import NoRegionsError, RegionMethod
 from qp_tangle.slides import calibration, quality
 from qp_tangle.study import plan
 from qp_tangle.study.design import StudyDesign
@@ -39,12 +40,19 @@ def add(write_slide, tmp_path):
 
 def test_a_dry_run_shows_the_models_and_writes_nothing(add, cli, tmp_path, monkeypatch):
     monkeypatch.setattr(plan, "CORTEX_MODEL", str(REGION_MODEL))
-    add("D1_MFG_4G8"), add("D1_CA1_GFAP", mpp=19), add("D1_MFG_GFAP", mpp=19), add("control")
+    (
+        add("D1_CA1_AT8"),
+        add("D1_MFG_4G8"),
+        add("D1_CA1_GFAP", mpp=19),
+        add("D1_MFG_GFAP", mpp=19),
+        add("control"),
+    )
     code, text = cli("study", tmp_path / "slides", *PATTERN, "--out", tmp_path / "o", "--dry-run")
     assert code == 0 and not (tmp_path / "o").exists()
     assert (
+        "D1_CA1_AT8.tif D1 CA1 AT8 tangles, stain "
         "D1_CA1_GFAP.tif D1 CA1 GFAP stain D1_MFG_4G8.tif D1 MFG 4G8 amyloid, stain "
-        "D1_MFG_GFAP.tif D1 MFG GFAP stain, regions Understood 3 of 4 slides."
+        "D1_MFG_GFAP.tif D1 MFG GFAP stain, regions Understood 4 of 5 slides."
     ) in text
     assert "Not matched: control.tif: not named as" in text
 
@@ -127,11 +135,13 @@ def test_models_share_one_look_at_a_slide_and_one_report(add, tmp_path, monkeypa
     assert resumed.donors.equals(study.donors) and spread.donors.equals(study.donors)
 
 
-def test_corrections_reach_the_table_of_donors(add, tmp_path):
+def test_corrections_reach_the_table_of_donors(add, cli, tmp_path):
     add("D1/MFG_AT8", 4)
     before = run_study(tmp_path / "slides", tmp_path / "out", PAIR).donors.loc["D1"]
     folder = tmp_path / "out/slides/D1/MFG_AT8.tif/stain"
     write_annotations(folder / "objects.geojson", read_annotations(folder / "objects.geojson")[1:])
+    options = "--measure", "MFG_AT8_slides", "--grade", "donor", "--out", tmp_path / "grades"
+    assert "lacks the latest" in cli("cohort", "grades", tmp_path / "out/donors.csv", *options)[1]
     study = run_study(tmp_path / "slides", tmp_path / "out", PAIR)
     after, column = study.donors.loc["D1"], "MFG_AT8_stain_DAB_stained_percent"
     assert (study.batch.recounted, study.batch.analysed) == (["D1/MFG_AT8.tif"], [])
@@ -142,6 +152,20 @@ def test_corrections_reach_the_table_of_donors(add, tmp_path):
     write_annotations(folder / "regions.geojson", [Annotation(shapely.box(0, 0, 340, 170), "CA1")])
     areas = run_study(tmp_path / "slides", tmp_path / "out", PAIR).batch.to_dataframe()
     assert set(areas.model[areas.region == "CA1"]) == {"stain", "stain-qupath"}
+
+
+def test_a_section_that_cannot_be_divided_is_measured_whole(add, tmp_path, monkeypatch):
+    def outline(*_):
+        raise NoRegionsError("No cortex.")
+
+    monkeypatch.setattr(plan, "CORTEX_MODEL", str(REGION_MODEL))
+    monkeypatch.setattr(RegionMethod, "outline", outline)
+    add("D1/MFG_GFAP", mpp=19)
+    design, settings = StudyDesign(pattern=PAIR.pattern), Settings(tissue="none")
+    study = run_study(tmp_path / "slides", tmp_path / "out", design, settings=settings)
+    assert study.donors.MFG_GFAP_tissue_area_mm2["D1"] == pytest.approx((340 * 0.019) ** 2)
+    assert any("measured whole" in text for text in study.batch.results[0].summary.warnings)
+    assert run_study(study.plan, tmp_path / "out").batch.skipped == ["D1/MFG_GFAP.tif"]
 
 
 def test_a_study_in_which_every_slide_fails_says_so(add, cli, tmp_path):
