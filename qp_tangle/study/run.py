@@ -84,7 +84,9 @@ def run_study(
 
     progress("Drawing the figures", 0)
     rows = read_measured(batch.table, backend.table.record.failures)
-    donors = pool(rows, plan.donors, plan.methods)
+    # Meninges and scraps count in a slide's total, and are no region to compare.
+    leftovers = {slide.region_model.card.remainder for slide in plan.slides if slide.region_model}
+    donors = pool(rows[~rows.region.isin(leftovers)], plan.donors, plan.methods)
     used = set(rows.result)
     summaries = [r.summary for r in batch.results if r.folder.relative_to(out).as_posix() in used]
     write_study(findings, plan, rows, donors, summaries, batch.failures)
