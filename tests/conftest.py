@@ -106,9 +106,10 @@ def clicked(tmp_path_factory):
 
 
 @pytest.fixture
-def full_disk():
+def full_disk(monkeypatch):
     """Within `with full_disk(size):`, no file can grow beyond that many bytes."""
     resource = pytest.importorskip("resource")
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)  # which the limit would cut short
 
     @contextmanager
     def limited(size):

@@ -118,9 +118,10 @@ def _staining_findings(calibration: CalibrationRecord, card: Card) -> list[tuple
     if calibration.glass_source == "surrounding tissue":
         warning = (
             "The tissue is tinted and has no counterstain. The model stain measures against the "
-            "tissue nearby, and misses wide, even staining; other models do not expect this stain."
+            "tissue nearby, and misses wide, even staining; most others do not expect this stain."
         )
-        findings.append(("unexpected stain (no counterstain)", warning))
+        if "counterstain or none" not in name_key(card.stain):
+            findings.append(("unexpected stain (no counterstain)", warning))
     elif calibration.ground_od > HIGH_BACKGROUND:
         warning = (
             f"Nearly all the tissue has the chromogen's colour (optical density "

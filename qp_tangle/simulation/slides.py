@@ -107,8 +107,14 @@ def is_simulated(path: Path) -> bool:
         return False
 
 
+def demo_look() -> Look:
+    """A stain and a scan in the middle of the simulator's range."""
+    look = replace(Look.random(np.random.default_rng(3)), glass=np.full(3, 244.0))
+    return replace(look, thread_load=0.25, darkness=1.0, blur_um=0.3, sharpening=0.3)
+
+
 def simulate_demo(path: Path, progress: Progress = silent) -> Truth:
-    look = replace(Look.random(np.random.default_rng(3)), thread_load=0.25, glass=np.full(3, 244.0))
+    look = demo_look()
     return simulate_slide(
         path, (8192, 6144), 0.5, seed=1, look=look, distinct_fields=16, progress=progress
     )

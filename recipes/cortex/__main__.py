@@ -18,7 +18,7 @@ from qp_tangle.models.card import Trial
 from qp_tangle.training.model_file import rewrite_card
 from qp_tangle.training.networks.devices import join_workers
 from recipes.cortex.sections import CLASSES, TEST_SECTIONS, Section, read_sections
-from recipes.cortex.training import FOLDS, train_network
+from recipes.cortex.training import FINAL_STEPS, FOLD_STEPS, FOLDS, train_network
 
 STAIN = "Amyloid beta, tau or synuclein with DAB and haematoxylin, on whole sections of neocortex"
 TRAINED_ON = (
@@ -35,6 +35,8 @@ CAVEATS = (
 NOTES = (
     "All but one of the sections were thumbnails of 23 to 47 µm/px, enlarged to 16.",
     "The design was chosen on the first fold, which flatters the cross-validation a little.",
+    "The folds' networks learned from two thirds of the sections, for a third as long as this one.",
+    "It can be badly wrong where grey and white matter differ little in colour.",
     "Scores against model-labelled outlines are agreement, and not accuracy.",
 )
 
@@ -67,10 +69,10 @@ def main(data: Path, work: Path, out: Path) -> None:
         for fold in range(FOLDS):
             held_out = sections[fold::FOLDS]
             rest = [section for section in sections if section not in held_out]
-            model = train_network(rest, work / f"fold-{fold + 1}", worker, progress)
+            model = train_network(rest, FOLD_STEPS, work / f"fold-{fold + 1}", worker, progress)
             for section in held_out:
                 (traced if section.is_traced else others).append(dice(model, section))
-        model = train_network(sections, work / "all", worker, progress)
+        model = train_network(sections, FINAL_STEPS, work / "all", worker, progress)
     tested = [dice(model, section) for section in everything if section not in sections]
     how = f"in {FOLDS}-fold cross-validation by section"
     trials = (

@@ -19,6 +19,7 @@ from recipes.cortex.batches import SectionBatches
 from recipes.cortex.sections import CLASSES, Section
 
 SEED, FOLDS = 2027, 3
+FOLD_STEPS, FINAL_STEPS = 2500, 7000
 RECIPE = RECIPES["regions"].model_copy(
     update={
         "architecture": Architecture(
@@ -30,7 +31,6 @@ RECIPE = RECIPES["regions"].model_copy(
         "mpp": 80.0,
         "tile_px": 192,
         "batch_size": 6,
-        "steps": 2500,
         "epoch_steps": 250,
         "learning_rate": 5e-3,
         "tversky": 1.0,
@@ -39,7 +39,7 @@ RECIPE = RECIPES["regions"].model_copy(
 
 
 def train_network(
-    sections: Sequence[Section], folder: Path, worker: Worker, progress: Progress
+    sections: Sequence[Section], steps: int, folder: Path, worker: Worker, progress: Progress
 ) -> Path:
     """The file of a model in `folder`, which also holds its checkpoint."""
     if (path := folder / "cortex.onnx").exists():
@@ -50,8 +50,8 @@ def train_network(
     batches = SectionBatches(sections, RECIPE.mpp, RECIPE.tile_px, RECIPE.batch_size, SEED)
     loss = partial(segmentation_loss, recipe=RECIPE)
     objective = Objective(batches, loss, mines_hard_negatives=False)
-    progress = prefixed(progress, folder.name)
-    fit(network, objective, RECIPE, worker, folder / "checkpoint.pt", progress)
+    recipe, progress = RECIPE.model_copy(update={"steps": steps}), prefixed(progress, folder.name)
+    fit(network, objective, recipe, worker, folder / "checkpoint.pt", progress)
     card = Card(
         name="cortex",
         kind="regions",

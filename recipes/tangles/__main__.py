@@ -16,7 +16,7 @@ from qp_tangle.models.card import Trial
 from qp_tangle.slides.discovery import fingerprint
 from qp_tangle.training.model_file import rewrite_card
 from qp_tangle.training.networks.devices import join_workers
-from recipes.tangles.labels import TEST_FIELDS, read_images
+from recipes.tangles.labels import TEST_FIELDS, LabelledImage, read_images
 from recipes.tangles.scoring import (
     Prediction,
     choose_threshold,
@@ -24,6 +24,7 @@ from recipes.tangles.scoring import (
     field_scores,
     patch_scores,
     predict_patches,
+    simulated_f1,
 )
 from recipes.tangles.training import FOLDS, LEFT_OUT, MPP, WITHOUT_SET, Trainer
 
@@ -57,13 +58,13 @@ def patch_trial(about: str, outcomes: Sequence[tuple[bool, bool]]) -> Trial:
     return Trial.of(data, patch_scores(outcomes))
 
 
-def patch_trials(predictions: dict[str, list[Prediction]]) -> list[Trial]:
+def patch_trials(predictions: dict[str, list[Prediction]], simulated: np.ndarray) -> list[Trial]:
     """No patch helps to choose the threshold at which it is scored."""
     pooled = [prediction for fold in FOLDS for prediction in predictions[fold]]
     outcomes = {}
     for name, own in predictions.items():
         others = [p for p in pooled if p.patch.figure not in LEFT_OUT[name]]
-        threshold = choose_threshold(others)
+        threshold = choose_threshold(others, simulated)
         outcomes[name] = [(p.patch, (p.is_tangle, p.confidence >= threshold)) for p in own]
     named = [row for fold in FOLDS for row in outcomes[fold] if row[0].source != "ftld-tau"]
     usual = [outcome for patch, outcome in named if patch.figure not in ("098", "099")]
@@ -77,6 +78,20 @@ def patch_trials(predictions: dict[str, list[Prediction]]) -> list[Trial]:
     return trials
 
 
+def field_trials(model: Path, fields: Sequence[LabelledImage]) -> list[Trial]:
+    """Each kind apart, since one would hide the other."""
+    trials = []
+    for source, kind in (("fields", "with"), ("no counterstain", "without")):
+        own = [field_errors(model, f, model.parent) for f in fields if f.source == source]
+        true, _, missed, area_mm2 = errors = np.sum(own, axis=0)
+        about = (
+            f"NFT, on {len(own)} real fields {kind} a counterstain that it did not learn from: "
+            f"{true + missed:.0f} model-labelled tangles in {area_mm2:.2g} mm²"
+        )
+        trials.append(Trial.of(about, field_scores(errors)))
+    return trials
+
+
 def main(data: Path, work: Path, out: Path) -> None:
     images, predictions = read_images(data), {}
     with showing_progress() as progress, join_workers("auto") as worker:
@@ -87,7 +102,8 @@ def main(data: Path, work: Path, out: Path) -> None:
             predictions[name] = predict_patches(model, patches, work, work / name / "results")
         model, card = trainer.train("tangles")
 
-    threshold = choose_threshold([p for fold in FOLDS for p in predictions[fold]])
+    simulated = simulated_f1(model, work)
+    threshold = choose_threshold([p for fold in FOLDS for p in predictions[fold]], simulated)
     tangles = sum(len(image.tangles) for image in trainer.images)
     changes = {
         "thresholds": (threshold,),
@@ -101,12 +117,7 @@ def main(data: Path, work: Path, out: Path) -> None:
     card = card.model_copy(update=changes)
     rewrite_card(model, card, draft := work / f"tangles-{threshold}" / "tangles.onnx")
     fields = [image for image in images if image.path.name in TEST_FIELDS]
-    errors = np.sum([field_errors(draft, field, draft.parent) for field in fields], axis=0)
-    about = (
-        f"NFT, on {len(fields)} real fields that it did not learn from: "
-        f"{errors[0] + errors[2]:.0f} model-labelled tangles in {errors[3]:.2g} mm²"
-    )
-    trials = *patch_trials(predictions), Trial.of(about, field_scores(errors))
+    trials = *patch_trials(predictions, simulated), *field_trials(draft, fields)
     rewrite_card(model, card.model_copy(update={"tested_on": trials}), out)
 
 

@@ -16,10 +16,12 @@ from qp_tangle.evaluation.matching import match_boxes
 from qp_tangle.evaluation.scores import f1
 from qp_tangle.geometry.shapes import as_array
 from qp_tangle.settings import Settings
+from qp_tangle.simulation.slides import simulate_slide
 from recipes.tangles.labels import LabelledImage
 
 PATCH_MPP, REACH_UM = 0.5, 10
 _CUTS = np.arange(0.5, 0.91, 0.05).round(2)
+_VALIDATION_SEEDS = range(70_000, 70_006)
 
 
 @dataclass(frozen=True)
@@ -53,12 +55,27 @@ def predict_patches(
     return predictions
 
 
-def choose_threshold(predictions: Sequence[Prediction]) -> float:
-    """The middle of the cuts whose F1 is near the best, which varies less than the best cut."""
+def simulated_f1(model: Path, work: Path) -> np.ndarray:
+    """At each cut, on slides that serve only to choose one. They hold many look-alikes."""
+    errors = np.zeros((len(_CUTS), 3))
+    for seed in _VALIDATION_SEEDS:
+        path = work / "simulated" / f"{seed}.tif"
+        truth = simulate_slide(path, (2048, 2048), 0.5, seed, tissue_share=1, distinct_fields=4)
+        slide = LabelledImage(path, 0.5, "simulated", tangles=[a.geometry for a in truth.tangles])
+        found = analyze(path, model, path.parent / "results").results[0].objects()
+        for index, cut in enumerate(_CUTS):
+            kept = [item for item in found if item.measurements[CONFIDENCE] >= cut]
+            errors[index] += count_errors(kept, slide)
+    return f1(*errors.T)
+
+
+def choose_threshold(predictions: Sequence[Prediction], simulated: np.ndarray) -> float:
+    """The middle of the cuts whose F1, on patches and `simulated` slides, is near the best."""
     is_tangle = np.array([prediction.is_tangle for prediction in predictions])
     found = np.array([prediction.confidence for prediction in predictions]) >= _CUTS[:, None]
     scores = f1(*np.sum([found & is_tangle, found & ~is_tangle, ~found & is_tangle], axis=2))
-    return round(float(np.median(_CUTS[scores >= scores.max() - 0.01])), 2)
+    scores = (scores + simulated) / 2
+    return round(float(np.median(_CUTS[scores >= scores.max() - 0.005])), 2)
 
 
 def patch_scores(outcomes: Sequence[tuple[bool, bool]]) -> dict[str, float]:

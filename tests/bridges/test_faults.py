@@ -26,7 +26,8 @@ def start(*arguments, file_bytes=-1):
     """The real command, in a group of its own as in a terminal, with a limit on files' size."""
     resource = pytest.importorskip("resource")
     return subprocess.Popen(
-        [sys.executable, "-m", "qp_tangle", *map(str, arguments)],
+        # -B, or the limit would cut short the bytecode that later processes load.
+        [sys.executable, "-B", "-m", "qp_tangle", *map(str, arguments)],
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,

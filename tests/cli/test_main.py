@@ -22,7 +22,7 @@ def test_the_demo_names_its_report(cli, tmp_path):
     ("arguments", "cause"),
     [
         (["--out", "o"], "--model"),
-        (["--out", "o", "--model", "tangles"], "neither a file nor a bundled model (stain, "),
+        (["--out", "o", "--model", "absent"], "neither a file nor a bundled model (stain, "),
         (["--out", "o", "--model", "stain", "--mpp", "-1"], "mpp"),
         (["--out", "o", "--model", "stain", "--dab", "0.65", "0.7", "0.29"], "must differ"),
         (["--out", "o", "--model", "tangles", "--threshold", "50"], "probability"),

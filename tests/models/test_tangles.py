@@ -8,6 +8,7 @@ import qp_tangle
 def outlines(data, out, name, mpp):
     field, settings = data / "tau" / "fields" / name, qp_tangle.Settings(mpp=mpp)
     (result,) = qp_tangle.analyze(field, "tangles", out, settings=settings).results
+    assert not any("unexpected" in flag for flag in result.summary.quality.flags)
     return [item.geometry for item in result.objects()]
 
 

@@ -60,7 +60,7 @@ def test_subfolders_metadata_and_a_bad_slide(
     assert sizes(stored(first)) == [9]
     assert girder.getItem(first["_id"])["meta"]["qp-tangle stain"]["DAB count"] == 9
     page = (tmp_path / "out/index.html").read_text("utf-8")
-    assert 'href="A/tau.tif/tau.tif.stain.' in page
+    assert 'href="A/tau.tif/slide.tif.stain.' in page
     assert "&lt;b&gt;8" in page
     assert {path.name for path in (tmp_path / "out").iterdir() if path.is_dir()} == {"A", "B"}
 

@@ -23,7 +23,7 @@ def test_every_input_has_a_label_and_help_and_settings_are_folded(capsys):
         forms[task] = ElementTree.fromstring(capsys.readouterr().out)
         for item in forms[task].iterfind("parameters/*[name]"):
             assert item.findtext("label") and item.findtext("description")
-    assert len(forms) == 7
+    assert len(forms) == 8
     folded = forms["FindLesions"].iterfind("parameters[@advanced]/*/longflag")
     assert {flag.text for flag in folded} >= set(qp_tangle.Settings.model_fields)
 
