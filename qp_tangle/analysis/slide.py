@@ -14,7 +14,6 @@ from qp_tangle.analysis.object_store import (
     MODEL_PARQUET,
     write_objects,
 )
-from qp_tangle.analysis.quality import check_regions, judge_quality
 from qp_tangle.analysis.regions_file import REGIONS, write_regions
 from qp_tangle.analysis.report import write_reports
 from qp_tangle.analysis.result import Result
@@ -24,16 +23,15 @@ from qp_tangle.analysis.stored import (
     measures_pixels,
     regions_sha256,
     searched_area,
-    searched_regions,
 )
+from qp_tangle.analysis.survey import survey_slide
 from qp_tangle.annotations.annotation import Annotation
 from qp_tangle.annotations.checked import SUMMARY
 from qp_tangle.burden.counting import BurdenCounter
-from qp_tangle.burden.depth import NO_DEPTH, count_by_depth, has_both_matters
 from qp_tangle.burden.measures import Burden
 from qp_tangle.burden.summary import Corrected, Provenance, Searched, Setup, SlideFacts, Summary
 from qp_tangle.detection.objects import Objects
-from qp_tangle.detection.regions import WHOLE, Regions, is_exclusion, merged
+from qp_tangle.detection.regions import WHOLE, Regions
 from qp_tangle.errors import SlideError
 from qp_tangle.files import sha256, staged, write_json
 from qp_tangle.methods.base import Method, Search
@@ -44,9 +42,7 @@ from qp_tangle.progress import Progress, silent
 from qp_tangle.reports.depth import write_depth_table
 from qp_tangle.reports.names import named_reports
 from qp_tangle.settings import Settings
-from qp_tangle.slides.calibration import calibrate
 from qp_tangle.slides.discovery import fingerprint
-from qp_tangle.slides.quality import inspect_slide
 from qp_tangle.slides.slide import Slide
 from qp_tangle.slides.stains import Stains
 
@@ -118,28 +114,16 @@ def analyze_slide(
             run_warnings = [_UNDIVIDED.format(region_model.card.name)]
             region_model = None
     provenance = _provenance(model, given, drawn, origin, region_model, stored)
-    areas = [*drawn, *corrections.areas]
-    wanted = merged([item for item in areas if not is_exclusion(item)])
-    inspection = inspect_slide(slide, settings.tissue, progress, wanted)
-    regions, stains = Regions.within(inspection.usable, areas), Stains.of(settings)
     reused = None if measures_pixels(method) else stored
-    regions, unsearched = searched_regions(regions, reused)
-    if unsearched or (reused and reused.has_other_regions and method.cuts_at_borders):
+    areas = [*drawn, *corrections.areas]
+    survey = survey_slide(slide, areas, model.card, settings, reused, progress)
+    regions, warnings = survey.regions, list(survey.warnings)
+    is_cut_elsewhere = reused and reused.has_other_regions and method.cuts_at_borders
+    if survey.has_unsearched_tissue or is_cut_elsewhere:
         provenance = provenance.model_copy(update={"regions_id": "awaits a run"})
-    calibration = calibrate(slide, stains).record
-    quality, doubts = judge_quality(
-        inspection, regions, slide.mpp, calibration, model.card, excludes=settings.tissue != "none"
-    )
-    is_out_of_focus = regions.analysed.is_empty and bool(quality.blur_mm2)
-    warnings = doubts if is_out_of_focus else check_regions(slide, regions) + doubts
-    warnings = inspection.warnings + unsearched + warnings
-    section = inspection.usable if settings.tissue == "none" else inspection.tissue
-    by_depth = count_by_depth(slide, regions, section)
-    if not by_depth and has_both_matters(regions):
-        warnings.append(NO_DEPTH)
-    counter = BurdenCounter(method, regions, slide.mpp, settings.region, by_depth)
+    counter = BurdenCounter(method, regions, slide.mpp, settings.region, survey.by_depth)
     thresholds = method.thresholds(settings.threshold)
-    search = Search(slide, regions, thresholds, stains, settings.region, progress)
+    search = Search(slide, regions, thresholds, Stains.of(settings), settings.region, progress)
     with staged(folder, dropped=[*OPTIONAL_FILES, *named_reports(folder)]) as draft:
         draft.mkdir()
         with closing(_find(method, search, reused)) as found:
@@ -165,20 +149,12 @@ def analyze_slide(
             write_regions(draft, _without_corrections(regions, drawn, corrections))
         burden = counter.burden()
         summary = Summary(
-            slide=SlideFacts(
-                name=slide.name,
-                format=slide.format,
-                width_px=slide.width,
-                height_px=slide.height,
-                mpp=slide.mpp,
-                fingerprint=origin.fingerprint or fingerprint(slide.path),
-                stamp=origin.stamp,
-            ),
+            slide=_facts(slide, origin),
             tissue_area_mm2=max(row.tissue_area_mm2 for row in burden),
-            counts={} if is_out_of_focus else _counts(burden, model),
+            counts={} if survey.is_out_of_focus else _counts(burden, model),
             regions=burden,
-            calibration=calibration,
-            quality=quality,
+            calibration=survey.calibration,
+            quality=survey.quality,
             depth=counter.depth_profile(),
             corrections=corrected if corrected.describe() else None,
             corrections_id=corrector.corrections.id if corrections else "",
@@ -198,7 +174,7 @@ def analyze_slide(
         if report:
             progress("Writing the report", 0)
             write_reports(
-                draft, slide, summary, regions, inspection.artefacts, counter, origin.place
+                draft, slide, summary, regions, survey.inspection.artefacts, counter, origin.place
             )
         check_not_saved_since(folder, origin)
     return Result(folder, summary)
@@ -231,6 +207,18 @@ def _without_corrections(
     if not corrections.areas:
         return regions
     return replace(Regions.within(regions.analysed, drawn), analysed=regions.analysed)
+
+
+def _facts(slide: Slide, origin: Origin) -> SlideFacts:
+    return SlideFacts(
+        name=slide.name,
+        format=slide.format,
+        width_px=slide.width,
+        height_px=slide.height,
+        mpp=slide.mpp,
+        fingerprint=origin.fingerprint or fingerprint(slide.path),
+        stamp=origin.stamp,
+    )
 
 
 def _counts(burden: list[Burden], model: Model) -> dict[str, int]:
