@@ -15,7 +15,7 @@ NO_REGIONS, ANY_BRAIN_REGION = "None", "From the annotations' names, or the meta
 FILE_ONLY, OR_FILE = "The model file below", ", or the file below"
 """HistomicsUI cannot clear a chosen file, so the list says whether it is used."""
 NEW_NETWORK = "A new network"
-_REGION_MODELS = [name for name in bundled_files() if name == "cortex"]
+_REGION_MODELS = ["cortex"]
 """Known by name, since reading a card would load a runtime."""
 
 _SLIDE = (
@@ -62,8 +62,9 @@ _STEPS = Input(
     "string",
     "steps",
     "Training steps",
-    "Leave this empty for 200 when improving a model, which takes minutes, or 4,000 for a new "
-    "network, which takes about 20 minutes on a CPU, and four times that with few labels.",
+    "Leave this empty for 100 when improving a model, which takes about two minutes, or 4,000 "
+    "for a new network, which takes about 20 minutes on a CPU, and four times that with few "
+    "labels.",
     "",
 )
 

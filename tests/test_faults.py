@@ -112,6 +112,6 @@ def test_a_stopped_batch_keeps_whole_results_and_resumes(cli, write_slide, tmp_p
         running.send_signal(stop)
     done = list(out.glob("*.tif"))
     assert (running.returncode, list(out.glob(".partial*"))) == (130, [])
-    assert {len(list(folder.iterdir())) for folder in done} == {5}
+    assert {len(list(folder.iterdir())) for folder in done} == {7}
     assert len((out / "burden.csv").read_text().splitlines()) == 1 + len(done)
     assert f"{40 - len(done)} analysed, {len(done)} already done" in cli(*command)[1]

@@ -10,6 +10,7 @@ _PHRASES = (
     "objects for one",
     "it scored {macro_f1:.0%} (F1, a balance of misses and false finds)",
     "it scored {object_f1:.0%} (F1, a balance of misses and false finds)",
+    "its grey matter overlapped the traced by {grey_dice:.0%}, and its white by {white_dice:.0%}",
     "its areas overlapped the labelled ones by {pixel_iou:.0%}",
 )
 """The first whose scores a trial has is used."""

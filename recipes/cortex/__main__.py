@@ -76,9 +76,9 @@ def main(data: Path, work: Path, out: Path) -> None:
     tested = [dice(model, section) for section in everything if section not in sections]
     how = f"in {FOLDS}-fold cross-validation by section"
     trials = (
-        trial(f"Against the authors' tracings, {how}", traced),
-        trial(f"Against model-labelled outlines of other laboratories' sections, {how}", others),
-        trial("Against model-labelled outlines of test sections of other laboratories", tested),
+        trial(f"The authors' tracings, {how}", traced),
+        trial(f"Model-labelled outlines of other laboratories' sections, {how}", others),
+        trial("Model-labelled outlines of test sections of other laboratories", tested),
     )
     changes = {"stain": STAIN, "trained_on": TRAINED_ON, "caveats": CAVEATS, "notes": NOTES}
     card = load_model(model, "cpu").card.model_copy(update=changes | {"tested_on": trials})

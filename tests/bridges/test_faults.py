@@ -25,6 +25,11 @@ BOX = shapely.box(0, 0, 200, 200)
 def start(*arguments, file_bytes=-1):
     """The real command, in a group of its own as in a terminal, with a limit on files' size."""
     resource = pytest.importorskip("resource")
+
+    def prepare():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (file_bytes, -1))
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a background job ignores Ctrl-C
+
     return subprocess.Popen(
         # -B, or the limit would cut short the bytecode that later processes load.
         [sys.executable, "-B", "-m", "qp_tangle", *map(str, arguments)],
@@ -32,7 +37,7 @@ def start(*arguments, file_bytes=-1):
         stderr=subprocess.STDOUT,
         text=True,
         process_group=0,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (file_bytes, -1)),
+        preexec_fn=prepare,
     )
 
 
