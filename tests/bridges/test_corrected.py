@@ -4,6 +4,7 @@ The archive is real. Without PAQUO_QUPATH_DIR, a stand-in writes the project's d
 """
 
 import csv
+import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -226,6 +227,7 @@ def test_an_imported_result_keeps_its_corrections_and_is_a_label(
     assert len(labelled.targets) == found - 2
 
 
+@pytest.mark.skipif("PAQUO_QUPATH_DIR" in os.environ, reason="QuPath's core cannot open this TIFF")
 def test_what_was_deleted_from_a_result_of_0_3_0_stays_deleted(new_project, cli, tmp_path):
     out = shutil.copytree(STORED / "results/segmenter", tmp_path / "out")
     left = read_annotations(out / "slide.tif/objects.geojson")[1:]
