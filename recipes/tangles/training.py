@@ -87,12 +87,6 @@ class Trainer:
             self._export(network, path)
         return path, load_model(path, "cpu").card
 
-    def first_stage(self) -> tuple[Path, Card]:
-        """As `train`, for the network that has seen no patch at all."""
-        if not (path := self._work / "first-stage" / "first-stage.onnx").exists():
-            self._export(copy.deepcopy(self._first_stage), path)
-        return path, load_model(path, "cpu").card
-
     def _export(self, network: Segmenter, path: Path) -> None:
         card = Card(
             name=path.stem,
