@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import logit
@@ -68,21 +69,28 @@ def f1(true: np.ndarray, false: np.ndarray, missed: np.ndarray) -> np.ndarray:
         return np.divide(2 * true, 2 * true + false + missed)
 
 
+def count_scores(
+    unit: str, true: np.ndarray, false: np.ndarray, missed: np.ndarray
+) -> dict[str, Any]:
+    """Precision, recall and F1, under keys that start with `unit`. An undefined one is NaN."""
+    with np.errstate(invalid="ignore"):
+        return {
+            f"{unit}_precision": true / (true + false),
+            f"{unit}_recall": true / (true + missed),
+            f"{unit}_f1": f1(true, false, missed),
+        }
+
+
 def _scores(
     pixels: np.ndarray, objects: np.ndarray, histogram: np.ndarray
 ) -> dict[str, np.ndarray]:
     tp, fp, fn, tn = pixels.T
-    true, false, missed = objects.T
     negative, positive = np.moveaxis(histogram.astype(float), -2, 0)
     outranked = (positive * (negative.cumsum(-1) - negative / 2)).sum(-1)
     with np.errstate(invalid="ignore"):
         return {
-            "object_precision": true / (true + false),
-            "object_recall": true / (true + missed),
-            "object_f1": f1(true, false, missed),
-            "pixel_precision": tp / (tp + fp),
-            "pixel_recall": tp / (tp + fn),
-            "pixel_f1": f1(tp, fp, fn),
+            **count_scores("object", *objects.T),
+            **count_scores("pixel", tp, fp, fn),
             "pixel_iou": tp / (tp + fp + fn),
             "pixel_miou": (tp / (tp + fp + fn) + tn / (tn + fp + fn)) / 2,
             "pixel_auroc": outranked / (positive.sum(-1) * negative.sum(-1)),

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from qp_tangle.evaluation.compare import compare
-from qp_tangle.evaluation.scores import f1, total
+from qp_tangle.evaluation.scores import count_scores, total
 from qp_tangle.labels.dataset import Dataset, LabelledSlide
 from qp_tangle.methods.catalogue import Model, load_model
 from qp_tangle.models.card import Card, Trial
@@ -180,13 +180,9 @@ def _cross_validation_trials(dataset: Dataset, folds: Sequence[np.ndarray]) -> t
         logger.warning("Only one case has labels, so the model's card will give no scores.")
         return ()
     trials = []
-    for label, errors in zip(dataset.classes, cross_validated_errors(folds), strict=True):
-        scores = {}
-        for unit, (true, false, missed) in zip(("object", "pixel"), errors, strict=True):
-            with np.errstate(invalid="ignore"):
-                scores[f"{unit}_precision"] = true / (true + false)
-                scores[f"{unit}_recall"] = true / (true + missed)
-            scores[f"{unit}_f1"] = f1(true, false, missed)
+    errors = cross_validated_errors(folds)
+    for label, (objects, pixels) in zip(dataset.classes, errors, strict=True):
+        scores = count_scores("object", *objects) | count_scores("pixel", *pixels)
         how = f"in {len(folds)}-fold cross-validation by case"
         trials.append(Trial.of(f"{label}, {how}: {cards.describe(dataset.slides)}", scores))
     return tuple(trials)

@@ -13,7 +13,7 @@ from scipy.stats import binomtest
 from qp_tangle import Annotation, analyze
 from qp_tangle.detection.objects import CONFIDENCE
 from qp_tangle.evaluation.matching import match_boxes
-from qp_tangle.evaluation.scores import f1
+from qp_tangle.evaluation.scores import count_scores, f1
 from qp_tangle.geometry.shapes import as_array
 from qp_tangle.settings import Settings
 from qp_tangle.simulation.slides import simulate_slide
@@ -105,12 +105,7 @@ def count_errors(found: Sequence[Annotation], field: LabelledImage) -> tuple[int
 
 def field_scores(errors: np.ndarray) -> dict[str, float]:
     true, false, missed, area_mm2 = errors
-    return {
-        "object_precision": true / (true + false),
-        "object_recall": true / (true + missed),
-        "object_f1": float(f1(true, false, missed)),
-        "false_per_mm2": false / area_mm2,
-    }
+    return count_scores("object", true, false, missed) | {"false_per_mm2": false / area_mm2}
 
 
 def _enlarged(patch: LabelledImage, folder: Path) -> Path:
