@@ -24,12 +24,19 @@ def placement(
 
 
 def warp(
-    image: np.ndarray, to_image: np.ndarray, side: int, method: int, mirrored: bool = False
+    image: np.ndarray,
+    to_image: np.ndarray,
+    side: int,
+    method: int,
+    mirrored: bool = False,
+    outside: int = 0,
 ) -> np.ndarray:
-    """The square tile that a `placement` cuts. Beyond the image it is zero, unless `mirrored`."""
+    """The square tile that a `placement` cuts. Past the image is `outside`, unless `mirrored`."""
     border = cv2.BORDER_REFLECT if mirrored else cv2.BORDER_CONSTANT
     flags = method | cv2.WARP_INVERSE_MAP
-    return cv2.warpAffine(image, to_image, (side, side), flags=flags, borderMode=border)
+    return cv2.warpAffine(
+        image, to_image, (side, side), flags=flags, borderMode=border, borderValue=[outside] * 4
+    )
 
 
 def to_density(rgb: np.ndarray) -> np.ndarray:

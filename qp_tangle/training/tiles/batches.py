@@ -69,17 +69,12 @@ class Batches(Dataset):
         left, top = corner = (center - side).astype(int).clip(0)
         data = np.array(patch.load()[top : top + 2 * side, left : left + 2 * side])
         to_data = augment.placement(rng, center - corner, side, upright)
-
-        def warp(layers: np.ndarray, method: int, outside: int) -> np.ndarray:
-            flags = method | cv2.WARP_INVERSE_MAP
-            return cv2.warpAffine(
-                layers, to_data, (side, side), flags=flags, borderValue=[outside] * 4
-            )
-
+        pixels = augment.warp(data, to_data, side, cv2.INTER_LINEAR, outside=255)
+        labels = cv2.extractChannel(data, 3)
         return Cut(
             patch,
-            cv2.cvtColor(warp(data, cv2.INTER_LINEAR, 255), cv2.COLOR_RGBA2RGB),
-            warp(cv2.extractChannel(data, 3), cv2.INTER_NEAREST, IGNORED),
+            cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB),
+            augment.warp(labels, to_data, side, cv2.INTER_NEAREST, outside=IGNORED),
             cv2.invertAffineTransform(to_data + np.c_[np.zeros((2, 2)), corner]),
         )
 

@@ -40,7 +40,7 @@ def split_by_case(slides: list[LabelledSlide], seed: int) -> Split:
             *([s for s in slides if roles[s.case.name] == role] for role in Split.__annotations__)
         )
     for name, part in (("training", split.train), ("validation", split.validation)):
-        if not any(map(_has_objects, part)):
+        if not _cases_with_objects(part):
             raise InputError(
                 f"No labelled object is left for {name}. Label more slides or regions."
             )
@@ -59,11 +59,11 @@ def deal_folds(cases: Collection[str], count: int, seed: int) -> dict[str, str]:
 
 def usual_fold_count(slides: list[LabelledSlide]) -> int:
     """How many folds suit these labels: none if they are plenty, or if the sheet splits them."""
-    cases = {slide.case.name for slide in slides if _has_objects(slide)}
+    cases = _cases_with_objects(slides)
     is_few = len(cases) < _FEW_CASES or sum(len(slide.targets) for slide in slides) < _FEW_OBJECTS
     if not is_few or any(slide.case.split for slide in slides):
         return 0
-    count = min(_FOLDS, len({unit.case.name for unit in _units(slides) if _has_objects(unit)}))
+    count = min(_FOLDS, len(_cases_with_objects(_units(slides))))
     return count if count > 1 else 0
 
 
@@ -71,7 +71,7 @@ def cross_validation_splits(slides: list[LabelledSlide], count: int, seed: int) 
     """For each fold, the slides to learn from and to validate on. Each fold gets some objects."""
     refuse_test_cases(slides)
     units = _units(slides)
-    with_objects = {unit.case.name for unit in units if _has_objects(unit)}
+    with_objects = _cases_with_objects(units)
     folds = deal_folds(with_objects, count, seed)
     for index, case in enumerate(sorted({unit.case.name for unit in units} - with_objects)):
         folds[case] = str(index % count + 1)
@@ -90,13 +90,13 @@ def refuse_test_cases(slides: list[LabelledSlide]) -> None:
         raise InputError("--folds trains on every case, and the sheet keeps some for testing.")
 
 
-def _has_objects(slide: LabelledSlide) -> bool:
-    return any(target.traced for target in slide.targets)
+def _cases_with_objects(slides: list[LabelledSlide]) -> set[str]:
+    return {slide.case.name for slide in slides if any(t.traced for t in slide.targets)}
 
 
 def _units(slides: list[LabelledSlide]) -> list[LabelledSlide]:
     """What folds are made of: cases or, where only one has objects, regions."""
-    if len({slide.case.name for slide in slides if _has_objects(slide)}) > 1:
+    if len(_cases_with_objects(slides)) > 1:
         return slides
     regions = _by_region(slides)
     return [replace(part, case=Case(f"Region {number}")) for number, part in enumerate(regions, 1)]
