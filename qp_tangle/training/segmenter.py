@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -59,8 +59,10 @@ def train_segmenter(
     cards.check_resolutions(dataset.slides, recipe.mpp)
     folds = _folds(dataset.slides, settings, recipe)
     split = Split(dataset.slides, [], []) if folds else split_by_case(dataset.slides, settings.seed)
+    sizes = [t.outline.area * s.mpp**2 for s in split.train for t in s.targets if t.traced]
+    work, typical_um2 = settings.work_folder(out), float(np.median(sizes))
     with join_workers(settings.device) as worker:
-        trainer = _Trainer(dataset, settings, parent, recipe, settings.work_folder(out), worker)
+        trainer = _Trainer(dataset, settings, parent, recipe, work, worker, typical_um2)
         errors = [
             trainer.held_out_errors(fold, prefixed(progress, f"Fold {number} of {len(folds)}"))
             for number, fold in enumerate(folds, 1)
@@ -121,12 +123,8 @@ class _Trainer:
     recipe: SegmenterRecipe
     work: Path
     worker: Worker
-
-    @cached_property
-    def typical_um2(self) -> float:
-        slides = self.dataset.slides
-        sizes = [t.outline.area * s.mpp**2 for s in slides for t in s.targets if t.traced]
-        return float(np.median(sizes))
+    typical_um2: float
+    """The median area of the objects that are learned from. Test cases must not decide it."""
 
     def held_out_errors(self, fold: Split, progress: Progress) -> np.ndarray:
         """The validation slides choose no epoch here, so that they can give scores."""
